@@ -1,0 +1,17 @@
+#!/usr/bin/env node
+import { Command } from 'commander';
+import { printable } from '../rules/text.ts';
+import { messageOf } from '../runtime/errors.ts';
+
+// Commands import what they need when they run, so that each process loads only its own part.
+const program = new Command('zonegate')
+  .description('Durable, zone-aware downscales, rotations and drains for Kubernetes.')
+  .showHelpAfterError('Run it with --help for its options.');
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  const lines = messageOf(error).split('\n').map(printable);
+  process.stderr.write(`error: ${lines.join('\n')}\n`);
+  process.exitCode = 1;
+}

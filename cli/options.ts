@@ -1,0 +1,44 @@
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import { parseDuration } from '../rules/time.ts';
+
+export interface ConnectionOptions {
+  namespace?: string[];
+  allNamespaces?: boolean;
+  kubeconfig?: string;
+  context?: string;
+  temporalAddress?: string;
+  taskQueue?: string;
+}
+
+/** The flags of every command that connects. */
+export function withConnectionOptions(command: Command): Command {
+  return command
+    .option(
+      '-n, --namespace <name>',
+      "Kubernetes namespace; repeatable (default: the current context's)",
+      repeated,
+    )
+    .addOption(new Option('-A, --all-namespaces', 'every namespace').conflicts('namespace'))
+    .option('--kubeconfig <file>', 'kubeconfig (default: KUBECONFIG, ~/.kube/config, in-cluster)')
+    .option('--context <name>', 'kubeconfig context')
+    .option('--temporal-address <host:port>', 'Temporal frontend (default: TEMPORAL_ADDRESS)')
+    .option('--task-queue <name>', 'Temporal task queue (default: derived from the namespaces)');
+}
+
+export function repeated(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}
+
+export function durationMs(text: string): number {
+  const parsed = parseDuration(text);
+  if (!parsed) throw new InvalidArgumentError('Give a duration above zero, such as 90s or 1h30m.');
+  return parsed;
+}
+
+export function wholeNumber(least: number, most: number): (text: string) => number {
+  return (text) => {
+    const value = /^\d+$/.test(text.trim()) ? Number(text) : NaN;
+    if (value >= least && value <= most) return value;
+    throw new InvalidArgumentError(`Give a whole number from ${least} to ${most}.`);
+  };
+}

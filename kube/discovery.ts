@@ -1,0 +1,109 @@
+import { z } from 'zod';
+import { quoted } from '../rules/text.ts';
+import { UserError } from '../runtime/errors.ts';
+import type { KubeClient } from './client.ts';
+import { type Resource, versionPath } from './resources.ts';
+
+export interface ServedResource extends Resource {
+  namespaced: boolean;
+  scalable: boolean;
+  /** Kind, plural, singular and short names, in lower case. */
+  names: string[];
+}
+
+export class UnknownKindError extends UserError {}
+
+// Long enough that a bad reference is no load, short enough that a new CRD is found at once.
+const MISS_LIFETIME_MS = 1000;
+const HIT_LIFETIME_MS = 10 * 60_000;
+
+const versionSchema = z.object({ groupVersion: z.string() });
+const groupSchema = z.object({
+  name: z.string(),
+  versions: z.array(versionSchema),
+  preferredVersion: versionSchema,
+});
+const groupListSchema = z.object({ groups: z.array(groupSchema) });
+const resourceListSchema = z.object({
+  resources: z.array(
+    z.object({
+      name: z.string(),
+      singularName: z.string().default(''),
+      kind: z.string(),
+      namespaced: z.boolean(),
+      shortNames: z.array(z.string()).default([]),
+    }),
+  ),
+});
+
+/** Finds the version in which the cluster serves a kind, so that none is hard-coded. */
+export class Discovery {
+  private readonly groups = new Map<string, { served: ServedResource[]; readAtMs: number }>();
+
+  constructor(private readonly kube: KubeClient) {}
+
+  /** The preferred version of a kind in an API group. The core group is the empty string. */
+  async resolve(group: string, kind: string): Promise<ServedResource> {
+    const found = await this.lookUp(group, kind);
+    if (found) return found;
+    const place = group === '' ? 'the core API group' : `API group ${quoted(group)}`;
+    throw new UnknownKindError(`the cluster serves no kind ${quoted(kind)} in ${place}`);
+  }
+
+  /** A kind as kubectl takes it: `sts`, `StatefulSet`, `statefulsets.apps`. */
+  async resolveTyped(typed: string): Promise<ServedResource> {
+    const [name = '', ...groupParts] = typed.split('.');
+    if (groupParts.length > 0) return this.resolve(groupParts.join('.'), name);
+    const { groups } = groupListSchema.parse(await this.kube.get('/apis'));
+    for (const group of ['', ...groups.map((served) => served.name)]) {
+      // One broken aggregated API must not hide the kinds of the others.
+      const found = await this.lookUp(group, name).catch(() => undefined);
+      if (found) return found;
+    }
+    throw new UnknownKindError(`the cluster serves no kind ${quoted(typed)}`);
+  }
+
+  /** For a caller that got a 404 from a version which may no longer be served. */
+  forget(group: string): void {
+    this.groups.delete(group);
+  }
+
+  private async lookUp(group: string, name: string): Promise<ServedResource | undefined> {
+    const matches = (resource: ServedResource): boolean =>
+      resource.names.includes(name.toLowerCase());
+    const known = this.groups.get(group);
+    const found = known?.served.find(matches);
+    const lifetimeMs = found ? HIT_LIFETIME_MS : MISS_LIFETIME_MS;
+    if (known && Date.now() - known.readAtMs < lifetimeMs) return found;
+    const versions = await this.versionsOf(group);
+    const served = (await Promise.all(versions.map((version) => this.servedAt(version)))).flat();
+    this.groups.set(group, { served, readAtMs: Date.now() });
+    return served.find(matches);
+  }
+
+  /** Preferred version first. */
+  private async versionsOf(group: string): Promise<string[]> {
+    if (group === '') return ['v1'];
+    if (!/^[a-z0-9][a-z0-9.-]*$/.test(group)) return [];
+    const body = await this.kube.find(`/apis/${group}`);
+    if (body === undefined) return [];
+    const { preferredVersion, versions } = groupSchema.parse(body);
+    return [...new Set([preferredVersion, ...versions].map((version) => version.groupVersion))];
+  }
+
+  private async servedAt(apiVersion: string): Promise<ServedResource[]> {
+    const body = await this.kube.find(versionPath(apiVersion));
+    if (body === undefined) return [];
+    const { resources } = resourceListSchema.parse(body);
+    return resources
+      .filter(({ name }) => !name.includes('/'))
+      .map(({ name, singularName, kind, namespaced, shortNames }) => ({
+        apiVersion,
+        kind,
+        plural: name,
+        namespaced,
+        scalable: resources.some((other) => other.name === `${name}/scale`),
+        names: [kind.toLowerCase(), name, singularName, ...shortNames].filter(Boolean),
+      }));
+  }
+}

@@ -1,0 +1,87 @@
+import { createHash } from 'node:crypto';
+import { z } from 'zod';
+import { messageOf, truncated } from '../rules/text.ts';
+import type { Log } from '../runtime/log.ts';
+import { hasStatus, type KubeClient } from './client.ts';
+import { EVENTS, pathOf } from './resources.ts';
+
+export interface EventSubject {
+  apiVersion: string;
+  kind: string;
+  namespace: string;
+  name: string;
+  uid: string;
+}
+
+export interface EventText {
+  type: 'Normal' | 'Warning';
+  reason: string;
+  message: string;
+}
+
+const REPEAT_AFTER_MS = 5 * 60_000;
+const LONGEST_MESSAGE = 1024;
+const TIMEOUT_MS = 3000;
+
+const countSchema = z.object({ count: z.number().default(1) });
+
+/** Posts Kubernetes Events. The same text about the same object is one Event, from any replica. */
+export class EventRecorder {
+  /** Oldest first. */
+  private readonly postedAtMs = new Map<string, number>();
+
+  constructor(
+    private readonly kube: KubeClient,
+    private readonly log: Log,
+  ) {}
+
+  /** Never rejects: a lost Event must not fail the operation that it tells of. */
+  async record(subject: EventSubject, text: EventText): Promise<void> {
+    const digest = createHash('sha256').update(`${subject.uid} ${text.reason} ${text.message}`);
+    const prefix = subject.name.slice(0, 200).replace(/[.-]+$/, '');
+    const name = `${prefix}.${digest.digest('hex').slice(0, 16)}`;
+    if (!this.isDue(name)) return;
+    const about = { namespace: subject.namespace, object: subject.name, reason: text.reason };
+    this.log[text.type === 'Warning' ? 'warn' : 'info'](about, text.message);
+    try {
+      await this.post(name, subject, text);
+    } catch (error) {
+      this.log.warn(about, `Cannot post an Event: ${messageOf(error)}`);
+    }
+  }
+
+  private isDue(name: string): boolean {
+    for (const [known, atMs] of this.postedAtMs) {
+      if (Date.now() - atMs < REPEAT_AFTER_MS) break;
+      this.postedAtMs.delete(known);
+    }
+    if (this.postedAtMs.has(name)) return false;
+    this.postedAtMs.set(name, Date.now());
+    return true;
+  }
+
+  private async post(eventName: string, subject: EventSubject, text: EventText): Promise<void> {
+    const { apiVersion, kind, namespace, name, uid } = subject;
+    const now = new Date().toISOString();
+    const options = { timeoutMs: TIMEOUT_MS };
+    const event = {
+      metadata: { name: eventName },
+      involvedObject: { apiVersion, kind, namespace, name, uid },
+      type: text.type,
+      reason: text.reason,
+      message: truncated(text.message, LONGEST_MESSAGE),
+      source: { component: 'zonegate' },
+      firstTimestamp: now,
+      lastTimestamp: now,
+      count: 1,
+    };
+    try {
+      await this.kube.create(pathOf(EVENTS, namespace), event, options);
+    } catch (error) {
+      if (!hasStatus(error, 409)) throw error;
+      const path = pathOf(EVENTS, namespace, eventName);
+      const { count } = countSchema.parse(await this.kube.get(path, options));
+      await this.kube.patch(path, { count: count + 1, lastTimestamp: now }, options);
+    }
+  }
+}

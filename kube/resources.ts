@@ -1,0 +1,60 @@
+/** A kind of object as the API server serves it. */
+export interface Resource {
+  apiVersion: string;
+  kind: string;
+  plural: string;
+}
+
+function resource(apiVersion: string, kind: string, plural: string): Resource {
+  return { apiVersion, kind, plural };
+}
+
+export const PODS = resource('v1', 'Pod', 'pods');
+export const NODES = resource('v1', 'Node', 'nodes');
+export const NAMESPACES = resource('v1', 'Namespace', 'namespaces');
+export const EVENTS = resource('v1', 'Event', 'events');
+export const CONFIG_MAPS = resource('v1', 'ConfigMap', 'configmaps');
+export const SECRETS = resource('v1', 'Secret', 'secrets');
+export const VOLUME_CLAIMS = resource('v1', 'PersistentVolumeClaim', 'persistentvolumeclaims');
+export const STATEFUL_SETS = resource('apps/v1', 'StatefulSet', 'statefulsets');
+export const DEPLOYMENTS = resource('apps/v1', 'Deployment', 'deployments');
+export const REPLICA_SETS = resource('apps/v1', 'ReplicaSet', 'replicasets');
+export const BUDGETS = resource(
+  'rollout-operator.grafana.com/v1',
+  'ZoneAwarePodDisruptionBudget',
+  'zoneawarepoddisruptionbudgets',
+);
+
+export const WORKLOAD_RESOURCES = {
+  StatefulSet: STATEFUL_SETS,
+  Deployment: DEPLOYMENTS,
+  ReplicaSet: REPLICA_SETS,
+} as const;
+
+/** The API group of an apiVersion. The core group is the empty string. */
+export function groupOf(apiVersion: string): string {
+  return apiVersion.includes('/') ? apiVersion.slice(0, apiVersion.indexOf('/')) : '';
+}
+
+function segment(text: string): string {
+  // Escaping leaves dots alone, and these three would address another object.
+  if (['', '.', '..'].includes(text)) throw new Error(`"${text}" is not a valid name`);
+  return encodeURIComponent(text);
+}
+
+export function versionPath(apiVersion: string): string {
+  const root = groupOf(apiVersion) === '' ? 'api' : 'apis';
+  return `/${root}/${apiVersion.split('/').map(segment).join('/')}`;
+}
+
+/** Leave the namespace undefined for a cluster-scoped kind, or to span all namespaces. */
+export function pathOf(
+  { apiVersion, plural }: Resource,
+  namespace?: string,
+  name?: string,
+  subresource?: string,
+): string {
+  const scope = namespace === undefined ? [] : ['namespaces', namespace];
+  const rest = [...scope, plural, name, subresource].filter((part) => part !== undefined);
+  return [versionPath(apiVersion), ...rest.map(segment)].join('/');
+}

@@ -1,0 +1,11 @@
+export { messageOf } from '../rules/text.ts';
+
+/** A mistake that the user can mend. The command prints its message and no stack trace. */
+export class UserError extends Error {
+  override readonly name = 'UserError';
+}
+
+/** The `code` that Node and undici put on system errors, such as ECONNREFUSED. */
+export function errorCode(error: unknown): string | undefined {
+  return error instanceof Error && 'code' in error ? String(error.code) : undefined;
+}

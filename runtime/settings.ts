@@ -1,0 +1,28 @@
+import { createHash } from 'node:crypto';
+
+/** What every command that connects is told. */
+export interface ConnectionSettings {
+  /** The Kubernetes namespaces to act in. */
+  namespaces: readonly string[] | 'all';
+  kubeconfig?: string;
+  context?: string;
+  temporalAddress?: string;
+  taskQueue: string;
+}
+
+/** Installations that watch different namespaces must not take each other's work. */
+export function defaultTaskQueue(namespaces: ConnectionSettings['namespaces']): string {
+  if (namespaces === 'all') return 'zonegate';
+  const names = [...new Set(namespaces)].sort().join(',');
+  const short = names.length > 200 ? createHash('sha256').update(names).digest('hex') : names;
+  return `zonegate:${short}`;
+}
+
+export function covers(settings: ConnectionSettings, namespace: string): boolean {
+  return settings.namespaces === 'all' || settings.namespaces.includes(namespace);
+}
+
+/** One entry per list or watch to make. Undefined stands for the whole cluster. */
+export function scopesOf(settings: ConnectionSettings): readonly (string | undefined)[] {
+  return settings.namespaces === 'all' ? [undefined] : settings.namespaces;
+}

@@ -1,0 +1,12 @@
+import { setTimeout } from 'node:timers/promises';
+
+/** Sleeps, but returns early and without an error once the signal aborts. */
+export async function rest(delayMs: number, signal?: AbortSignal): Promise<void> {
+  await setTimeout(Math.max(0, delayMs), undefined, { signal }).catch(() => undefined);
+}
+
+/** Doubles from `firstMs` up to `longestMs`, with jitter so that replicas drift apart. */
+export function backoffMs(failures: number, firstMs: number, longestMs: number): number {
+  const delayMs = Math.min(longestMs, firstMs * 2 ** Math.max(0, failures - 1));
+  return delayMs * (0.75 + Math.random() / 4);
+}
