@@ -1,7 +1,28 @@
-export default {
-  testMatch: ['<rootDir>/test/**/*.test.ts'],
+const common = {
   extensionsToTreatAsEsm: ['.ts'],
   transform: { '\\.ts$': ['@swc/jest', { jsc: { target: 'es2022' } }] },
   modulePathIgnorePatterns: ['<rootDir>/dist'],
-  testTimeout: 120_000,
+};
+
+export default {
+  testTimeout: 180_000,
+  // Tests mostly wait, so more of them run at once than there are cores.
+  maxWorkers: 3,
+  maxConcurrency: 5,
+  projects: [
+    {
+      ...common,
+      displayName: 'pure',
+      testMatch: ['<rootDir>/test/{rules,replay}/**/*.test.ts', '<rootDir>/test/**/*.unit.test.ts'],
+    },
+    {
+      // Jest starts the servers only if it runs a file of this project.
+      ...common,
+      displayName: 'cluster',
+      testMatch: ['<rootDir>/test/**/*.test.ts'],
+      testPathIgnorePatterns: ['<rootDir>/test/(rules|replay)/', '\\.unit\\.test\\.ts$'],
+      globalSetup: '<rootDir>/test/support/start-servers.mjs',
+      globalTeardown: '<rootDir>/test/support/stop-servers.mjs',
+    },
+  ],
 };

@@ -1,0 +1,89 @@
+import type { PodObject } from './objects.ts';
+
+/** A pod's name, a pattern for names, an image of one of its containers, or any test. */
+export type PodMatcher = string | RegExp | { image: string } | ((pod: PodObject) => boolean);
+
+/** Ends a fault. */
+export type Release = () => void;
+
+export type Hold = 'pending' | 'unready' | 'crashing' | 'terminating';
+
+/** How a pod answers instead of as usual. */
+export interface Answer {
+  /** Every method, if left out. */
+  method?: string;
+  /** Every path, if left out. */
+  path?: string;
+  /** For so many calls, over all the pods that match. Without end, if left out. */
+  times?: number;
+  delayMs?: number;
+  /** No answer until the fault is released. */
+  hang?: boolean;
+  /** Breaks the connection instead of answering. */
+  drop?: boolean;
+  status?: number;
+  /** A Location header. The status is 302 unless given. */
+  redirect?: string;
+  body?: string;
+  /** A body of this size. `Infinity` never ends. */
+  bodyBytes?: number;
+  /** Whether the call takes effect, on arrival. It does unless the status is 300 or more. */
+  lands?: boolean;
+}
+
+export interface ActiveAnswer extends Answer {
+  released: Promise<void>;
+}
+
+export function matches(matcher: PodMatcher, pod: PodObject): boolean {
+  if (typeof matcher === 'string') return pod.name === matcher;
+  if (typeof matcher === 'function') return matcher(pod);
+  if ('image' in matcher) return pod.containers.some(({ image }) => image === matcher.image);
+  return pod.name.search(matcher) >= 0;
+}
+
+/** The faults that are in force, for pods that exist and pods to come. */
+export class Faults {
+  private readonly holds = new Set<{ hold: Hold; matcher: PodMatcher }>();
+  private readonly answers = new Set<{ answer: ActiveAnswer; matcher: PodMatcher }>();
+
+  constructor(private readonly onHoldsChange: () => void) {}
+
+  hold(hold: Hold, matcher: PodMatcher): Release {
+    const entry = { hold, matcher };
+    this.holds.add(entry);
+    this.onHoldsChange();
+    return () => {
+      this.holds.delete(entry);
+      this.onHoldsChange();
+    };
+  }
+
+  isHeld(hold: Hold, pod: PodObject): boolean {
+    return [...this.holds].some((entry) => entry.hold === hold && matches(entry.matcher, pod));
+  }
+
+  answer(matcher: PodMatcher, answer: Answer): Release {
+    let release: Release | undefined;
+    const released = new Promise<void>((resolve) => (release = resolve));
+    const entry = { matcher, answer: { ...answer, released } };
+    this.answers.add(entry);
+    return () => {
+      this.answers.delete(entry);
+      release?.();
+    };
+  }
+
+  /** The newest answer that applies to a call. It counts against that answer's `times`. */
+  takeAnswer(pod: PodObject, method: string, path: string): ActiveAnswer | undefined {
+    const found = [...this.answers].findLast(
+      ({ matcher, answer }) =>
+        answer.times !== 0 &&
+        (answer.method ?? method) === method &&
+        (answer.path ?? path) === path &&
+        matches(matcher, pod),
+    )?.answer;
+    if (found?.times !== undefined) found.times--;
+    return found;
+  }
+}

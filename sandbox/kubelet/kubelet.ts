@@ -1,0 +1,314 @@
+import pLimit from 'p-limit';
+import type { KubeClient } from '../../kube/client.ts';
+import { Informer, type InformerOptions } from '../../kube/informer.ts';
+import { NODES, pathOf, PODS, WORKLOAD_RESOURCES } from '../../kube/resources.ts';
+import { messageOf } from '../../runtime/errors.ts';
+import { createLog, type Log } from '../../runtime/log.ts';
+import { eventually } from '../poll.ts';
+import { answer, callOf, type Exchange, type PodCall } from './answering.ts';
+import { type ApplicationSettings, partitionOf } from './application.ts';
+import { type Answer, Faults, matches, type PodMatcher, type Release } from './faults.ts';
+import { PodNetwork } from './network.ts';
+import {
+  type NodeObject,
+  parseNode,
+  parsePod,
+  parseWorkloadPorts,
+  type PodObject,
+  type WorkloadPorts,
+  ZONE_LABEL,
+} from './objects.ts';
+import { PodRunner, type RunnerHost } from './pod-runner.ts';
+import { SimulatedPod } from './pod.ts';
+import { chooseNode, createNode, KUBELET_LABEL, selects } from './scheduler.ts';
+
+export interface KubeletOptions {
+  /** Its nodes are `<name>-zone-a-1` and so on. */
+  name: string;
+  namespaces: readonly string[] | 'all';
+  zones?: readonly string[];
+  nodesPerZone?: number;
+  /** False where pods are reached through `proxyUrl` alone. */
+  direct?: boolean;
+  /** Adds a node for a `nodeSelector` that no node meets, and answers on any path. */
+  obliging?: boolean;
+  startDelayMs?: number;
+  terminationDelayMs?: number;
+  log?: Log;
+  onCall?: (call: PodCall) => void;
+  onRemoval?: (removal: Removal) => void;
+}
+
+/** A pod as it was when its deletion began, which is when a real one gets SIGTERM. */
+export interface Removal {
+  namespace: string;
+  pod: string;
+  uid: string;
+  prepared: boolean;
+  retiring: boolean;
+  ready: boolean;
+  atMs: number;
+}
+
+const REQUESTS_AT_ONCE = 16;
+
+/** Plays scheduler, kubelet and application for the pods of some namespaces, on its own nodes. */
+export class Kubelet implements ApplicationSettings {
+  /** From a container's start until it is ready. */
+  startDelayMs: number;
+  /** From a pod's deletion until it is gone. */
+  terminationDelayMs: number;
+  ingestStorage = false;
+  readonly anyPath: boolean;
+  readonly inactivePartitions = new Map<string, number>();
+  /** Oldest first, as are the removals. */
+  readonly calls: PodCall[] = [];
+  readonly removals: Removal[] = [];
+  /** For the worker's `--pod-proxy`. */
+  proxyUrl = '';
+
+  private readonly runners = new Map<string, PodRunner>();
+  private readonly informers: Informer<unknown>[] = [];
+  private readonly workloads = new Set<WorkloadPorts>();
+  private readonly nodes = new Map<string, NodeObject>();
+  private readonly providedFor = new Set<string>();
+  private readonly host: RunnerHost;
+
+  private constructor(
+    private readonly kube: KubeClient,
+    private readonly options: KubeletOptions,
+  ) {
+    this.startDelayMs = options.startDelayMs ?? 0;
+    this.terminationDelayMs = options.terminationDelayMs ?? 0;
+    this.anyPath = options.obliging ?? false;
+    const log = options.log ?? createLog('silent');
+    this.host = {
+      kube,
+      log,
+      faults: new Faults(() => this.syncWhere(() => true)),
+      network: new PodNetwork(options.direct ?? true, log, (call) => void this.serve(call)),
+      limit: pLimit(REQUESTS_AT_ONCE),
+      delays: () => this,
+      nodeFor: (pod) => this.nodeFor(pod.object),
+      portsOf: (pod) => this.portsOf(pod.object),
+    };
+  }
+
+  static async start(kube: KubeClient, options: KubeletOptions): Promise<Kubelet> {
+    const kubelet = new Kubelet(kube, options);
+    try {
+      await kubelet.begin();
+    } catch (error) {
+      await kubelet.stop();
+      throw error;
+    }
+    return kubelet;
+  }
+
+  /** Leaves the Node and Pod objects as they are. */
+  async stop(): Promise<void> {
+    for (const informer of this.informers) informer.stop();
+    await Promise.all([...this.runners.values()].map((runner) => runner.end()));
+    this.host.network.stop();
+  }
+
+  /** The pods that exist, terminating ones included, in the natural order of their names. */
+  pods(matcher: PodMatcher = () => true): SimulatedPod[] {
+    return [...this.runners.values()]
+      .map(({ pod }) => pod)
+      .filter((pod) => matches(matcher, pod.object))
+      .sort((a, b) => byName.compare(a.name, b.name));
+  }
+
+  pod(matcher: PodMatcher): SimulatedPod {
+    const [pod] = this.pods(matcher);
+    if (pod) return pod;
+    throw new Error(`There is no pod ${typeof matcher === 'string' ? matcher : 'that matches'}.`);
+  }
+
+  /** The names of the pods that exist and are prepared for shutdown. */
+  prepared(): string[] {
+    return this.pods().flatMap((pod) => (pod.prepared ? [pod.name] : []));
+  }
+
+  /** The names of the pods that got a call with this method, each once. */
+  called(method: string): string[] {
+    const names = this.calls.filter((call) => call.method === method).map((call) => call.pod);
+    return [...new Set(names)].sort((a, b) => byName.compare(a, b));
+  }
+
+  nodeNames(zone?: string): string[] {
+    const inZone = (node: NodeObject): boolean => !zone || node.labels[ZONE_LABEL] === zone;
+    return [...this.nodes.values()].flatMap((node) => (inZone(node) ? [node.name] : [])).sort();
+  }
+
+  async addNode(name: string, labels: Record<string, string>): Promise<void> {
+    await createNode(this.kube, name, { ...labels, [KUBELET_LABEL]: this.options.name });
+  }
+
+  /** Leaves pods unscheduled. One that has a node already is not affected. */
+  keepPending(matcher: PodMatcher): Release {
+    return this.host.faults.hold('pending', matcher);
+  }
+
+  /** Pods run but are not ready. One that never was answers 503. */
+  keepUnready(matcher: PodMatcher): Release {
+    return this.host.faults.hold('unready', matcher);
+  }
+
+  /** Pods are in CrashLoopBackOff and refuse connections. */
+  keepCrashing(matcher: PodMatcher): Release {
+    return this.host.faults.hold('crashing', matcher);
+  }
+
+  /** Deleted pods do not go away. */
+  keepTerminating(matcher: PodMatcher): Release {
+    return this.host.faults.hold('terminating', matcher);
+  }
+
+  answer(matcher: PodMatcher, how: Answer): Release {
+    return this.host.faults.answer(matcher, how);
+  }
+
+  private async begin(): Promise<void> {
+    const { name, namespaces, zones = DEFAULT_ZONES, nodesPerZone = 2 } = this.options;
+    this.proxyUrl = await this.host.network.startProxy();
+    const additions = zones.flatMap((zone) =>
+      Array.from({ length: nodesPerZone }, (_, index) =>
+        this.addNode(`${name}-${zone}-${index + 1}`, { [ZONE_LABEL]: zone }),
+      ),
+    );
+    await Promise.all(additions);
+    await this.watch({
+      path: pathOf(NODES),
+      labelSelector: `${KUBELET_LABEL}=${name}`,
+      parse: parseNode,
+      onChange: (before, after) => this.nodeChanged(before, after),
+    });
+    const scopes = namespaces === 'all' ? [undefined] : namespaces;
+    await Promise.all(scopes.map((namespace) => this.watchNamespace(namespace)));
+  }
+
+  private async watchNamespace(namespace: string | undefined): Promise<void> {
+    const workloads = Object.values(WORKLOAD_RESOURCES).map((resource) =>
+      this.watch({
+        path: pathOf(resource, namespace),
+        parse: parseWorkloadPorts,
+        onChange: (before, after) => this.workloadChanged(before, after),
+      }),
+    );
+    const pods = this.watch({
+      path: pathOf(PODS, namespace),
+      parse: parsePod,
+      onChange: (before, after) => this.podChanged(before, after),
+    });
+    await Promise.all([...workloads, pods]);
+  }
+
+  private async watch<T>(options: InformerOptions<T>): Promise<void> {
+    const informer = new Informer(this.kube, this.host.log, options).start();
+    this.informers.push(informer as Informer<unknown>);
+    await eventually(() => {
+      if (informer.state !== 'watching') throw new Error(`Cannot watch ${options.path}.`);
+    });
+  }
+
+  private nodeChanged(before: NodeObject | undefined, after: NodeObject | undefined): void {
+    if (before) this.nodes.delete(before.name);
+    if (after) this.nodes.set(after.name, after);
+    this.syncWhere((pod) => pod.nodeName === undefined);
+  }
+
+  private workloadChanged(before?: WorkloadPorts, after?: WorkloadPorts): void {
+    if (before) this.workloads.delete(before);
+    if (!after?.ports.length) return;
+    this.workloads.add(after);
+    if (String(before?.ports) !== String(after.ports)) this.syncWhere((pod) => owns(after, pod));
+  }
+
+  private podChanged(before: PodObject | undefined, after: PodObject | undefined): void {
+    if (before && before.uid !== after?.uid) this.podGone(before);
+    if (!after) return;
+    const runner = this.runners.get(after.uid) ?? this.addRunner(after);
+    runner.pod.object = after;
+    if (after.terminating) this.noteRemoval(runner.pod);
+    void runner.sync();
+  }
+
+  private addRunner(object: PodObject): PodRunner {
+    const pod = new SimulatedPod(object, this, () => runner.sync());
+    const runner: PodRunner = new PodRunner(pod, this.host);
+    this.runners.set(object.uid, runner);
+    return runner;
+  }
+
+  private podGone(object: PodObject): void {
+    const runner = this.runners.get(object.uid);
+    if (!runner) return;
+    this.noteRemoval(runner.pod);
+    this.runners.delete(object.uid);
+    void runner.end();
+    // Mimir deletes an inactive partition that has no owner left.
+    const partition = partitionOf(object);
+    if (!this.inactivePartitions.has(partition)) return;
+    const owners = this.pods((other) => partitionOf(other) === partition);
+    if (owners.length === 0) this.inactivePartitions.delete(partition);
+  }
+
+  private noteRemoval(pod: SimulatedPod): void {
+    if (pod.leavingSinceMs !== undefined) return;
+    const atMs = (pod.leavingSinceMs = Date.now());
+    const { name, uid, prepared, retiring, ready } = pod;
+    const { namespace } = pod.object;
+    const removal = { namespace, pod: name, uid, prepared, retiring, ready, atMs };
+    this.removals.push(removal);
+    this.options.onRemoval?.(removal);
+  }
+
+  private syncWhere(concerned: (pod: PodObject) => boolean): void {
+    for (const runner of this.runners.values()) {
+      if (concerned(runner.pod.object)) void runner.sync();
+    }
+  }
+
+  private nodeFor(pod: PodObject): string | undefined {
+    const nodes = [...this.nodes.values()];
+    if (this.options.obliging && !nodes.some((node) => selects(pod, node))) this.provideNode(pod);
+    const counts = new Map<string | undefined, number>();
+    for (const { pod: other } of this.runners.values()) {
+      counts.set(other.nodeName, (counts.get(other.nodeName) ?? 0) + 1);
+    }
+    return chooseNode(pod, nodes, (name) => counts.get(name) ?? 0);
+  }
+
+  private provideNode({ nodeSelector }: PodObject): void {
+    const wanted = JSON.stringify(nodeSelector);
+    if (this.providedFor.has(wanted)) return;
+    const name = `${this.options.name}-selected-${this.providedFor.add(wanted).size}`;
+    this.addNode(name, nodeSelector).catch((error: unknown) => {
+      this.host.log.warn(`Cannot add a node for the selector ${wanted}: ${messageOf(error)}`);
+    });
+  }
+
+  private portsOf(pod: PodObject): number[] {
+    const declared = pod.containers.flatMap(({ ports }) => ports.map((port) => port.containerPort));
+    const owners = [...this.workloads].filter((workload) => owns(workload, pod));
+    return [...declared, ...owners.flatMap(({ ports }) => ports)];
+  }
+
+  private async serve(exchange: Exchange): Promise<void> {
+    const call = callOf(exchange);
+    this.calls.push(call);
+    await answer(exchange, call, this.host.faults);
+    this.options.onCall?.(call);
+  }
+}
+
+const DEFAULT_ZONES = ['zone-a', 'zone-b', 'zone-c'];
+const byName = new Intl.Collator('en', { numeric: true });
+
+/** A Deployment's pods belong to a ReplicaSet, which is named after it. */
+function owns({ namespace, name }: WorkloadPorts, pod: PodObject): boolean {
+  const deploymentName = pod.ownerName?.replace(`-${pod.labels['pod-template-hash'] ?? ' '}`, '');
+  return namespace === pod.namespace && [pod.ownerName, deploymentName].includes(name);
+}

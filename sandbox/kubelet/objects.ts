@@ -1,0 +1,91 @@
+import { z } from 'zod';
+import { controllerOf, metadataSchema } from '../../kube/metadata.ts';
+
+export const ZONE_LABEL = 'topology.kubernetes.io/zone';
+
+const containerSchema = z.object({
+  name: z.string(),
+  image: z.string().default(''),
+  args: z.array(z.string()).default([]),
+  ports: z.array(z.object({ containerPort: z.number() })).default([]),
+});
+
+const taintSchema = z.object({
+  key: z.string().default(''),
+  value: z.string().default(''),
+  effect: z.string().default(''),
+});
+
+const podSchema = z.object({
+  metadata: metadataSchema,
+  spec: z.object({
+    nodeName: z.string().optional(),
+    nodeSelector: z.record(z.string(), z.string()).default({}),
+    tolerations: z.array(taintSchema.extend({ operator: z.string().optional() })).default([]),
+    containers: z.array(containerSchema),
+    volumes: z
+      .array(z.object({ persistentVolumeClaim: z.object({ claimName: z.string() }).optional() }))
+      .default([]),
+  }),
+});
+
+const nodeSchema = z.object({
+  metadata: metadataSchema,
+  spec: z.object({
+    unschedulable: z.boolean().default(false),
+    taints: z.array(taintSchema).default([]),
+  }),
+});
+
+export type Taint = z.infer<typeof taintSchema>;
+
+/** What the kubelet keeps of a Pod object. */
+export type PodObject = z.infer<typeof podSchema>['spec'] & {
+  name: string;
+  namespace: string;
+  uid: string;
+  labels: Record<string, string>;
+  annotations: Record<string, string>;
+  ownerName: string | undefined;
+  terminating: boolean;
+};
+
+export type NodeObject = z.infer<typeof nodeSchema>['spec'] & {
+  name: string;
+  labels: Record<string, string>;
+};
+
+/** A workload, and the ports on which its keys say that its pods are called. */
+export interface WorkloadPorts {
+  name: string;
+  namespace: string;
+  ports: number[];
+}
+
+export function parsePod(object: unknown): PodObject {
+  const { metadata, spec } = podSchema.parse(object);
+  const { name, namespace, uid, labels, annotations } = metadata;
+  const ownerName = controllerOf(metadata)?.name;
+  const terminating = metadata.deletionTimestamp !== undefined;
+  return { ...spec, name, namespace, uid, labels, annotations, ownerName, terminating };
+}
+
+export function parseNode(object: unknown): NodeObject {
+  const { metadata, spec } = nodeSchema.parse(object);
+  return { ...spec, name: metadata.name, labels: metadata.labels };
+}
+
+const workloadSchema = z.object({ metadata: metadataSchema });
+
+export function parseWorkloadPorts(object: unknown): WorkloadPorts {
+  const { name, namespace, labels, annotations } = workloadSchema.parse(object).metadata;
+  const keys = { ...labels, ...annotations };
+  const url = URL.parse(keys['grafana.com/rollout-prepare-delayed-downscale-url']?.trim() ?? '');
+  const ports = [
+    keys['grafana.com/prepare-downscale-http-port'],
+    keys['grafana.com/prep-downscale-http-port'],
+    url ? url.port || '80' : undefined,
+  ].map(Number);
+  const isPort = (port: number): boolean => Number.isInteger(port) && port > 0 && port < 65_536;
+  return { name, namespace, ports: ports.filter(isPort) };
+}

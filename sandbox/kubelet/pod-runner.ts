@@ -1,0 +1,121 @@
+import type { LimitFunction } from 'p-limit';
+import { hasStatus, type KubeClient } from '../../kube/client.ts';
+import { pathOf, PODS } from '../../kube/resources.ts';
+import { messageOf } from '../../runtime/errors.ts';
+import type { Log } from '../../runtime/log.ts';
+import type { Faults } from './faults.ts';
+import type { PodNetwork } from './network.ts';
+import type { SimulatedPod } from './pod.ts';
+import { bind } from './scheduler.ts';
+import { Serial } from './serial.ts';
+
+/** What a runner needs of its kubelet. */
+export interface RunnerHost {
+  kube: KubeClient;
+  log: Log;
+  faults: Faults;
+  network: PodNetwork;
+  /** Bounds the requests to the API server. */
+  limit: LimitFunction;
+  delays: () => { startDelayMs: number; terminationDelayMs: number };
+  nodeFor: (pod: SimulatedPod) => string | undefined;
+  portsOf: (pod: SimulatedPod) => number[];
+}
+
+const RETRY_MS = 500;
+
+/** Takes one pod through scheduling, running and termination. */
+export class PodRunner {
+  private readonly serial = new Serial(() => this.stepOrRetry());
+  private bound = false;
+  private ended = false;
+  private reported = '';
+
+  constructor(
+    readonly pod: SimulatedPod,
+    private readonly host: RunnerHost,
+  ) {}
+
+  sync(): Promise<void> {
+    return this.serial.request();
+  }
+
+  end(): Promise<void> {
+    this.ended = true;
+    return this.sync();
+  }
+
+  private async stepOrRetry(): Promise<number | undefined> {
+    try {
+      return await this.step();
+    } catch (error) {
+      // These mean that the pod is gone or replaced, which the watch is about to say.
+      if (!hasStatus(error, 404, 409, 422)) {
+        this.host.log.debug(`Cannot run pod ${this.pod.name}: ${messageOf(error)}`);
+      }
+      return RETRY_MS;
+    }
+  }
+
+  private async step(): Promise<number | undefined> {
+    const { pod, host } = this;
+    if (this.ended) {
+      host.network.disconnect(pod);
+      return undefined;
+    }
+    if (pod.leavingSinceMs !== undefined) return this.terminate(pod.leavingSinceMs);
+    const nextMs = (await this.schedule()) ? await this.run() : undefined;
+    await this.report();
+    return nextMs;
+  }
+
+  private async schedule(): Promise<boolean> {
+    const { pod, host } = this;
+    if (pod.object.nodeName !== undefined) pod.nodeName = pod.object.nodeName;
+    if (this.bound || pod.object.nodeName !== undefined) return true;
+    if (host.faults.isHeld('pending', pod.object)) return false;
+    // Noted before the binding is stored, so that pods created together spread out.
+    const nodeName = (pod.nodeName = host.nodeFor(pod));
+    if (nodeName === undefined) return false;
+    await host.limit(() => bind(host.kube, pod.object, nodeName));
+    return (this.bound = true);
+  }
+
+  private async run(): Promise<number | undefined> {
+    const { pod, host } = this;
+    pod.ip ??= await host.network.nextAddress();
+    const nextMs = pod.advance({
+      crashing: host.faults.isHeld('crashing', pod.object),
+      heldUnready: host.faults.isHeld('unready', pod.object),
+      startDelayMs: host.delays().startDelayMs,
+    });
+    if (pod.listening) await host.network.connect(pod, host.portsOf(pod));
+    else host.network.disconnect(pod);
+    return nextMs;
+  }
+
+  private async report(): Promise<void> {
+    const { namespace, name, uid } = this.pod.object;
+    const status = this.pod.status();
+    const text = JSON.stringify(status);
+    if (text === this.reported) return;
+    const path = pathOf(PODS, namespace, name, 'status');
+    await this.host.limit(() => this.host.kube.patch(path, { metadata: { uid }, status }));
+    this.reported = text;
+  }
+
+  /** Until its time is up, a terminating pod stays as ready and as reachable as it was. */
+  private async terminate(sinceMs: number): Promise<number | undefined> {
+    const { pod, host } = this;
+    if (!pod.listening) host.network.disconnect(pod);
+    if (host.faults.isHeld('terminating', pod.object)) return undefined;
+    const remainingMs = sinceMs + host.delays().terminationDelayMs - Date.now();
+    if (remainingMs > 0) return remainingMs;
+    host.network.disconnect(pod);
+    const { namespace, name, uid } = pod.object;
+    const options = { gracePeriodSeconds: 0, preconditions: { uid } };
+    await host.limit(() => host.kube.remove(pathOf(PODS, namespace, name), options));
+    this.ended = true;
+    return undefined;
+  }
+}
