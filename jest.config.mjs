@@ -1,6 +1,7 @@
 const common = {
   extensionsToTreatAsEsm: ['.ts'],
   transform: { '\\.ts$': ['@swc/jest', { jsc: { target: 'es2022' } }] },
+  setupFiles: ['<rootDir>/test/support/one-error-class.mjs'],
   modulePathIgnorePatterns: ['<rootDir>/dist'],
 };
 

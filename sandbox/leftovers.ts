@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { mkdtempSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
-import type { Socket } from 'node:net';
+import { Socket } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 
@@ -15,7 +15,8 @@ function ifWeDie(command: string, argument: string): () => void {
     stdio: ['pipe', 'ignore', 'ignore'],
   });
   guard.unref();
-  (guard.stdin as Socket).unref().on('error', () => undefined);
+  if (guard.stdin instanceof Socket) guard.stdin.unref();
+  guard.stdin.on('error', () => undefined);
   return () => void guard.stdin.end('\n');
 }
 

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { createServer } from 'node:https';
 import { expect, test } from '@jest/globals';
 import { writeCertificate } from '../../sandbox/certificate.ts';
-import { listen, reservePort } from '../../sandbox/ports.ts';
+import { claim, listen, reservePort } from '../../sandbox/ports.ts';
 import { registerWebhooks, unregisterWebhooks } from '../../sandbox/webhook-registration.ts';
 import { servers, withCluster, withOwnZonegate, zone } from '../support/index.ts';
 
@@ -58,3 +58,7 @@ test.concurrent(
     expect(world.kubelet.pods().map((pod) => pod.ready)).toEqual([true, true]);
   }),
 );
+
+test('a port that one sandbox holds is not given to another', async () => {
+  expect(await claim('127.0.0.1', await reservePort())).toBeUndefined();
+});
