@@ -12,6 +12,7 @@ export interface CommandResult {
 export interface CommandOptions {
   input?: string;
   env?: NodeJS.ProcessEnv;
+  cwd?: string;
   /** Kills the command. */
   signal?: AbortSignal;
 }
@@ -32,8 +33,9 @@ export function spawnGuarded(
   args: readonly string[],
   stdio: StdioOptions,
   env: NodeJS.ProcessEnv,
+  cwd?: string,
 ): ChildProcess {
-  const child = spawn(program, args, { stdio, env, detached: true });
+  const child = spawn(program, args, { stdio, env, cwd, detached: true });
   if (child.pid !== undefined) child.once('exit', guardProcessGroup(child.pid));
   return child;
 }
@@ -42,11 +44,11 @@ export function spawnGuarded(
 export function runCommand(
   program: string,
   args: readonly string[],
-  { input, env = sealedEnvironment(), signal }: CommandOptions = {},
+  { input, env = sealedEnvironment(), cwd, signal }: CommandOptions = {},
 ): Promise<CommandResult> {
   return new Promise((resolve, reject) => {
     signal?.throwIfAborted();
-    const child = spawnGuarded(program, args, 'pipe', env);
+    const child = spawnGuarded(program, args, 'pipe', env, cwd);
     const output = { stdout: '', stderr: '' };
     const kill = (): void => void child.kill('SIGKILL');
     signal?.addEventListener('abort', kill);
