@@ -120,6 +120,8 @@ async function etcdService({ dataFolder, logFolder, etcdPort }: Setup): Promise<
       `--initial-cluster=default=${peerUrl}`,
       '--unsafe-no-fsync',
     ],
+    // etcd 3.4 refuses to start on Arm without it.
+    env: process.arch === 'arm64' ? { ETCD_UNSUPPORTED_ARCH: 'arm64' } : {},
     probe: answersOk(`${clientUrl}/health`),
   });
 }

@@ -13,4 +13,5 @@ function findPackageRoot(): string {
 
 export const PACKAGE_ROOT = findPackageRoot();
 export const ZONEGATE_MAIN = join(PACKAGE_ROOT, 'dist/cli/main.js');
+export const SAMPLE_FILE = join(PACKAGE_ROOT, 'sandbox/samples/mimir.yaml');
 export const CRD_FOLDER = join(PACKAGE_ROOT, 'deploy/zonegate/crds');

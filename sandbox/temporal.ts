@@ -1,4 +1,5 @@
 import { rm } from 'node:fs/promises';
+import { devNull } from 'node:os';
 import { join } from 'node:path';
 import { Connection } from '@temporalio/client';
 import { type CommandResult, runCommand, sealedEnvironment } from './command.ts';
@@ -9,6 +10,8 @@ import { Service, type ServiceOptions } from './service.ts';
 
 export const TEMPORAL_NAMESPACE = 'default';
 
+// The user's own `temporal env` may name a real server.
+const NO_ENV_FILE = `--env-file=${devNull}`;
 const SQLITE_PRAGMAS = ['journal_mode=WAL', 'synchronous=NORMAL'];
 const DYNAMIC_CONFIG = [
   // As it comes, the server looks for new tasks 20 times a second and rounds timers up to 1 s.
@@ -36,6 +39,7 @@ export class TemporalServer extends Service {
     const [port, uiPort] = [await reservePort(), await reservePort()];
     const database = join(folders.dataFolder, `${name}.db`);
     const args = [
+      NO_ENV_FILE,
       'server',
       'start-dev',
       `--ip=${LOOPBACK}`,
@@ -83,5 +87,5 @@ export async function runTemporal(
   args: readonly string[],
 ): Promise<CommandResult> {
   const env = sealedEnvironment({ TEMPORAL_ADDRESS: address });
-  return runCommand(await findProgram('temporal'), args, { env });
+  return runCommand(await findProgram('temporal'), [NO_ENV_FILE, ...args], { env });
 }

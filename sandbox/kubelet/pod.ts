@@ -31,6 +31,7 @@ export class SimulatedPod {
   nodeName: string | undefined;
   ip: string | undefined;
   ready = false;
+  readyChangedAtMs = Date.now();
   restartCount = 0;
   /** When its deletion was first seen. */
   leavingSinceMs: number | undefined;
@@ -38,7 +39,6 @@ export class SimulatedPod {
   private crashing = false;
   private probePasses = true;
   private reachable = true;
-  private readyChangedAtMs = Date.now();
 
   constructor(
     public object: PodObject,

@@ -1,0 +1,38 @@
+import type { Command } from 'commander';
+import { printable } from '../../rules/text.ts';
+import { repeated } from '../options.ts';
+
+interface SandboxOptions {
+  filename?: string[];
+  exit?: boolean;
+}
+
+const EXAMPLES = `
+Examples:
+  zonegate sandbox                            take the tour, then look around
+  zonegate sandbox -f ingesters.yaml          rehearse with your own manifests
+  helm template mimir ./chart | zonegate sandbox -f -`;
+
+export function addSandboxCommand(program: Command): void {
+  program
+    .command('sandbox')
+    .description('Try Zonegate on a local control plane and Temporal, with simulated pods.')
+    .option(
+      '-f, --filename <path>',
+      'apply this file or folder, or - for stdin, instead of the tour; repeatable',
+      repeated,
+    )
+    .option('--exit', 'end after the tour or the manifests, non-zero if anything went wrong')
+    .addHelpText('after', EXAMPLES)
+    .action(async ({ filename = [], exit = false }: SandboxOptions) => {
+      const { runSandbox } = await import('../../sandbox/session.ts');
+      const say = (line: string): void => console.log(printable(line));
+      await runSandbox({ files: filename, cwd: typedIn(), exit, say });
+    });
+}
+
+/** `npm start` moves to the package's folder, but paths are meant from where it was typed. */
+function typedIn(): string {
+  const { npm_lifecycle_event: script, INIT_CWD: folder } = process.env;
+  return script === 'start' && folder ? folder : process.cwd();
+}
