@@ -35,9 +35,9 @@ export class TemporalServer extends Service {
   }
 
   /** Nothing runs until `start`. */
-  static async create(folders: Folders, name = 'temporal'): Promise<TemporalServer> {
+  static async create(folders: Folders): Promise<TemporalServer> {
     const [port, uiPort] = [await reservePort(), await reservePort()];
-    const database = join(folders.dataFolder, `${name}.db`);
+    const database = join(folders.dataFolder, 'temporal.db');
     const args = [
       NO_ENV_FILE,
       'server',
@@ -50,7 +50,7 @@ export class TemporalServer extends Service {
       ...DYNAMIC_CONFIG.map((setting) => `--dynamic-config-value=${setting}`),
     ];
     const options = {
-      name,
+      name: 'temporal',
       program: await findProgram('temporal'),
       args,
       logFolder: folders.logFolder,

@@ -114,8 +114,12 @@ export class Zonegate {
       `--tls-key-file=${this.certificate.keyFile}`,
     ];
     const args = [
-      ...[ZONEGATE_MAIN, role, ...this.connectionFlags],
-      ...[`--bind-address=${LOOPBACK}`, `--http-port=${httpPort}`, ...flags],
+      ZONEGATE_MAIN,
+      role,
+      ...this.connectionFlags,
+      `--bind-address=${LOOPBACK}`,
+      `--http-port=${httpPort}`,
+      ...flags,
       ...(role === 'webhook' ? [] : workerFlags),
       ...(role === 'worker' ? [] : [...servingFlags, ...webhookFlags]),
     ];

@@ -9,18 +9,17 @@ import { answer, callOf, type Exchange, type PodCall } from './answering.ts';
 import { type ApplicationSettings, partitionOf } from './application.ts';
 import { type Answer, Faults, matches, type PodMatcher, type Release } from './faults.ts';
 import { PodNetwork } from './network.ts';
+import { KUBELET_LABEL, Nodes } from './nodes.ts';
 import {
-  type NodeObject,
   parseNode,
   parsePod,
   parseWorkloadPorts,
   type PodObject,
   type WorkloadPorts,
-  ZONE_LABEL,
 } from './objects.ts';
 import { PodRunner, type RunnerHost } from './pod-runner.ts';
 import { SimulatedPod } from './pod.ts';
-import { chooseNode, createNode, KUBELET_LABEL, selects } from './scheduler.ts';
+import { chooseNode } from './scheduler.ts';
 
 export interface KubeletOptions {
   /** Its nodes are `<name>-zone-a-1` and so on. */
@@ -51,6 +50,8 @@ export interface Removal {
 }
 
 const REQUESTS_AT_ONCE = 16;
+const DEFAULT_ZONES = ['zone-a', 'zone-b', 'zone-c'];
+const byName = new Intl.Collator('en', { numeric: true });
 
 /** Plays scheduler, kubelet and application for the pods of some namespaces, on its own nodes. */
 export class Kubelet implements ApplicationSettings {
@@ -70,8 +71,7 @@ export class Kubelet implements ApplicationSettings {
   private readonly runners = new Map<string, PodRunner>();
   private readonly informers: Informer<unknown>[] = [];
   private readonly workloads = new Set<WorkloadPorts>();
-  private readonly nodes = new Map<string, NodeObject>();
-  private readonly providedFor = new Set<string>();
+  private readonly nodes: Nodes;
   private readonly host: RunnerHost;
 
   private constructor(
@@ -81,6 +81,7 @@ export class Kubelet implements ApplicationSettings {
     this.startDelayMs = options.startDelayMs ?? 0;
     this.terminationDelayMs = options.terminationDelayMs ?? 0;
     this.anyPath = options.obliging ?? false;
+    this.nodes = new Nodes(kube, options.name);
     const log = options.log ?? createLog('silent');
     this.host = {
       kube,
@@ -138,12 +139,12 @@ export class Kubelet implements ApplicationSettings {
   }
 
   nodeNames(zone?: string): string[] {
-    const inZone = (node: NodeObject): boolean => !zone || node.labels[ZONE_LABEL] === zone;
-    return [...this.nodes.values()].flatMap((node) => (inZone(node) ? [node.name] : [])).sort();
+    const names = this.nodes.inZone(zone).map(({ name }) => name);
+    return names.sort();
   }
 
-  async addNode(name: string, labels: Record<string, string>): Promise<void> {
-    await createNode(this.kube, name, { ...labels, [KUBELET_LABEL]: this.options.name });
+  addNode(name: string, labels: Record<string, string>): Promise<void> {
+    return this.nodes.add(name, labels);
   }
 
   /** Leaves pods unscheduled. One that has a node already is not affected. */
@@ -173,17 +174,15 @@ export class Kubelet implements ApplicationSettings {
   private async begin(): Promise<void> {
     const { name, namespaces, zones = DEFAULT_ZONES, nodesPerZone = 2 } = this.options;
     this.proxyUrl = await this.host.network.startProxy();
-    const additions = zones.flatMap((zone) =>
-      Array.from({ length: nodesPerZone }, (_, index) =>
-        this.addNode(`${name}-${zone}-${index + 1}`, { [ZONE_LABEL]: zone }),
-      ),
-    );
-    await Promise.all(additions);
+    await Promise.all(zones.map((zone) => this.nodes.addZone(zone, nodesPerZone)));
     await this.watch({
       path: pathOf(NODES),
       labelSelector: `${KUBELET_LABEL}=${name}`,
       parse: parseNode,
-      onChange: (before, after) => this.nodeChanged(before, after),
+      onChange: (before, after) => {
+        this.nodes.update(before, after);
+        this.syncWhere((pod) => pod.nodeName === undefined);
+      },
     });
     const scopes = namespaces === 'all' ? [undefined] : namespaces;
     await Promise.all(scopes.map((namespace) => this.watchNamespace(namespace)));
@@ -211,12 +210,6 @@ export class Kubelet implements ApplicationSettings {
     await eventually(() => {
       if (informer.state !== 'watching') throw new Error(`Cannot watch ${options.path}.`);
     });
-  }
-
-  private nodeChanged(before: NodeObject | undefined, after: NodeObject | undefined): void {
-    if (before) this.nodes.delete(before.name);
-    if (after) this.nodes.set(after.name, after);
-    this.syncWhere((pod) => pod.nodeName === undefined);
   }
 
   private workloadChanged(before?: WorkloadPorts, after?: WorkloadPorts): void {
@@ -272,22 +265,16 @@ export class Kubelet implements ApplicationSettings {
   }
 
   private nodeFor(pod: PodObject): string | undefined {
-    const nodes = [...this.nodes.values()];
-    if (this.options.obliging && !nodes.some((node) => selects(pod, node))) this.provideNode(pod);
+    if (this.options.obliging) {
+      this.nodes.provideFor(pod).catch((error: unknown) => {
+        this.host.log.warn(`Cannot add a node for pod ${pod.name}: ${messageOf(error)}`);
+      });
+    }
     const counts = new Map<string | undefined, number>();
     for (const { pod: other } of this.runners.values()) {
       counts.set(other.nodeName, (counts.get(other.nodeName) ?? 0) + 1);
     }
-    return chooseNode(pod, nodes, (name) => counts.get(name) ?? 0);
-  }
-
-  private provideNode({ nodeSelector }: PodObject): void {
-    const wanted = JSON.stringify(nodeSelector);
-    if (this.providedFor.has(wanted)) return;
-    const name = `${this.options.name}-selected-${this.providedFor.add(wanted).size}`;
-    this.addNode(name, nodeSelector).catch((error: unknown) => {
-      this.host.log.warn(`Cannot add a node for the selector ${wanted}: ${messageOf(error)}`);
-    });
+    return chooseNode(pod, this.nodes.inZone(), (name) => counts.get(name) ?? 0);
   }
 
   private portsOf(pod: PodObject): number[] {
@@ -303,9 +290,6 @@ export class Kubelet implements ApplicationSettings {
     this.options.onCall?.(call);
   }
 }
-
-const DEFAULT_ZONES = ['zone-a', 'zone-b', 'zone-c'];
-const byName = new Intl.Collator('en', { numeric: true });
 
 /** A Deployment's pods belong to a ReplicaSet, which is named after it. */
 function owns({ namespace, name }: WorkloadPorts, pod: PodObject): boolean {

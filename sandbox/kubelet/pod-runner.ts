@@ -30,6 +30,7 @@ export class PodRunner {
   private bound = false;
   private ended = false;
   private reported = '';
+  private restartsSeen = 0;
 
   constructor(
     readonly pod: SimulatedPod,
@@ -89,8 +90,10 @@ export class PodRunner {
       heldUnready: host.faults.isHeld('unready', pod.object),
       startDelayMs: host.delays().startDelayMs,
     });
+    // A restart breaks the connections that the old container had.
+    if (!pod.listening || pod.restartCount !== this.restartsSeen) host.network.disconnect(pod);
+    this.restartsSeen = pod.restartCount;
     if (pod.listening) await host.network.connect(pod, host.portsOf(pod));
-    else host.network.disconnect(pod);
     return nextMs;
   }
 

@@ -132,7 +132,13 @@ export class SimulatedPod {
         { type: 'Ready', ...readiness },
       ],
       containerStatuses: this.object.containers.map(({ name, image }) => ({
-        ...{ name, image, imageID: image, containerID, state, ready, started: !crashing },
+        name,
+        image,
+        imageID: image,
+        containerID,
+        state,
+        ready,
+        started: !crashing,
         restartCount: restartCount + (crashing ? 1 : 0),
       })),
     };

@@ -1,22 +1,6 @@
 import { hasStatus, type KubeClient } from '../../kube/client.ts';
-import { NODES, pathOf, PODS, VOLUME_CLAIMS } from '../../kube/resources.ts';
+import { pathOf, PODS, VOLUME_CLAIMS } from '../../kube/resources.ts';
 import { type NodeObject, type PodObject, type Taint, ZONE_LABEL } from './objects.ts';
-
-/** Says which kubelet runs a node, so that several can share a cluster. */
-export const KUBELET_LABEL = 'sandbox.zonegate.io/kubelet';
-
-export async function createNode(
-  kube: KubeClient,
-  name: string,
-  labels: Record<string, string>,
-): Promise<void> {
-  const wellKnown = { 'kubernetes.io/hostname': name, 'kubernetes.io/os': 'linux' };
-  const ready = { type: 'Ready', status: 'True', reason: 'KubeletReady' };
-  await kube.create(pathOf(NODES), {
-    metadata: { name, labels: { ...wellKnown, ...labels } },
-    status: { conditions: [ready] },
-  });
-}
 
 export function selects(pod: PodObject, node: NodeObject): boolean {
   return Object.entries(pod.nodeSelector).every(([key, value]) => node.labels[key] === value);

@@ -18,8 +18,16 @@ const CALLS_OUT = ['ValidatingWebhookConfiguration', 'MutatingWebhookConfigurati
 const WITHOUT_CONTROLLER = ['DaemonSet', 'Job', 'CronJob', 'ReplicationController'];
 // What `kubectl get -o yaml` adds, and what no controller here would ever take off again.
 const CLUSTER_METADATA = [
-  ...['uid', 'resourceVersion', 'generation', 'creationTimestamp', 'deletionTimestamp'],
-  ...['deletionGracePeriodSeconds', 'managedFields', 'selfLink', 'ownerReferences', 'finalizers'],
+  'uid',
+  'resourceVersion',
+  'generation',
+  'creationTimestamp',
+  'deletionTimestamp',
+  'deletionGracePeriodSeconds',
+  'managedFields',
+  'selfLink',
+  'ownerReferences',
+  'finalizers',
 ];
 
 const specSchema = z.looseObject({}).catch({});
@@ -57,7 +65,7 @@ async function applyOne(
     }
   } catch (error) {
     if (error instanceof UnknownKindError) {
-      return { result: 'skipped', why: `the sandbox does not serve this kind of ${apiVersion}` };
+      return { result: 'skipped', why: `the sandbox does not serve this kind (${apiVersion})` };
     }
     const unserved = hasStatus(error, 404) && `the sandbox does not serve it in ${apiVersion}`;
     return { result: 'refused', why: unserved || messageOf(error) };
@@ -67,7 +75,7 @@ async function applyOne(
 }
 
 function reasonToSkip({ kind, metadata }: KubeObject): string | undefined {
-  if (CALLS_OUT.includes(kind)) return "it would have the API server call what doesn't run here";
+  if (CALLS_OUT.includes(kind)) return 'the server that it names does not run here';
   if (kind === CRD && metadata.name.endsWith(`.${groupOf(BUDGETS.apiVersion)}`)) {
     return "Zonegate's own definition is installed";
   }

@@ -1,4 +1,4 @@
-import { appendFileSync } from 'node:fs';
+import { appendFileSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll } from '@jest/globals';
 import { type CommandResult, runCommand } from '../../sandbox/command.ts';
@@ -185,10 +185,10 @@ export function withOwnZonegate<Row extends unknown[]>(
   return async (...row) => {
     const name = uniqueName('test');
     const data = scratchFolder(`${name}-`, servers().dataFolder);
-    const folders = { dataFolder: data.path, logFolder: servers().logFolder };
+    const folders = { dataFolder: data.path, logFolder: join(servers().logFolder, name) };
+    mkdirSync(folders.logFolder);
     const controlPlane = options.ownControlPlane && (await ControlPlane.create(folders));
-    const temporal =
-      options.temporal === 'own' && (await TemporalServer.create(folders, `${name}-temporal`));
+    const temporal = options.temporal === 'own' && (await TemporalServer.create(folders));
     const world = new ZonegateWorld(
       name,
       controlPlane ? controlPlane.kubeconfig : servers().kubeconfig,

@@ -14,7 +14,7 @@ import {
 import type { CommandResult } from '../../sandbox/command.ts';
 import { runKubectl } from '../../sandbox/kubectl.ts';
 import { Kubelet, type KubeletOptions } from '../../sandbox/kubelet/kubelet.ts';
-import { KUBELET_LABEL } from '../../sandbox/kubelet/scheduler.ts';
+import { KUBELET_LABEL } from '../../sandbox/kubelet/nodes.ts';
 import { eventually, type PollOptions } from '../../sandbox/poll.ts';
 import { checkSettled } from '../../sandbox/settled.ts';
 import { runTemporal } from '../../sandbox/temporal.ts';
@@ -174,8 +174,13 @@ export class World {
     const query = { fieldSelector: name && `involvedObject.name=${name}` };
     const events: any[] = await this.kube.list(pathOf(EVENTS, this.namespace), { query });
     return events.map(({ involvedObject, type, reason, message, count = 1, source }) => ({
-      ...{ kind: involvedObject.kind, name: involvedObject.name },
-      ...{ type, reason, message, count, source: source?.component ?? '' },
+      kind: involvedObject.kind,
+      name: involvedObject.name,
+      type,
+      reason,
+      message,
+      count,
+      source: source?.component ?? '',
     }));
   }
 
