@@ -13,3 +13,8 @@ export function invalid(error: string): Parsed<never> {
 export function valueOr<T>(parsed: Parsed<T>, fallback: T): T {
   return parsed.ok ? parsed.value : fallback;
 }
+
+/** A value that cannot be parsed counts as set: it was meant to be, and unknown means no. */
+export function isSet(parsed: Parsed<unknown>): boolean {
+  return !parsed.ok || Boolean(parsed.value);
+}

@@ -30,6 +30,11 @@ export function quoted(text: string): string {
   return `"${printable(truncated(text.replace(/[\r\n]+/g, ' '), QUOTE_LENGTH))}"`;
 }
 
+/** A message without the details in its parentheses, which change from pod to pod. */
+export function gistOf(message: string): string {
+  return message.replace(/ \([^"()]*\)/g, '');
+}
+
 /** The Temporal UI renders summaries and details as Markdown. */
 export function markdownText(text: string): string {
   return printable(text).replace(/[\\`*_[\]<>|~&#@]|:(?=\/\/)|(?<=www)\./gi, '\\$&');

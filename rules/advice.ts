@@ -1,0 +1,88 @@
+import { candidatesOf } from './candidates.ts';
+import { heldStart } from './downscale.ts';
+import type { Situation } from './ledger.ts';
+import { pacingOf, type RotationPlan } from './rotation.ts';
+import type { Zone } from './snapshot.ts';
+import { targetOf } from './target.ts';
+import { listOf } from './text.ts';
+import { type Refusal, refuse } from './verdict.ts';
+import { type Delay, type Pacing, type Range, refOf, type WorkloadRef } from './workload.ts';
+import { rangeThatRan } from './zone.ts';
+
+// Advice tells a child workflow what to try next. It grants nothing: the child must still ask.
+
+export interface ShrinkAdvice {
+  kind: 'shrink';
+  workload: WorkloadRef;
+  from: Range;
+  count: number;
+  source: string;
+  delay?: Delay;
+  heldBy?: Refusal;
+  /** A count that can be reached at once, by removing only pods that never ran. */
+  freeCount?: number;
+}
+
+export type FollowAdvice =
+  | ShrinkAdvice
+  /** What it should follow is unknown, so a running delay is neither advanced nor cancelled. */
+  | { kind: 'unknown'; heldBy: Refusal }
+  | { kind: 'settled'; count?: number };
+
+interface RotationWork {
+  /** The zone that is next. */
+  workload: WorkloadRef;
+  /** How many pods of the group are still to be replaced, and why. */
+  left: number;
+  why: string;
+  stallAfterMs: number;
+}
+
+export interface BatchAdvice extends RotationWork {
+  kind: 'batch';
+  pods: string;
+  mending: boolean;
+  pacing: Pacing;
+}
+
+export type RotationAdvice =
+  BatchAdvice | (RotationWork & { kind: 'held'; by: Refusal }) | { kind: 'done' };
+
+export function adviseFollower(situation: Situation, zone: Zone): FollowAdvice {
+  const { range: from, settings } = zone.workload;
+  const target = targetOf(situation.snapshot, zone, situation.nowMs);
+  if (target && !target.ok) return { kind: 'unknown', heldBy: refuse('bad-value', target.error) };
+  if (!target || target.value.count >= from.count) return { kind: 'settled', count: from.count };
+
+  const { forcedReplicas, delay } = settings;
+  if (!forcedReplicas.ok)
+    return { kind: 'unknown', heldBy: refuse('bad-value', forcedReplicas.error) };
+  if (!delay.ok) return { kind: 'unknown', heldBy: refuse('bad-value', delay.error) };
+
+  const { count, source } = target.value;
+  const heldAt = (wanted: number): Refusal | undefined =>
+    heldStart(situation, zone, { to: { ...from, count: wanted }, byFollower: true });
+  const heldBy = heldAt(count);
+  const ranCount = Math.max(count, rangeThatRan(zone).count);
+  const mustWait = heldBy !== undefined || delay.value !== undefined;
+  const freeCount = mustWait && ranCount < from.count && !heldAt(ranCount) ? ranCount : undefined;
+  const workload = refOf(zone.workload);
+  return { kind: 'shrink', workload, from, count, source, delay: delay.value, heldBy, freeCount };
+}
+
+export function adviseRotation(situation: Situation, plan: RotationPlan): RotationAdvice {
+  if (plan.kind === 'done') return plan;
+  const { snapshot, ledger, limits } = situation;
+  const found = pacingOf(situation, plan.zone);
+  const pacing = 'kind' in found ? {} : found;
+  const left = snapshot.zones.flatMap((zone) => candidatesOf(snapshot, zone, ledger.rotation));
+  const common = {
+    workload: refOf(plan.zone.workload),
+    left: left.length,
+    why: listOf([...new Set(left.map(({ why }) => why))].sort()),
+    stallAfterMs: pacing.stallAfterMs ?? limits.stallAfterMs,
+  };
+  if (plan.kind === 'held') return { kind: 'held', by: plan.by, ...common };
+  const pods = listOf(plan.candidates.map(({ pod }) => pod.name));
+  return { kind: 'batch', pods, mending: plan.mending, pacing, ...common };
+}

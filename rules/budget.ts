@@ -1,0 +1,76 @@
+import { takenNames } from './disruption.ts';
+import type { Situation } from './ledger.ts';
+import { invalid, type Parsed } from './parsed.ts';
+import type { BudgetRule, GroupBudget, Zone } from './snapshot.ts';
+import { listOf } from './text.ts';
+import { formatTime, SECOND_MS } from './time.ts';
+import { type Refusal, refuse } from './verdict.ts';
+import { allowedPods } from './workload.ts';
+import { ordinalsOf, podName } from './zone.ts';
+
+/** A budget's rule, or why it cannot be applied. */
+export function ruleOf(budget: GroupBudget): Parsed<BudgetRule> {
+  if (budget.otherGroups.length === 0) return budget.rule;
+  const others = `it also selects StatefulSets of ${listOf(budget.otherGroups)}`;
+  return invalid(`budget ${budget.name} spans several groups (${others}); give each group its own`);
+}
+
+export function budgetedPods({ maxUnavailable }: BudgetRule, { workload, pods }: Zone): number {
+  return allowedPods(maxUnavailable, Math.min(workload.range.count, pods.length));
+}
+
+interface Peer {
+  trouble: string;
+  untilMs?: number;
+}
+
+function troubledPeers(situation: Situation, zone: Zone, rule: BudgetRule): Map<string, Peer[]> {
+  const taken = takenNames(situation, zone);
+  const readySince = new Map(zone.pods.map((pod) => [pod.name, pod.readySinceMs]));
+  const expected = ordinalsOf(zone.workload.range).map((ordinal) => podName(zone, ordinal));
+  const peers = new Map<string, Peer[]>();
+  for (const name of new Set([...expected, ...taken])) {
+    const partition = rule.partitionOf?.(name);
+    if (partition === undefined) continue;
+    const troubled = peers.get(partition) ?? [];
+    peers.set(partition, troubled);
+    // The condition's time is cut to the second.
+    const untilMs = (readySince.get(name) ?? 0) + rule.crossZoneDelayMs + SECOND_MS;
+    if (taken.has(name)) {
+      troubled.push({ trouble: `${name} is down` });
+    } else if (rule.crossZoneDelayMs > 0 && untilMs > situation.nowMs) {
+      const trouble = `${name} is in its cross-zone delay until ${formatTime(untilMs)}`;
+      troubled.push({ trouble, untilMs });
+    }
+  }
+  return peers;
+}
+
+/** In partition mode a pod depends only on the pods of its own partition in the other zones. */
+export function partitionGate(
+  situation: Situation,
+  zone: Zone,
+  budget: GroupBudget,
+  rule: BudgetRule,
+): (pod: string) => Refusal | undefined {
+  // A budget of 0 stops evictions before they get here, and rotations go on one at a time.
+  const allowed = Math.max(1, budgetedPods(rule, zone));
+  const others = situation.snapshot.zones
+    .filter((other) => other !== zone && budget.zones.includes(other.name))
+    .map((other) => ({ name: other.name, peers: troubledPeers(situation, other, rule) }));
+
+  return (pod) => {
+    const partition = rule.partitionOf?.(pod);
+    if (partition === undefined) {
+      return refuse('bad-value', `the pattern of budget ${budget.name} does not match ${pod}`);
+    }
+    const troubled = others.flatMap(
+      ({ name, peers }): Peer[] => peers.get(partition) ?? [{ trouble: `${name} has no such pod` }],
+    );
+    if (troubled.length < allowed) return undefined;
+    const ends = troubled.flatMap(({ untilMs }) => untilMs ?? []);
+    const troubles = listOf(troubled.map(({ trouble }) => trouble));
+    const reason = `budget ${budget.name} is used up in partition ${partition}: ${troubles}`;
+    return refuse('budget', reason, ends.length > 0 ? Math.min(...ends) : undefined);
+  };
+}

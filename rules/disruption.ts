@@ -1,0 +1,84 @@
+import type { Pause, Situation } from './ledger.ts';
+import { livePodPermits } from './permits.ts';
+import type { GroupId, Zone } from './snapshot.ts';
+import { listOf, quoted } from './text.ts';
+import { formatTime } from './time.ts';
+import { type Refusal, refuse } from './verdict.ts';
+import { describeChange, inRange } from './workload.ts';
+import { type DownPod, downPods, isOutdated, leavers } from './zone.ts';
+
+export function describePause({ name }: GroupId, pause: Pause): string {
+  const end = pause.untilMs === undefined ? 'it is resumed' : formatTime(pause.untilMs);
+  const reason = pause.reason === undefined ? '' : ` (${quoted(pause.reason)})`;
+  return `group ${name} is paused until ${end}${reason}`;
+}
+
+export function heldByPause({
+  snapshot,
+  ledger: { pause },
+  nowMs,
+}: Situation): Refusal | undefined {
+  if (!pause || (pause.untilMs ?? Infinity) <= nowMs) return undefined;
+  return refuse('pause', describePause(snapshot.group, pause), pause.untilMs);
+}
+
+export function describeDown(down: readonly DownPod[]): string {
+  return listOf(down.map(({ name, state }) => `${name} is ${state}`));
+}
+
+/** The names of the pods that a downscale in progress is taking away. */
+export function leavingNames({ ledger }: Situation, zone: Zone): Set<string> {
+  const permit = ledger.downscales.find((held) => held.zone === zone.name);
+  const leaving = permit ? leavers(zone, permit.order.to) : [];
+  const noted = zone.pods.filter((pod) => pod.note);
+  return new Set([...leaving, ...noted].map(({ name }) => name));
+}
+
+/** Every pod that is down or has been promised to someone. A pod that is both counts once. */
+export function takenNames(situation: Situation, zone: Zone): Set<string> {
+  const down = downPods(zone, situation.nowMs).map(({ name }) => name);
+  const permits = livePodPermits(situation).filter((permit) => permit.zone === zone.name);
+  return new Set([...down, ...permits.map(({ pod }) => pod), ...leavingNames(situation, zone)]);
+}
+
+function isUpdatingItself(zone: Zone): boolean {
+  const { selfUpdatingFrom, range } = zone.workload;
+  if (selfUpdatingFrom === undefined) return false;
+  const updated = { first: range.first + selfUpdatingFrom, count: range.count - selfUpdatingFrom };
+  return zone.pods.some((pod) => inRange(updated, pod.ordinal) && isOutdated(zone, pod));
+}
+
+/** Why a zone counts as disrupted, if it does. */
+export function disruptionOf(situation: Situation, zone: Zone): string | undefined {
+  const order = situation.ledger.downscales.find((held) => held.zone === zone.name)?.order;
+  if (order?.recovery) return `${zone.name} is being cleaned up after an unfinished downscale`;
+  if (order) return `${zone.name} is shrinking ${describeChange(order.from, order.to)}`;
+
+  const down = downPods(zone, situation.nowMs);
+  if (down.length > 0) return `${zone.name} is disrupted (${describeDown(down)})`;
+
+  const permits = livePodPermits(situation).filter((permit) => permit.zone === zone.name);
+  if (permits.length > 0) {
+    const pods = listOf(permits.map(({ pod }) => pod));
+    return `${zone.name} is disrupted (the removal of ${pods} was just allowed)`;
+  }
+  return isUpdatingItself(zone) ? `${zone.name} is in a rolling update` : undefined;
+}
+
+/** The first promise: nothing is granted in one zone while another is disrupted. */
+export function heldByOtherZone(situation: Situation, zone: Zone): Refusal | undefined {
+  const others = situation.snapshot.zones.filter((other) => other !== zone);
+  const troubles = others.flatMap((other) => disruptionOf(situation, other) ?? []);
+  if (troubles.length > 0) {
+    return refuse(
+      'zone-disrupted',
+      `${troubles.join('; ')}; only one zone may be disrupted at a time`,
+    );
+  }
+  const lagging = others.find(({ workload }) => !workload.statusIsCurrent);
+  return lagging && heldByStaleStatus(lagging);
+}
+
+export function heldByStaleStatus({ name }: Zone): Refusal {
+  return refuse('busy', `${name} has changed and its controller has not caught up yet`);
+}

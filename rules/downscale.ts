@@ -1,0 +1,189 @@
+import { heldByCooldown } from './cooldown.ts';
+import { heldByOtherZone, heldByPause } from './disruption.ts';
+import { downscaleWorkflowId } from './ids.ts';
+import { KEYS, OUR_MANAGER } from './keys.ts';
+import {
+  backoffEndMs,
+  type Decision,
+  type DownscaleOrder,
+  entryOf,
+  type Ledger,
+  type Situation,
+  withSetback,
+} from './ledger.ts';
+import { valueOr } from './parsed.ts';
+import { findZone, type Snapshot, type Zone } from './snapshot.ts';
+import { targetOf } from './target.ts';
+import { listOf, quoted } from './text.ts';
+import { formatTime } from './time.ts';
+import { type DownscaleRequest, type Refusal, refuse } from './verdict.ts';
+import {
+  describeChange,
+  type Range,
+  sameRange,
+  type Workload,
+  type WorkloadRef,
+  zoneName,
+} from './workload.ts';
+import { dataHolders, isOutdated, leavers, rangeThatRan } from './zone.ts';
+
+export interface Shrink {
+  workload: WorkloadRef;
+  from: Range;
+  to: Range;
+  byFollower: boolean;
+}
+
+export function heldByNoDownscale({ settings: { noDownscale } }: Workload): Refusal | undefined {
+  if (!noDownscale.ok) return refuse('bad-value', noDownscale.error);
+  if (!noDownscale.value) return undefined;
+  return refuse('no-downscale', `it has ${KEYS.noDownscale}=true; remove that first`);
+}
+
+/** The zone that a shrink is about, provided that it still is what the caller saw. */
+export function zoneToShrink(snapshot: Snapshot, shrink: Shrink, nowMs: number): Zone | Refusal {
+  const zone = findZone(snapshot, zoneName(shrink.workload));
+  if (zone?.workload.uid !== shrink.workload.uid) {
+    return refuse('stale', `it was just deleted, replaced or moved out of ${snapshot.group.name}`);
+  }
+  const { range } = zone.workload;
+  if (!sameRange(range, shrink.from)) {
+    return refuse('stale', `it has meanwhile been scaled ${describeChange(shrink.from, range)}`);
+  }
+  if (!shrink.byFollower) return zone;
+  const target = targetOf(snapshot, zone, nowMs);
+  const stillWanted = target?.ok && target.value.count <= shrink.to.count;
+  return stillWanted ? zone : refuse('stale', 'what it follows no longer asks for that');
+}
+
+function heldByRollout({ snapshot }: Situation, zone: Zone): Refusal | undefined {
+  const rolling = snapshot.zones.find((other) => {
+    const { selfUpdatingFrom, rolloutGroup, settings } = other.workload;
+    const isOursToRoll = selfUpdatingFrom === undefined && rolloutGroup !== undefined;
+    if (other === zone || !isOursToRoll || valueOr(settings.rolloutPaused, false)) return false;
+    return other.pods.some((pod) => isOutdated(other, pod));
+  });
+  if (!rolling) return undefined;
+  return refuse('zone-disrupted', `${rolling.name} is in a rollout; try again when it has ended`);
+}
+
+function heldByBackoff({ ledger, nowMs }: Situation, zone: Zone): Refusal | undefined {
+  const setback = entryOf(ledger.setbacks, zone.name);
+  if (!setback || backoffEndMs(setback) <= nowMs) return undefined;
+  const untilMs = backoffEndMs(setback);
+  const history = `its last ${setback.strikes} downscales did not hold (${setback.reason})`;
+  const next = `try again after ${formatTime(untilMs + 999)}, or send the group "resume"`;
+  return refuse('backoff', `${history}; ${next}`, untilMs);
+}
+
+function withWayOut(refusal: Refusal | undefined, zone: Zone): Refusal | undefined {
+  const ran = rangeThatRan(zone).count;
+  if (refusal?.cause !== 'zone-disrupted' || ran >= zone.workload.range.count) return refusal;
+  const wayOut = `Shrinking to ${ran} removes only pods that never ran, and is allowed now`;
+  return { ...refusal, reason: `${refusal.reason}. ${wayOut}` };
+}
+
+/** Every check on a shrink. All of them run before any pod is called, and again before the yes. */
+export function heldShrink(situation: Situation, zone: Zone, to: Range): Refusal | undefined {
+  const { workload } = zone;
+  const always = heldByNoDownscale(workload) ?? heldByPause(situation);
+  if (always || dataHolders(zone, to).length === 0) return always;
+  const { preparation } = workload.settings;
+  if (!preparation.ok) return refuse('bad-value', preparation.error);
+  return (
+    heldByCooldown(situation, zone) ??
+    withWayOut(heldByOtherZone(situation, zone), zone) ??
+    heldByRollout(situation, zone)
+  );
+}
+
+/** Why a new downscale of this zone cannot start. */
+export function heldStart(
+  situation: Situation,
+  zone: Zone,
+  shrink: Pick<Shrink, 'to' | 'byFollower'>,
+): Refusal | undefined {
+  const held = heldShrink(situation, zone, shrink.to);
+  const permit = situation.ledger.downscales.find((running) => running.zone === zone.name);
+  if (held) return held;
+  if (permit) {
+    const { from, to, recovery } = permit.order;
+    const what = recovery ? 'an unfinished downscale' : `a downscale ${describeChange(from, to)}`;
+    return refuse('busy', `${what} is still being handled by ${permit.holder}`);
+  }
+  // A person may always take back pods that never ran.
+  const isHarmless = !shrink.byFollower && dataHolders(zone, shrink.to).length === 0;
+  return isHarmless ? undefined : heldByBackoff(situation, zone);
+}
+
+/** The writer that put a follower back up after it had followed to this very count. */
+export function rivalOf({ followed }: Ledger, zone: Zone, count: number): string | undefined {
+  const { generation, replicasWriter } = zone.workload;
+  const last = entryOf(followed, zone.name);
+  // One generation was our write, and one theirs.
+  const wasUndone = last?.count === count && generation >= last.generation + 2;
+  return wasUndone && replicasWriter !== OUR_MANAGER ? replicasWriter : undefined;
+}
+
+export function describeRival(rival: string): string {
+  return `${quoted(rival)} keeps setting its replicas, against what it follows`;
+}
+
+function withFollowing({ ledger, nowMs }: Situation, zone: Zone, { count }: Range): Ledger {
+  const rival = rivalOf(ledger, zone, count);
+  const followed = { count, generation: zone.workload.generation };
+  const noted = { ...ledger, followed: { ...ledger.followed, [zone.name]: followed } };
+  return rival === undefined ? noted : withSetback(noted, zone.name, describeRival(rival), nowMs);
+}
+
+function orderFor(situation: Situation, zone: Zone, request: DownscaleRequest): DownscaleOrder {
+  const { limits, nowMs } = situation;
+  const { workload, from, to, askedBy, byFollower } = request;
+  const preparation = valueOr(zone.workload.settings.preparation, undefined);
+  return {
+    workload,
+    from,
+    to,
+    askedBy,
+    byFollower,
+    grantedAtMs: nowMs,
+    owner: downscaleWorkflowId(workload, to, nowMs),
+    recovery: false,
+    leaving: listOf(leavers(zone, to).map(({ name }) => name)),
+    preparation: preparation && {
+      endpoint: preparation.endpoint,
+      attemptMs: preparation.attemptMs ?? limits.prepareAttemptMs,
+      limitMs: preparation.limitMs ?? limits.prepareLimitMs,
+    },
+    writeWindowMs: limits.writeWindowMs,
+    contested: byFollower && rivalOf(situation.ledger, zone, to.count) !== undefined,
+  };
+}
+
+export function decideDownscale(situation: Situation, request: DownscaleRequest): Decision {
+  const { snapshot, ledger, nowMs } = situation;
+  const zone = zoneToShrink(snapshot, request, nowMs);
+  if ('kind' in zone) return { verdict: zone, ledger };
+
+  const twin = ledger.downscales.find(
+    ({ order }) =>
+      !order.recovery &&
+      order.workload.uid === request.workload.uid &&
+      sameRange(order.from, request.from) &&
+      sameRange(order.to, request.to),
+  );
+  const held = twin ? heldShrink(situation, zone, request.to) : heldStart(situation, zone, request);
+  if (held) return { verdict: held, ledger };
+  if (twin) return { verdict: { kind: 'downscaling', workflowId: twin.holder }, ledger };
+
+  const noted = request.byFollower ? withFollowing(situation, zone, request.to) : ledger;
+  if (dataHolders(zone, request.to).length === 0)
+    return { verdict: { kind: 'free' }, ledger: noted };
+
+  const order = orderFor(situation, zone, request);
+  const permit = { zone: zone.name, holder: order.owner, order };
+  return {
+    verdict: { kind: 'downscaling', workflowId: permit.holder },
+    ledger: { ...noted, downscales: [...noted.downscales, permit] },
+  };
+}

@@ -1,0 +1,43 @@
+/** Every label and annotation that Zonegate reads or writes. Where a key has two spellings, the first wins. */
+export const KEYS = {
+  group: 'rollout-group',
+  noDownscale: 'grafana.com/no-downscale',
+  prepare: ['grafana.com/prepare-downscale', 'grafana.com/prep-downscale'],
+  preparePath: ['grafana.com/prepare-downscale-http-path', 'grafana.com/prep-downscale-http-path'],
+  preparePort: ['grafana.com/prepare-downscale-http-port', 'grafana.com/prep-downscale-http-port'],
+  prepareAttemptTimeout: 'zonegate.io/prepare-attempt-timeout',
+  prepareTimeout: 'zonegate.io/prepare-timeout',
+  minTime: 'grafana.com/min-time-between-zones-downscale',
+  stamp: 'grafana.com/last-downscale',
+  bypassUntil: 'zonegate.io/bypass-until',
+  fence: 'zonegate.io/fence',
+
+  leader: 'grafana.com/rollout-downscale-leader',
+  waitForLeader: 'grafana.com/rollout-upscale-only-when-leader-ready',
+  forceReplicas: 'grafana.com/rollout-force-replicas',
+  mirrorName: 'grafana.com/rollout-mirror-replicas-from-resource-name',
+  mirrorKind: 'grafana.com/rollout-mirror-replicas-from-resource-kind',
+  mirrorApiVersion: 'grafana.com/rollout-mirror-replicas-from-resource-api-version',
+  mirrorWriteBack: 'grafana.com/rollout-mirror-replicas-from-resource-write-back',
+  delay: 'grafana.com/rollout-delayed-downscale',
+  delayUrl: 'grafana.com/rollout-prepare-delayed-downscale-url',
+
+  maxUnavailable: 'rollout-max-unavailable',
+  rolloutPaused: 'grafana.com/rollout-paused',
+  batchWait: 'zonegate.io/rotation-batch-wait',
+  zoneSoak: 'zonegate.io/rotation-zone-soak',
+  healthQuery: 'zonegate.io/rotation-health-query',
+  healthInterval: 'zonegate.io/rotation-health-interval',
+  window: 'zonegate.io/rotation-window',
+  windowLength: 'zonegate.io/rotation-window-length',
+  windowTimeZone: 'zonegate.io/rotation-window-time-zone',
+  stallAfter: 'zonegate.io/rotation-stall-after',
+
+  rotate: 'zonegate.io/rotate',
+  preparation: 'zonegate.io/preparation',
+  undoRefused: 'zonegate.io/undo-refused',
+  deletionCost: 'controller.kubernetes.io/pod-deletion-cost',
+} as const;
+
+/** The field manager that the API server records for our writes. */
+export const OUR_MANAGER = 'zonegate';

@@ -1,0 +1,83 @@
+import { filtered, type Ledger, type PodPermit, type Situation, withSetback } from './ledger.ts';
+import { findZone } from './snapshot.ts';
+import { SECOND_MS } from './time.ts';
+
+// The API server gives up on a write after 34 s.
+export const POD_PERMIT_MS = 40 * SECOND_MS;
+
+// An eviction that something else keeps blocking would renew its permit for ever. So its zone gets
+// yeses only for a while, and none again until its permits have lapsed and others have had a turn.
+const RENEWAL_MS = 15 * SECOND_MS;
+const TURN_MS = 10 * SECOND_MS;
+
+function turnEndMs(permit: PodPermit): number {
+  return permit.sinceMs + RENEWAL_MS + POD_PERMIT_MS + TURN_MS;
+}
+
+export function livePodPermits({ ledger, nowMs }: Situation): PodPermit[] {
+  return ledger.pods.filter((permit) => permit.lapsesAtMs > nowMs);
+}
+
+/** Drops the pod permits that the cluster now shows by itself, and those that are long unused. */
+export function unspentPodPermits({ snapshot, ledger, nowMs }: Situation): PodPermit[] {
+  return ledger.pods.filter((permit) => {
+    const pod = findZone(snapshot, permit.zone)?.pods.find(({ uid }) => uid === permit.uid);
+    const keptUntilMs = permit.kind === 'eviction' ? turnEndMs(permit) : 0;
+    return pod && !pod.terminating && nowMs < Math.max(keptUntilMs, permit.lapsesAtMs);
+  });
+}
+
+/** The unused eviction for whose sake a zone must now let the others go first. */
+export function unusedEviction(
+  { ledger, nowMs }: Situation,
+  zone: string,
+): { pod: string; untilMs: number } | undefined {
+  const permit = ledger.pods.find(
+    (held) => held.kind === 'eviction' && held.zone === zone && nowMs > held.sinceMs + RENEWAL_MS,
+  );
+  return permit && { pod: permit.pod, untilMs: turnEndMs(permit) };
+}
+
+/** Grants a permit, or renews the one that the pod has. */
+export function withPodPermit(
+  ledger: Ledger,
+  grant: Omit<PodPermit, 'sinceMs' | 'lapsesAtMs'>,
+  nowMs: number,
+): Ledger {
+  const earlier = ledger.pods.find(({ uid, kind }) => uid === grant.uid && kind === grant.kind);
+  const sinceMs = earlier?.sinceMs ?? nowMs;
+  const permit = { ...grant, sinceMs, lapsesAtMs: nowMs + POD_PERMIT_MS };
+  return { ...ledger, pods: [...ledger.pods.filter((held) => held !== earlier), permit] };
+}
+
+export type DownscaleEnding =
+  /** The new count was stored. */
+  | 'done'
+  /** A pod could not be prepared. */
+  | 'failed'
+  /** The new count was never stored. */
+  | 'not-stored'
+  /** A pause, a cancellation or another change overtook it. */
+  | 'withdrawn'
+  /** It cleaned up after a downscale that had lost its workflow. */
+  | 'recovered';
+
+export interface Release {
+  holder: string;
+  /** Left out for a holder that was terminated, and so has left work undone. */
+  outcome?: { kind: DownscaleEnding; reason: string };
+}
+
+export function released(ledger: Ledger, { holder, outcome }: Release, nowMs: number): Ledger {
+  const permit = ledger.downscales.find((held) => held.holder === holder);
+  if (!permit) return ledger;
+  const others = ledger.downscales.filter((held) => held !== permit);
+  if (!outcome) return { ...ledger, downscales: [...others, { ...permit, abandoned: true }] };
+
+  const after = { ...ledger, downscales: others };
+  if (outcome.kind === 'failed' || outcome.kind === 'not-stored') {
+    return withSetback(after, permit.zone, outcome.reason, nowMs);
+  }
+  if (outcome.kind !== 'done' || permit.order.contested) return after;
+  return { ...after, setbacks: filtered(after.setbacks, (zone) => zone !== permit.zone) };
+}

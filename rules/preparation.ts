@@ -1,0 +1,102 @@
+import { heldShrink, zoneToShrink } from './downscale.ts';
+import { recoveryWorkflowId } from './ids.ts';
+import type { DownscaleOrder, DownscalePermit, Situation } from './ledger.ts';
+import type { Pod, Zone } from './snapshot.ts';
+import { listOf } from './text.ts';
+import { type Refusal, refuse } from './verdict.ts';
+import { inRange, refOf, removesPods } from './workload.ts';
+import { activePods, dataHolders, isStateful, type Leaver } from './zone.ts';
+
+export type Confirmation =
+  Refusal | { kind: 'unprepared'; pods: string } | { kind: 'confirmed'; resourceVersion: string };
+
+/** A pod that was replaced or restarted since its POST has forgotten it. */
+export function isPrepared(pod: Pod | undefined, owner: string): boolean {
+  if (!pod || pod.terminating) return false;
+  return pod.note?.owner === owner && pod.note.preparedAs === pod.incarnation;
+}
+
+export function unpreparedLeavers(zone: Zone, order: DownscaleOrder): Leaver[] {
+  if (!order.preparation) return [];
+  return dataHolders(zone, order.to).filter(({ pod }) => !isPrepared(pod, order.owner));
+}
+
+/** Fresh each time, so that writing it always changes the workload. */
+export function fenceValue({ owner }: DownscaleOrder, nowMs: number): string {
+  return `${owner} ${new Date(nowMs).toISOString()}`;
+}
+
+/** Stops an activity that comes back late from acting for a downscale that is over. */
+export function isFenced({ workload }: Zone, { owner }: DownscaleOrder): boolean {
+  return workload.settings.fence?.startsWith(`${owner} `) ?? false;
+}
+
+/** The last look before a yes: the preparation may have taken minutes. */
+export function confirmDownscale(situation: Situation, order: DownscaleOrder): Confirmation {
+  const zone = zoneToShrink(situation.snapshot, order, situation.nowMs);
+  if ('kind' in zone) return zone;
+  if (isFenced(zone, order)) return refuse('stale', 'this downscale has been withdrawn');
+  const held = heldShrink(situation, zone, order.to);
+  if (held) return held;
+  const unprepared = unpreparedLeavers(zone, order).map(({ name }) => name);
+  if (unprepared.length > 0) return { kind: 'unprepared', pods: listOf(unprepared) };
+  return { kind: 'confirmed', resourceVersion: zone.workload.resourceVersion };
+}
+
+export function notedPods({ pods }: Zone, owner: string): Pod[] {
+  return pods.filter((pod) => pod.note?.owner === owner);
+}
+
+/** Whether a noted pod is going to stay, and so must be undone. */
+export function stays(zone: Zone, pod: Pod): boolean {
+  const { range, statusIsCurrent } = zone.workload;
+  if (isStateful(zone)) return inRange(range, pod.ordinal);
+  return !pod.terminating && statusIsCurrent && activePods(zone).length <= range.count;
+}
+
+/** Whether pods have been told to go, even if the count has been put back since. */
+export function hasShrunk(zone: Zone, order: DownscaleOrder): boolean {
+  const { range, uid } = zone.workload;
+  if (uid !== order.workload.uid) return false;
+  const isGoing = (pod: Pod): boolean =>
+    pod.terminating || (isStateful(zone) && !inRange(range, pod.ordinal));
+  return removesPods(order.from, range) || notedPods(zone, order.owner).some(isGoing);
+}
+
+function orderFromNotes({ limits }: Situation, zone: Zone): DownscaleOrder | undefined {
+  const note = zone.pods.find((pod) => pod.note)?.note;
+  if (!note) return undefined;
+  const { range } = zone.workload;
+  return {
+    workload: refOf(zone.workload),
+    from: range,
+    to: range,
+    askedBy: note.owner,
+    byFollower: false,
+    grantedAtMs: note.sinceMs,
+    owner: note.owner,
+    recovery: true,
+    leaving: listOf(notedPods(zone, note.owner).map(({ name }) => name)),
+    writeWindowMs: limits.writeWindowMs,
+  };
+}
+
+/** Hands every abandoned permit, and every noted pod that no permit covers, to a recovery. */
+export function withRecoveries(situation: Situation): DownscalePermit[] {
+  const { snapshot, ledger, nowMs } = situation;
+  const recovery = (zone: string, order: DownscaleOrder): DownscalePermit => ({
+    zone,
+    holder: recoveryWorkflowId(order.workload, nowMs),
+    order: { ...order, recovery: true },
+  });
+  const held = ledger.downscales.map((permit) =>
+    permit.abandoned ? recovery(permit.zone, permit.order) : permit,
+  );
+  const orphaned = snapshot.zones
+    .filter((zone) => !held.some((permit) => permit.zone === zone.name))
+    .flatMap((zone) => {
+      const order = orderFromNotes(situation, zone);
+      return order ? [recovery(zone.name, order)] : [];
+    });
+  return [...held, ...orphaned];
+}

@@ -1,0 +1,71 @@
+import { ruleOf } from './budget.ts';
+import { standingReason } from './candidates.ts';
+import { describeRival, rivalOf } from './downscale.ts';
+import { KEYS } from './keys.ts';
+import type { Situation } from './ledger.ts';
+import type { Zone } from './snapshot.ts';
+import { targetOf } from './target.ts';
+import { listOf } from './text.ts';
+import { describeWorkload, faultsOf } from './workload.ts';
+import { isStateful } from './zone.ts';
+
+/** Something about a zone that a person should mend. `reason` is the Event's. */
+export interface Problem {
+  reason: 'InvalidSetting' | 'InvalidBudget' | 'CompetingWriter' | 'NotRotated';
+  message: string;
+}
+
+function settingProblems({ snapshot, nowMs }: Situation, zone: Zone): string[] {
+  const target = targetOf(snapshot, zone, nowMs);
+  const messages = [...faultsOf(zone.workload), ...(target && !target.ok ? [target.error] : [])];
+  return [...new Set(messages)];
+}
+
+function budgetProblems({ snapshot: { budgets } }: Situation, zone: Zone): string[] {
+  if (!budgets.ok) return [budgets.error];
+  const over = budgets.value.filter(({ zones }) => zones.includes(zone.name));
+  const errors = over.map(ruleOf).flatMap((rule) => (rule.ok ? [] : [rule.error]));
+  const names = listOf(over.map(({ name }) => name));
+  return over.length > 1 ? [...errors, `budgets ${names} overlap on ${zone.name}`] : errors;
+}
+
+function rivalProblems({ snapshot, ledger, nowMs }: Situation, zone: Zone): string[] {
+  const target = targetOf(snapshot, zone, nowMs);
+  if (!target?.ok || target.value.count >= zone.workload.range.count) return [];
+  const rival = rivalOf(ledger, zone, target.value.count);
+  return rival === undefined ? [] : [`${describeWorkload(zone.workload)}: ${describeRival(rival)}`];
+}
+
+function rotationProblems({ snapshot, ledger }: Situation, zone: Zone): string[] {
+  const { selfUpdatingFrom, rolloutGroup, templateMarks } = zone.workload;
+  const workload = describeWorkload(zone.workload);
+  const messages = zone.pods
+    .filter((pod) => ledger.rotation.exempt.includes(pod.uid))
+    .map((pod) => {
+      const reason = standingReason(snapshot, zone, pod) ?? 'marked';
+      return `the replacement ${pod.name} is again ${reason}, and is not rotated a second time`;
+    });
+  if (isStateful(zone) && rolloutGroup !== undefined && selfUpdatingFrom !== undefined) {
+    const advice = 'set updateStrategy.type to OnDelete to have it rolled zone by zone';
+    messages.push(`${workload} is in a ${KEYS.group} but uses RollingUpdate; ${advice}`);
+  }
+  if (templateMarks.length > 0) {
+    const marks = listOf(templateMarks);
+    messages.push(`${workload} has ${marks} in its pod template, where it is ignored`);
+  }
+  if (!isStateful(zone) && zone.pods.some((pod) => pod.marks.length > 0)) {
+    messages.push(`${workload} has marked pods, but only a StatefulSet's pods are rotated`);
+  }
+  return messages;
+}
+
+export function problemsOf(situation: Situation, zone: Zone): Problem[] {
+  const as = (reason: Problem['reason'], messages: string[]): Problem[] =>
+    messages.map((message) => ({ reason, message }));
+  return [
+    ...as('InvalidSetting', settingProblems(situation, zone)),
+    ...as('InvalidBudget', budgetProblems(situation, zone)),
+    ...as('CompetingWriter', rivalProblems(situation, zone)),
+    ...as('NotRotated', rotationProblems(situation, zone)),
+  ];
+}

@@ -1,0 +1,133 @@
+import type { Parsed } from './parsed.ts';
+import { type Allowance, type Endpoint, isGuardedByKeys, type Workload } from './workload.ts';
+
+/** `name` is a rollout group, `zpdb/<name>`, or `<kind>/<name>` for a workload on its own. */
+export interface GroupId {
+  namespace: string;
+  name: string;
+}
+
+/** One group as it was read at one moment. It is all that the rules know of the cluster. */
+export interface Snapshot {
+  group: GroupId;
+  /** In name order. */
+  zones: Zone[];
+  budgets: Parsed<GroupBudget[]>;
+  /** Why a node's pods should leave it, by node name. */
+  drainingNodes: ReadonlyMap<string, string>;
+}
+
+export interface Zone {
+  name: string;
+  workload: Workload;
+  pods: Pod[];
+  /** When the oldest bound volume claim of each ordinal was made. */
+  claimedAtMs: Parsed<ReadonlyMap<number, number>>;
+  /** The count of the resource that this zone mirrors. */
+  mirrored?: Parsed<number>;
+}
+
+export interface Pod {
+  namespace: string;
+  name: string;
+  uid: string;
+  resourceVersion: string;
+  owner?: { kind: string; name: string; uid: string };
+  ordinal?: number;
+  createdAtMs: number;
+  node?: string;
+  ip?: string;
+  namedPorts: Record<string, number>;
+  phase: string;
+  terminating: boolean;
+  /** Undefined while the pod is not Ready. */
+  readySinceMs?: number;
+  hasRun: boolean;
+  restarts: number;
+  /** Changes whenever a container starts anew. */
+  incarnation: string;
+  revision?: string;
+  deletionCost?: string;
+  marks: string[];
+  note?: PreparationNote;
+}
+
+/** Stands on a pod from before its first POST until it is undone, whatever happens to Temporal. */
+export interface PreparationNote {
+  /** The downscale workflow that wrote it. */
+  owner: string;
+  sinceMs: number;
+  endpoint: Endpoint;
+  /** The deadlines of calls that were announced and have not been answered. */
+  openCallsMs: number[];
+  /** The incarnation that answered 2xx. */
+  preparedAs?: string;
+  /** The pod's deletion cost before we steered the controller to it. */
+  costBefore?: string;
+}
+
+export interface Budget {
+  namespace: string;
+  name: string;
+  uid: string;
+  generation: number;
+  matchLabels: Record<string, string>;
+  rule: Parsed<BudgetRule>;
+}
+
+export interface BudgetRule {
+  maxUnavailable: Allowance;
+  /** Set in partition mode. Returns undefined for a name that the pattern misses. */
+  partitionOf?: (podName: string) => string | undefined;
+  crossZoneDelayMs: number;
+}
+
+export interface GroupBudget extends Budget {
+  zones: string[];
+  /** Groups other than this one that hold a StatefulSet which the budget selects. */
+  otherGroups: string[];
+}
+
+export function selects(budget: Budget, labels: Record<string, string>): boolean {
+  return Object.entries(budget.matchLabels).every(([key, value]) => labels[key] === value);
+}
+
+export function budgetsOver(workload: Workload, budgets: readonly Budget[]): Budget[] {
+  if (workload.kind !== 'StatefulSet') return [];
+  return budgets.filter(
+    (budget) => budget.namespace === workload.namespace && selects(budget, workload.labels),
+  );
+}
+
+/** Undefined for a workload that Zonegate has no part in. */
+export function groupOf(workload: Workload, budgets: readonly Budget[]): GroupId | undefined {
+  const { namespace, rolloutGroup } = workload;
+  if (rolloutGroup !== undefined) return { namespace, name: rolloutGroup };
+  const [budgetName] = budgetsOver(workload, budgets)
+    .map((budget) => budget.name)
+    .sort();
+  if (budgetName !== undefined) return { namespace, name: `zpdb/${budgetName}` };
+  if (!isGuardedByKeys(workload)) return undefined;
+  return { namespace, name: `${workload.kind.toLowerCase()}/${workload.name}` };
+}
+
+/** The budgets over a group's zones. `known` must hold every StatefulSet that they select. */
+export function budgetsOfGroup(
+  group: GroupId,
+  known: readonly Workload[],
+  budgets: readonly Budget[],
+): GroupBudget[] {
+  return budgets.flatMap((budget) => {
+    const selected = known
+      .filter((workload) => budgetsOver(workload, [budget]).length > 0)
+      .map((workload) => ({ zone: workload.name, home: groupOf(workload, budgets)?.name ?? '' }));
+    const zones = selected.filter(({ home }) => home === group.name).map(({ zone }) => zone);
+    const homes = new Set(selected.map(({ home }) => home));
+    const otherGroups = [...homes].filter((home) => home !== group.name).sort();
+    return zones.length > 0 ? [{ ...budget, zones: zones.sort(), otherGroups }] : [];
+  });
+}
+
+export function findZone({ zones }: Snapshot, name: string): Zone | undefined {
+  return zones.find((zone) => zone.name === name);
+}

@@ -1,0 +1,156 @@
+import type { Ledger } from './ledger.ts';
+import type { Review, ZoneReport } from './review.ts';
+import type { GroupId } from './snapshot.ts';
+import type { Cause } from './verdict.ts';
+import type { WorkloadKind } from './workload.ts';
+
+/** Waits that only the waiting workflow knows of. */
+export type OwnCause =
+  | 'batch-wait'
+  | 'delay'
+  | 'health-failed'
+  | 'health-unknown'
+  | 'soak'
+  | 'stalled'
+  | 'unanswered'
+  | 'window';
+
+export interface Wait {
+  cause: Cause | OwnCause | 'leader-not-ready';
+  reason: string;
+  untilMs?: number;
+}
+
+export type Operation = 'downscale' | 'follow' | 'growth' | 'rotation';
+
+export interface ReportedWait extends Wait {
+  operation: Operation;
+  zone: string;
+}
+
+/** The answer to a group's `status` query. It is public, and its times are RFC 3339. */
+export interface GroupStatus {
+  namespace: string;
+  group: string;
+  reviewedAt?: string;
+  paused?: { reason?: string; since: string; until?: string };
+  zones: {
+    name: string;
+    kind: WorkloadKind;
+    replicas: number;
+    available: number;
+    toRotate: number;
+    rolloutPaused: boolean;
+    target?: number;
+    follows?: string;
+  }[];
+  permits: { kind: string; zone: string; pods: string; holder: string; lapsesAt?: string }[];
+  waits: { operation: Operation; zone: string; cause: string; reason: string; until?: string }[];
+  problems: { zone?: string; message: string }[];
+  /** The IDs of the group's running workflows. */
+  running: string[];
+}
+
+export interface StatusSources {
+  group: GroupId;
+  ledger: Ledger;
+  review?: Pick<Review, 'zones' | 'rotation' | 'atMs'>;
+  /** Why the last review failed, if it did. */
+  unreadable?: string;
+  children: string[];
+  reported: ReportedWait[];
+}
+
+function timeOf(timeMs: number | undefined): string | undefined {
+  return timeMs === undefined ? undefined : new Date(timeMs).toISOString();
+}
+
+function waitsOfZone({
+  name: zone,
+  follow,
+  cooldown,
+  target,
+  replicas,
+}: ZoneReport): ReportedWait[] {
+  const heldBy = follow.kind === 'settled' ? undefined : follow.heldBy;
+  const waits: ReportedWait[] = heldBy ? [{ ...heldBy, operation: 'follow', zone }] : [];
+  if (cooldown && heldBy?.cause !== 'cooldown') {
+    waits.push({ ...cooldown, operation: 'downscale', zone });
+  }
+  if (target?.growthWaitsFor !== undefined && target.count > replicas) {
+    const reason = `it grows to ${target.count} once all pods of ${target.growthWaitsFor} are ready`;
+    waits.push({ cause: 'leader-not-ready', reason, operation: 'growth', zone });
+  }
+  return waits;
+}
+
+/** The waits that a review finds. */
+export function waitsOf({ zones, rotation }: Pick<Review, 'zones' | 'rotation'>): ReportedWait[] {
+  const waits = zones.flatMap(waitsOfZone);
+  if (rotation.kind !== 'held') return waits;
+  return [...waits, { ...rotation.by, operation: 'rotation', zone: rotation.workload.name }];
+}
+
+function permitsOf({ downscales, pods }: Ledger, nowMs: number): GroupStatus['permits'] {
+  const live = pods.filter(({ lapsesAtMs }) => lapsesAtMs > nowMs);
+  return [
+    ...downscales.map(({ zone, holder, order }) => ({
+      kind: 'downscale',
+      zone,
+      pods: order.leaving,
+      holder,
+    })),
+    ...live.map(({ kind, zone, pod, holder, lapsesAtMs }) => ({
+      kind,
+      zone,
+      pods: pod,
+      holder,
+      lapsesAt: timeOf(lapsesAtMs),
+    })),
+  ];
+}
+
+export function statusOf(sources: StatusSources): GroupStatus {
+  const { group, ledger, review, unreadable, children, reported } = sources;
+  const { pause } = ledger;
+  const zones = review?.zones ?? [];
+  return {
+    namespace: group.namespace,
+    group: group.name,
+    reviewedAt: timeOf(review?.atMs),
+    paused: pause && {
+      reason: pause.reason,
+      since: new Date(pause.sinceMs).toISOString(),
+      until: timeOf(pause.untilMs),
+    },
+    zones: zones.map(
+      ({ name, workload, replicas, available, toRotate, rolloutPaused, target }) => ({
+        name,
+        kind: workload.kind,
+        replicas,
+        available,
+        toRotate,
+        rolloutPaused,
+        target: target?.count,
+        follows: target?.source,
+      }),
+    ),
+    permits: permitsOf(ledger, review?.atMs ?? 0),
+    waits: [...(review ? waitsOf(review) : []), ...reported].map(
+      ({ operation, zone, cause, reason, untilMs }) => ({
+        operation,
+        zone,
+        cause,
+        reason,
+        until: timeOf(untilMs),
+      }),
+    ),
+    problems: [
+      ...(unreadable === undefined ? [] : [{ message: unreadable }]),
+      ...zones.flatMap(({ name, problems }) =>
+        problems.map(({ message }) => ({ zone: name, message })),
+      ),
+    ],
+    running: [...ledger.downscales.map(({ holder }) => holder), ...children],
+  };
+}

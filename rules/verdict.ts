@@ -1,0 +1,80 @@
+import type { Range, WorkloadRef } from './workload.ts';
+
+interface Asked {
+  /** A Kubernetes user name, or a workflow ID. */
+  askedBy: string;
+  /** After this nobody listens, so a late request must start nothing. */
+  deadlineMs: number;
+}
+
+export interface DownscaleRequest extends Asked {
+  kind: 'downscale';
+  workload: WorkloadRef;
+  from: Range;
+  to: Range;
+  /** Nobody else is about to write the new count, so the downscale writes it. */
+  byFollower: boolean;
+}
+
+export interface EvictionRequest extends Asked {
+  kind: 'eviction';
+  pod: string;
+  uid: string;
+  budget: string;
+}
+
+export interface RotationRequest extends Asked {
+  kind: 'rotation';
+  zone: string;
+  mending: boolean;
+}
+
+export type Request = DownscaleRequest | EvictionRequest | RotationRequest;
+
+export type Cause =
+  | 'backoff'
+  | 'bad-value'
+  | 'budget'
+  | 'busy'
+  | 'cooldown'
+  | 'no-downscale'
+  | 'pause'
+  | 'preparation-failed'
+  | 'preparing'
+  | 'stale'
+  | 'temporal'
+  | 'unreadable'
+  | 'zone-disrupted';
+
+export interface Refusal {
+  kind: 'refused';
+  cause: Cause;
+  /** Completes "Cannot shrink ...: ". It says when to try again, where that is known. */
+  reason: string;
+  untilMs?: number;
+}
+
+export interface TakenPod {
+  name: string;
+  uid: string;
+  node?: string;
+  why: string;
+  marked?: boolean;
+}
+
+export type Verdict =
+  | Refusal
+  /** Nothing is disrupted, so no permit is needed. */
+  | { kind: 'free' }
+  /** That workflow holds the permit, and has the last word. */
+  | { kind: 'downscaling'; workflowId: string }
+  | { kind: 'granted'; pods: TakenPod[]; atMs: number };
+
+export function refuse(cause: Cause, reason: string, untilMs?: number): Refusal {
+  return { kind: 'refused', cause, reason, untilMs };
+}
+
+/** Whether the same request may well succeed a second from now. */
+export function isPassing({ cause }: Refusal): boolean {
+  return cause === 'busy' || cause === 'stale' || cause === 'preparing';
+}

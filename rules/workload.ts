@@ -1,0 +1,163 @@
+import { isSet, type Parsed, valueOr } from './parsed.ts';
+
+export type WorkloadKind = 'StatefulSet' | 'Deployment' | 'ReplicaSet';
+
+export interface WorkloadRef {
+  kind: WorkloadKind;
+  namespace: string;
+  name: string;
+  uid: string;
+}
+
+/** The ordinals that a workload asks for. Only a StatefulSet can start above zero. */
+export interface Range {
+  first: number;
+  count: number;
+}
+
+export interface Workload extends WorkloadRef {
+  resourceVersion: string;
+  generation: number;
+  labels: Record<string, string>;
+  rolloutGroup?: string;
+  range: Range;
+  /** The field manager that last set `spec.replicas`. */
+  replicasWriter?: string;
+  podLabels: Record<string, string>;
+  minReadyMs: number;
+  serviceName?: string;
+  claimTemplates: string[];
+  /** Rotation marks that the pod template itself carries. */
+  templateMarks: string[];
+  statusIsCurrent: boolean;
+  /** Undefined for OnDelete. Otherwise the controller itself updates the pods from this index up. */
+  selfUpdatingFrom?: number;
+  updateRevision?: string;
+  currentRevision?: string;
+  settings: WorkloadSettings;
+}
+
+/** What the workload's labels and annotations ask for. A bad value spoils only its own entry. */
+export interface WorkloadSettings {
+  noDownscale: Parsed<boolean>;
+  preparation: Parsed<Preparation | undefined>;
+  minTimeMs: Parsed<number>;
+  stampMs: Parsed<number | undefined>;
+  bypassUntilMs: Parsed<number | undefined>;
+  fence?: string;
+  source: Parsed<Leader | Mirror | undefined>;
+  forcedReplicas: Parsed<number | undefined>;
+  delay: Parsed<Delay | undefined>;
+  maxUnavailable: Parsed<Allowance>;
+  rolloutPaused: Parsed<boolean>;
+  pacing: Parsed<Pacing>;
+  warnings: string[];
+}
+
+/** Where to call on a pod. It has no host, so no value can lead a call anywhere else. */
+export interface Endpoint {
+  scheme: 'http' | 'https';
+  port: number;
+  portName?: string;
+  path: string;
+}
+
+export interface Preparation {
+  endpoint: Endpoint;
+  attemptMs?: number;
+  limitMs?: number;
+}
+
+export interface Leader {
+  kind: 'leader';
+  name: string;
+  growOnlyWhenReady: boolean;
+}
+
+export interface Mirror {
+  kind: 'mirror';
+  reference: { group: string; kind: string; name: string };
+  writeBack: boolean;
+}
+
+export interface Delay {
+  lengthMs: number;
+  endpoint: Endpoint;
+}
+
+export type Allowance = { pods: number } | { percent: number };
+
+export interface MaintenanceWindow {
+  cron: string;
+  lengthMs: number;
+  timeZone: string;
+}
+
+export interface Pacing {
+  batchWaitMs?: number;
+  zoneSoakMs?: number;
+  healthQuery?: string;
+  healthIntervalMs?: number;
+  window?: MaintenanceWindow;
+  stallAfterMs?: number;
+}
+
+/** A workload's name within its group. StatefulSets are the usual zones and go by name alone. */
+export function zoneName({ kind, name }: Pick<WorkloadRef, 'kind' | 'name'>): string {
+  return kind === 'StatefulSet' ? name : `${kind.toLowerCase()}/${name}`;
+}
+
+export function describeWorkload({ kind, namespace, name }: Omit<WorkloadRef, 'uid'>): string {
+  return `${kind} ${namespace}/${name}`;
+}
+
+export function refOf({ kind, namespace, name, uid }: WorkloadRef): WorkloadRef {
+  return { kind, namespace, name, uid };
+}
+
+export function inRange({ first, count }: Range, ordinal: number | undefined): boolean {
+  return ordinal !== undefined && ordinal >= first && ordinal < first + count;
+}
+
+export function sameRange(one: Range, other: Range): boolean {
+  return one.first === other.first && one.count === other.count;
+}
+
+export function removesPods(from: Range, to: Range): boolean {
+  const last = from.first + from.count - 1;
+  return from.count > 0 && !(inRange(to, from.first) && inRange(to, last));
+}
+
+export function describeChange(from: Range, to: Range): string {
+  const counts = `from ${from.count} to ${to.count}`;
+  return from.first === to.first ? counts : `${counts} starting at ordinal ${to.first}`;
+}
+
+export function isGuardedByKeys({ settings }: Workload): boolean {
+  return [settings.noDownscale, settings.preparation, settings.source].some(isSet);
+}
+
+export function mirrorOf({ settings }: Workload): Mirror | undefined {
+  const source = valueOr(settings.source, undefined);
+  return source?.kind === 'mirror' ? source : undefined;
+}
+
+export function isBypassed({ settings }: Workload, nowMs: number): boolean {
+  return (valueOr(settings.bypassUntilMs, undefined) ?? 0) > nowMs;
+}
+
+/** Every bad value on the workload, and every warning. */
+export function faultsOf({ settings }: Workload): string[] {
+  const entries: unknown[] = Object.values(settings);
+  const errors = entries.flatMap((entry) =>
+    typeof entry === 'object' && entry !== null && 'error' in entry ? [String(entry.error)] : [],
+  );
+  return [...errors, ...settings.warnings];
+}
+
+/** A percentage rounds down, to at least one pod. */
+export function allowedPods(allowance: Allowance, replicas: number): number {
+  if ('pods' in allowance) return allowance.pods;
+  if (allowance.percent === 0 || replicas === 0) return 0;
+  return Math.max(1, Math.floor((allowance.percent * replicas) / 100));
+}

@@ -1,0 +1,121 @@
+import type { Pod, Zone } from './snapshot.ts';
+import { SECOND_MS } from './time.ts';
+import { rankVictims } from './victims.ts';
+import { inRange, type Range } from './workload.ts';
+
+/** Bounds the work for a count with a few zeros too many. So many missing pods exceed any budget. */
+export const MOST_PODS_PER_ZONE = 10_000;
+
+export interface DownPod {
+  name: string;
+  state: 'missing' | 'terminating' | 'leaving' | 'not ready' | 'not yet available';
+}
+
+/** A leaving ordinal. It has no pod while the controller is replacing it. */
+export interface Leaver {
+  name: string;
+  ordinal?: number;
+  pod?: Pod;
+}
+
+export function isStateful({ workload }: Zone): boolean {
+  return workload.kind === 'StatefulSet';
+}
+
+export function podName({ workload }: Zone, ordinal: number): string {
+  return `${workload.name}-${ordinal}`;
+}
+
+export function ordinalsOf({ first, count }: Range): number[] {
+  return Array.from({ length: Math.min(count, MOST_PODS_PER_ZONE) }, (_, index) => first + index);
+}
+
+/** The pods that a ReplicaSet counts. */
+export function activePods({ pods }: Zone): Pod[] {
+  return pods.filter((pod) => !pod.terminating && !['Succeeded', 'Failed'].includes(pod.phase));
+}
+
+export function availableAtMs({ workload }: Zone, pod: Pod): number | undefined {
+  if (pod.readySinceMs === undefined) return undefined;
+  // The condition's time is cut to the second, and without a minimum a node's clock plays no part.
+  return workload.minReadyMs === 0 ? 0 : pod.readySinceMs + workload.minReadyMs + SECOND_MS;
+}
+
+function stateOf(zone: Zone, pod: Pod, nowMs: number): DownPod['state'] | undefined {
+  if (pod.terminating) return 'terminating';
+  if (isStateful(zone) && !inRange(zone.workload.range, pod.ordinal)) return 'leaving';
+  const fromMs = availableAtMs(zone, pod);
+  if (fromMs === undefined) return 'not ready';
+  return fromMs > nowMs ? 'not yet available' : undefined;
+}
+
+/** Measured against the spec, from the pods themselves: a workload's status lags behind both. */
+export function downPods(zone: Zone, nowMs: number): DownPod[] {
+  const { range } = zone.workload;
+  const counted = isStateful(zone)
+    ? zone.pods
+    : [...activePods(zone), ...zone.pods.filter((pod) => pod.terminating)];
+  const down = counted.flatMap((pod) => {
+    const state = stateOf(zone, pod, nowMs);
+    return state ? [{ name: pod.name, state }] : [];
+  });
+  if (isStateful(zone)) {
+    const present = new Set(zone.pods.map((pod) => pod.ordinal));
+    const missing = ordinalsOf(range).filter((ordinal) => !present.has(ordinal));
+    return [...down, ...missing.map((ordinal) => asDown(podName(zone, ordinal), 'missing'))];
+  }
+  const surplus = leavers(zone, range).map(({ name }) => asDown(name, 'leaving'));
+  const isShort = activePods(zone).length < range.count;
+  return [...down, ...surplus, ...(isShort ? [asDown('a replica', 'missing')] : [])];
+}
+
+function asDown(name: string, state: DownPod['state']): DownPod {
+  return { name, state };
+}
+
+export function availableCount(zone: Zone, nowMs: number): number {
+  return zone.pods.filter((pod) => stateOf(zone, pod, nowMs) === undefined).length;
+}
+
+export function isOutdated({ workload }: Zone, pod: Pod): boolean {
+  return workload.updateRevision !== undefined && pod.revision !== workload.updateRevision;
+}
+
+/** Who goes if the workload is set to `to`. A missing ordinal counts only if it has a volume. */
+export function leavers(zone: Zone, to: Range): Leaver[] {
+  if (!isStateful(zone)) {
+    const active = activePods(zone);
+    const victims = rankVictims(active).slice(0, Math.max(0, active.length - to.count));
+    return victims.map((pod) => ({ name: pod.name, pod }));
+  }
+  const { range } = zone.workload;
+  const byOrdinal = new Map(zone.pods.map((pod) => [pod.ordinal ?? -1, pod]));
+  const claimed = zone.claimedAtMs.ok ? zone.claimedAtMs.value.keys() : ordinalsOf(range);
+  return [...new Set([...byOrdinal.keys(), ...claimed])]
+    .filter((ordinal) => inRange(range, ordinal) && !inRange(to, ordinal))
+    .sort((one, other) => one - other)
+    .map((ordinal) => ({ name: podName(zone, ordinal), ordinal, pod: byOrdinal.get(ordinal) }));
+}
+
+/** A pod that never ran holds nothing, unless it sits on a volume that an earlier pod used. */
+export function mayHoldData({ claimedAtMs }: Zone, { ordinal, pod }: Leaver): boolean {
+  if (pod?.hasRun) return true;
+  if (ordinal === undefined) return false;
+  if (!claimedAtMs.ok) return true;
+  const claimMs = claimedAtMs.value.get(ordinal);
+  if (claimMs === undefined) return false;
+  // The controller makes a claim just before its first pod, and both times are cut to the second.
+  return pod === undefined || pod.createdAtMs - claimMs > SECOND_MS;
+}
+
+export function dataHolders(zone: Zone, to: Range): Leaver[] {
+  return leavers(zone, to).filter((leaver) => mayHoldData(zone, leaver));
+}
+
+/** The shortest range that keeps every pod which may hold data. */
+export function rangeThatRan(zone: Zone): Range {
+  const { first, count } = zone.workload.range;
+  const holders = dataHolders(zone, { first, count: 0 });
+  if (!isStateful(zone)) return { first, count: Math.min(count, holders.length) };
+  return { first, count: (holders.at(-1)?.ordinal ?? first - 1) + 1 - first };
+}
