@@ -17,6 +17,8 @@ export interface EventText {
   type: 'Normal' | 'Warning';
   reason: string;
   message: string;
+  /** Messages on one topic are one Event, whatever their details. The message, unless given. */
+  topic?: string;
 }
 
 const REPEAT_AFTER_MS = 5 * 60_000;
@@ -37,7 +39,9 @@ export class EventRecorder {
 
   /** Never rejects: a lost Event must not fail the operation that it tells of. */
   async record(subject: EventSubject, text: EventText): Promise<void> {
-    const digest = createHash('sha256').update(`${subject.uid} ${text.reason} ${text.message}`);
+    const digest = createHash('sha256').update(
+      `${subject.uid} ${text.reason} ${text.topic ?? text.message}`,
+    );
     const prefix = subject.name.slice(0, 200).replace(/[.-]+$/, '');
     const name = `${prefix}.${digest.digest('hex').slice(0, 16)}`;
     if (!this.isDue(name)) return;
@@ -81,7 +85,11 @@ export class EventRecorder {
       if (!hasStatus(error, 409)) throw error;
       const path = pathOf(EVENTS, namespace, eventName);
       const { count } = countSchema.parse(await this.kube.get(path, options));
-      await this.kube.patch(path, { count: count + 1, lastTimestamp: now }, options);
+      await this.kube.patch(
+        path,
+        { count: count + 1, lastTimestamp: now, message: event.message },
+        options,
+      );
     }
   }
 }

@@ -1,9 +1,7 @@
 import { destination, type Logger, pino, stdTimeFunctions } from 'pino';
+import type { LogLevel } from './log-levels.ts';
 
 export type Log = Logger;
-
-export const LOG_LEVELS = ['debug', 'info', 'warn', 'error', 'silent'] as const;
-export type LogLevel = (typeof LOG_LEVELS)[number];
 
 /** JSON lines on stderr. Written synchronously, so that a crash loses none. */
 export function createLog(level: LogLevel): Log {

@@ -10,3 +10,16 @@ export function backoffMs(failures: number, firstMs: number, longestMs: number):
   const delayMs = Math.min(longestMs, firstMs * 2 ** Math.max(0, failures - 1));
   return delayMs * (0.75 + Math.random() / 4);
 }
+
+/** Undefined if the deadline comes first. The work itself goes on. */
+export async function within<T>(deadlineMs: number, work: Promise<T>): Promise<T | undefined> {
+  const over = new AbortController();
+  try {
+    return await Promise.race([
+      work,
+      rest(deadlineMs - Date.now(), over.signal).then(() => undefined),
+    ]);
+  } finally {
+    over.abort();
+  }
+}

@@ -1,0 +1,192 @@
+import { z } from 'zod';
+import { KEYS } from '../rules/keys.ts';
+import { invalid, valid, valueOr } from '../rules/parsed.ts';
+import {
+  type Budget,
+  budgetsOfGroup,
+  budgetsOver,
+  type GroupId,
+  groupOf,
+  type Pod,
+  type Snapshot,
+  type Zone,
+} from '../rules/snapshot.ts';
+import { messageOf } from '../rules/text.ts';
+import { mirrorOf, type Workload, type WorkloadKind, zoneName } from '../rules/workload.ts';
+import { readBudgets } from './budget.ts';
+import type { KubeClient } from './client.ts';
+import type { Discovery } from './discovery.ts';
+import type { Marker } from './marks.ts';
+import { metadataSchema } from './metadata.ts';
+import { parsePod } from './pod.ts';
+import { readReference } from './reference.ts';
+import { pathOf, PODS, REPLICA_SETS, VOLUME_CLAIMS, WORKLOAD_RESOURCES } from './resources.ts';
+import { ownershipOf, parseWorkload, type WorkloadName, workloadPath } from './workload.ts';
+
+export interface ReaderOptions {
+  kube: KubeClient;
+  discovery: Discovery;
+  markers?: readonly Marker[];
+  drainingNodes?: ReadonlyMap<string, string>;
+}
+
+const KINDS: readonly WorkloadKind[] = ['StatefulSet', 'Deployment', 'ReplicaSet'];
+
+const claimSchema = z.object({
+  metadata: metadataSchema,
+  status: z.object({ phase: z.string().optional() }).prefault({}),
+});
+
+export function byZoneName(one: Workload, other: Workload): number {
+  return zoneName(one) < zoneName(other) ? -1 : 1;
+}
+
+function selectorOf(labels: Record<string, string>): string[] {
+  return Object.entries(labels).map(([key, value]) => `${key}=${value}`);
+}
+
+/** One selector that covers all the workloads' pods. Ownership sorts them out afterwards. */
+function sharedSelector(workloads: readonly Workload[]): string {
+  return Object.keys(workloads[0]?.podLabels ?? {})
+    .filter((key) => workloads.every(({ podLabels }) => podLabels[key]))
+    .map((key) => `${key} in (${workloads.map(({ podLabels }) => podLabels[key]).join(',')})`)
+    .join(',');
+}
+
+/** Reads groups from the API server itself. Grants and releases rest on this, never on a cache. */
+export class GroupReader {
+  private readonly kube: KubeClient;
+
+  constructor(private readonly options: ReaderOptions) {
+    this.kube = options.kube;
+  }
+
+  async group(group: GroupId): Promise<Snapshot> {
+    const [budgets, named] = await Promise.all([
+      readBudgets(this.kube, group.namespace),
+      this.namedBy(group),
+    ]);
+    const readable = valueOr(budgets, []);
+    // A group that is defined by a budget is unknown, not empty, while budgets cannot be read.
+    if (!budgets.ok && group.name.startsWith('zpdb/')) throw new Error(budgets.error);
+    const isMember = (workload: Workload): boolean =>
+      groupOf(workload, readable)?.name === group.name;
+    const members = named.filter(isMember).sort(byZoneName);
+    const [zones, outsiders] = await Promise.all([
+      this.zonesOf(members),
+      this.budgetedElsewhere(group, members, readable),
+    ]);
+    const known = new Map([...outsiders, ...named].map((workload) => [workload.uid, workload]));
+    return {
+      group,
+      zones,
+      budgets: budgets.ok ? valid(budgetsOfGroup(group, [...known.values()], readable)) : budgets,
+      drainingNodes: this.options.drainingNodes ?? new Map(),
+    };
+  }
+
+  /** Undefined where the workload does not exist. */
+  async zone(name: WorkloadName): Promise<Zone | undefined> {
+    const workload = await this.workload(name);
+    return workload && (await this.zonesOf([workload]))[0];
+  }
+
+  async workload(name: WorkloadName): Promise<Workload | undefined> {
+    const object = await this.kube.find(workloadPath(name));
+    return object === undefined
+      ? undefined
+      : parseWorkload(name.kind, object, this.options.markers);
+  }
+
+  /** Every workload that could be a member. */
+  private async namedBy({ namespace, name }: GroupId): Promise<Workload[]> {
+    const [prefix, own] = name.split('/');
+    const kind = KINDS.find((candidate) => candidate.toLowerCase() === prefix);
+    if (own !== undefined && kind) {
+      const workload = await this.workload({ kind, namespace, name: own });
+      return workload ? [workload] : [];
+    }
+    const labelled = own === undefined ? KINDS : [];
+    const lists = await Promise.all([
+      this.list('StatefulSet', namespace, [`!${KEYS.group}`]),
+      ...labelled.map((each) => this.list(each, namespace, [`${KEYS.group}=${name}`])),
+    ]);
+    // One that was relabelled between the lists is in two of them.
+    return [...new Map(lists.flat().map((workload) => [workload.uid, workload])).values()];
+  }
+
+  /** StatefulSets of other rollout groups that share a budget with this group. */
+  private async budgetedElsewhere(
+    { namespace, name }: GroupId,
+    members: readonly Workload[],
+    budgets: readonly Budget[],
+  ): Promise<Workload[]> {
+    const shared = [...new Set(members.flatMap((member) => budgetsOver(member, budgets)))];
+    const lists = shared
+      .filter(({ matchLabels }) => matchLabels[KEYS.group] !== name)
+      .map(({ matchLabels }) => this.list('StatefulSet', namespace, selectorOf(matchLabels)));
+    return (await Promise.all(lists)).flat();
+  }
+
+  private async list(kind: WorkloadKind, namespace: string, terms: string[]): Promise<Workload[]> {
+    const query = { labelSelector: terms.join(',') };
+    const objects = await this.kube.list(pathOf(WORKLOAD_RESOURCES[kind], namespace), { query });
+    return objects.flatMap((object) => parseWorkload(kind, object, this.options.markers) ?? []);
+  }
+
+  private async zonesOf(workloads: readonly Workload[]): Promise<Zone[]> {
+    const namespace = workloads[0]?.namespace;
+    if (namespace === undefined) return [];
+    const query = { labelSelector: sharedSelector(workloads) };
+    const hasDeployment = workloads.some(({ kind }) => kind === 'Deployment');
+    const [podObjects, replicaSets, mirrored] = await Promise.all([
+      this.kube.list(pathOf(PODS, namespace), { query }),
+      hasDeployment ? this.kube.list(pathOf(REPLICA_SETS, namespace), { query }) : [],
+      Promise.all(workloads.map((workload) => this.mirroredBy(workload))),
+    ]);
+    const pods = podObjects.map((object) => parsePod(object, this.options.markers));
+    const deploymentOf = new Map(
+      replicaSets
+        .flatMap((set) => ownershipOf(set) ?? [])
+        .map((set) => [set.uid, set.deploymentUid]),
+    );
+    const workloadUidOf = ({ owner }: Pod): string | undefined =>
+      owner && (deploymentOf.get(owner.uid) ?? owner.uid);
+    return Promise.all(
+      workloads.map(async (workload, index) => {
+        const owned = pods.filter((pod) => workloadUidOf(pod) === workload.uid);
+        const claimedAtMs = await this.claimsOf(workload, owned);
+        const name = zoneName(workload);
+        return { name, workload, pods: owned, claimedAtMs, mirrored: mirrored[index] };
+      }),
+    );
+  }
+
+  private async mirroredBy(workload: Workload): Promise<Zone['mirrored']> {
+    const mirror = mirrorOf(workload);
+    if (!mirror) return undefined;
+    const reference = await readReference(this.options, workload.namespace, mirror.reference);
+    return reference.ok ? valid(reference.value.scale.replicas) : reference;
+  }
+
+  /** Claims matter only for ordinals that show no pod which has run. */
+  private async claimsOf(workload: Workload, pods: readonly Pod[]): Promise<Zone['claimedAtMs']> {
+    const claimedAtMs = new Map<number, number>();
+    const allRan = pods.length === workload.range.count && pods.every(({ hasRun }) => hasRun);
+    if (allRan || workload.claimTemplates.length === 0) return valid(claimedAtMs);
+    try {
+      // A claim that was made by hand, as for a restore, need not have the workload's labels.
+      for (const object of await this.kube.list(pathOf(VOLUME_CLAIMS, workload.namespace))) {
+        const { metadata, status } = claimSchema.parse(object);
+        const [, stem, ordinal] = /^(.*)-(\d+)$/.exec(metadata.name) ?? [];
+        const isOurs = workload.claimTemplates.some((name) => `${name}-${workload.name}` === stem);
+        if (!isOurs || status.phase === 'Pending') continue;
+        const earliestMs = claimedAtMs.get(Number(ordinal)) ?? Infinity;
+        claimedAtMs.set(Number(ordinal), Math.min(earliestMs, metadata.creationTimestamp ?? 0));
+      }
+      return valid(claimedAtMs);
+    } catch (error) {
+      return invalid(messageOf(error));
+    }
+  }
+}

@@ -1,0 +1,39 @@
+import { invalid, type Parsed, valid } from '../rules/parsed.ts';
+import { messageOf } from '../rules/text.ts';
+import type { Mirror } from '../rules/workload.ts';
+import type { KubeClient } from './client.ts';
+import type { Discovery } from './discovery.ts';
+import { readScale, type Scale, type ScaleTarget } from './scale.ts';
+
+export interface Reference {
+  target: ScaleTarget;
+  scale: Scale;
+}
+
+export async function locateReference(
+  discovery: Discovery,
+  namespace: string,
+  { group, kind, name }: Mirror['reference'],
+): Promise<ScaleTarget> {
+  const resource = await discovery.resolve(group, kind);
+  if (!resource.scalable) throw new Error(`${resource.kind} has no /scale subresource`);
+  return { resource, namespace: resource.namespaced ? namespace : undefined, name };
+}
+
+/** Reads the resource that a workload mirrors. A failure holds that mirror and nothing else. */
+export async function readReference(
+  { kube, discovery }: { kube: KubeClient; discovery: Discovery },
+  namespace: string,
+  reference: Mirror['reference'],
+): Promise<Parsed<Reference>> {
+  try {
+    const target = await locateReference(discovery, namespace, reference);
+    const scale = await readScale(kube, target);
+    if (scale) return valid({ target, scale });
+    // Its version may have been retired since discovery last looked.
+    discovery.forget(reference.group);
+    return invalid('it does not exist');
+  } catch (error) {
+    return invalid(messageOf(error));
+  }
+}

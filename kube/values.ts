@@ -1,0 +1,123 @@
+import { Cron } from 'croner';
+import { parseDuration, parseTime } from '../rules/time.ts';
+import type { Allowance, Endpoint } from '../rules/workload.ts';
+
+/** One kind of value that a label or an annotation can hold. */
+export interface Format<T> {
+  /** Completes "which is not ...". */
+  expected: string;
+  /** Gets trimmed text. Undefined means that the text is bad. */
+  read: (text: string) => T | undefined;
+}
+
+const LONGEST_TEXT = 4096;
+const LARGEST_COUNT = 2 ** 31 - 1;
+
+function wholeNumber(text: string, least: number, most: number): number | undefined {
+  const value = /^\+?\d+$/.test(text) ? Number(text) : NaN;
+  return value >= least && value <= most ? value : undefined;
+}
+
+export const TEXT: Format<string> = {
+  expected: `at most ${LONGEST_TEXT} characters`,
+  read: (text) => (text.length <= LONGEST_TEXT ? text : undefined),
+};
+
+export const FLAG: Format<boolean> = {
+  expected: 'true or false',
+  read(text) {
+    if (/^(true|t|1|yes|on)$/i.test(text)) return true;
+    return /^(false|f|0|no|off)$/i.test(text) ? false : undefined;
+  },
+};
+
+export const DURATION: Format<number> = {
+  expected: 'a duration such as 90s, 1h30m or 1d',
+  read: parseDuration,
+};
+
+export const POSITIVE_DURATION: Format<number> = {
+  expected: 'a duration above zero, such as 90s or 1h30m',
+  read: (text) => parseDuration(text) || undefined,
+};
+
+export const TIME: Format<number> = {
+  expected: 'an RFC 3339 time such as 2026-01-31T09:00:00Z',
+  read: parseTime,
+};
+
+export const COUNT: Format<number> = {
+  expected: 'a whole number',
+  read: (text) => wholeNumber(text, 0, LARGEST_COUNT),
+};
+
+export const ALLOWANCE: Format<Allowance> = {
+  expected: 'a number above zero or a percentage from 1% to 100%, so 1 is used',
+  read(text) {
+    if (!text.endsWith('%')) {
+      const pods = wholeNumber(text, 1, LARGEST_COUNT);
+      return pods === undefined ? undefined : { pods };
+    }
+    const percent = wholeNumber(text.slice(0, -1).trim(), 1, 100);
+    return percent === undefined ? undefined : { percent };
+  },
+};
+
+export const PATH: Format<string> = {
+  expected: 'a URL path such as ingester/prepare-shutdown',
+  read(text) {
+    const isPlain = /^[!-~]+$/.test(text) && !/[\\#]|^[a-z]+:\/\//i.test(text);
+    return isPlain && text.length <= LONGEST_TEXT ? `/${text.replace(/^\/+/, '')}` : undefined;
+  },
+};
+
+export function portAmong(
+  namedPorts: Record<string, number>,
+): Format<Pick<Endpoint, 'port' | 'portName'>> {
+  return {
+    expected: 'a port from 1 to 65535, or the name of a container port',
+    read(text) {
+      const named = Object.hasOwn(namedPorts, text) ? namedPorts[text] : undefined;
+      if (named !== undefined) return { port: named, portName: text };
+      const port = wholeNumber(text, 1, 65535);
+      return port === undefined ? undefined : { port };
+    },
+  };
+}
+
+/** The URL's host is only a placeholder for each pod, and is dropped. */
+export const POD_URL: Format<Endpoint> = {
+  expected: 'a URL such as http://pod/ingester/prepare-partition-downscale',
+  read(text) {
+    if (!URL.canParse(text) || text.length > LONGEST_TEXT) return undefined;
+    const url = new URL(text);
+    const scheme = url.protocol.slice(0, -1);
+    if ((scheme !== 'http' && scheme !== 'https') || url.port === '0') return undefined;
+    const port = Number(url.port) || (scheme === 'https' ? 443 : 80);
+    return { scheme, port, path: url.pathname + url.search };
+  },
+};
+
+export const CRON: Format<string> = {
+  expected: 'a cron schedule that comes round, such as "0 9 * * MON-FRI"',
+  read(text) {
+    // croner would take a text with a colon for a single date.
+    if (text.includes(':') || text.length > LONGEST_TEXT) return undefined;
+    try {
+      return new Cron(text).nextRun() ? text : undefined;
+    } catch {
+      return undefined;
+    }
+  },
+};
+
+export const TIME_ZONE: Format<string> = {
+  expected: 'a time zone such as Europe/Berlin',
+  read(timeZone) {
+    try {
+      return new Intl.DateTimeFormat('en', { timeZone }).resolvedOptions().timeZone;
+    } catch {
+      return undefined;
+    }
+  },
+};

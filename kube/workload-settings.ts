@@ -1,0 +1,134 @@
+import { KEYS } from '../rules/keys.ts';
+import { quoted } from '../rules/text.ts';
+import type {
+  Delay,
+  Leader,
+  Mirror,
+  Pacing,
+  Preparation,
+  WorkloadKind,
+  WorkloadSettings,
+} from '../rules/workload.ts';
+import type { KeyReader } from './key-reader.ts';
+import { groupOf } from './resources.ts';
+import {
+  ALLOWANCE,
+  COUNT,
+  CRON,
+  DURATION,
+  FLAG,
+  PATH,
+  POD_URL,
+  portAmong,
+  POSITIVE_DURATION,
+  TEXT,
+  TIME,
+  TIME_ZONE,
+} from './values.ts';
+
+type NamedPorts = Record<string, number>;
+
+function readPreparation(keys: KeyReader, ports: NamedPorts): Preparation | undefined {
+  if (!keys.optional(KEYS.prepare, FLAG)) return undefined;
+  const path = keys.required(KEYS.preparePath, PATH, KEYS.prepare);
+  const port = keys.required(KEYS.preparePort, portAmong(ports), KEYS.prepare);
+  return {
+    endpoint: { scheme: 'http', ...port, path },
+    attemptMs: keys.optional(KEYS.prepareAttemptTimeout, POSITIVE_DURATION),
+    limitMs: keys.optional(KEYS.prepareTimeout, POSITIVE_DURATION),
+  };
+}
+
+function readMirror(keys: KeyReader): Mirror | undefined {
+  if (keys.text(KEYS.mirrorName) === undefined && keys.text(KEYS.mirrorKind) === undefined) {
+    return undefined;
+  }
+  const reference = {
+    group: groupOf(keys.optional(KEYS.mirrorApiVersion, TEXT) ?? ''),
+    kind: keys.required(KEYS.mirrorKind, TEXT, KEYS.mirrorName),
+    name: keys.required(KEYS.mirrorName, TEXT, KEYS.mirrorKind),
+  };
+  // Write-back only informs, so a bad value must not stop the mirroring.
+  const writeBack = keys.setting(() => keys.optional(KEYS.mirrorWriteBack, FLAG) ?? true);
+  if (!writeBack.ok) keys.warnings.push(writeBack.error);
+  return { kind: 'mirror', reference, writeBack: writeBack.ok && writeBack.value };
+}
+
+function readSource(keys: KeyReader): Leader | Mirror | undefined {
+  const mirror = readMirror(keys);
+  const leader = keys.optional(KEYS.leader, TEXT);
+  if (leader === undefined) return mirror;
+  if (mirror) keys.reject(`both ${KEYS.leader} and ${KEYS.mirrorName}; keep one`);
+  const growOnlyWhenReady = keys.optional(KEYS.waitForLeader, FLAG) ?? false;
+  return { kind: 'leader', name: leader, growOnlyWhenReady };
+}
+
+function readDelay(keys: KeyReader, kind: WorkloadKind): Delay | undefined {
+  if (keys.text(KEYS.mirrorName) === undefined) return undefined;
+  const lengthMs = keys.optional(KEYS.delay, DURATION);
+  if (!lengthMs) return undefined;
+  if (kind !== 'StatefulSet') keys.reject(`${KEYS.delay}, which only a StatefulSet can use`);
+  return { lengthMs, endpoint: keys.required(KEYS.delayUrl, POD_URL, KEYS.delay) };
+}
+
+function readPacing(keys: KeyReader): Pacing {
+  const cron = keys.optional(KEYS.window, CRON);
+  const pacing: Pacing = {
+    batchWaitMs: keys.optional(KEYS.batchWait, DURATION),
+    zoneSoakMs: keys.optional(KEYS.zoneSoak, DURATION),
+    healthQuery: keys.optional(KEYS.healthQuery, TEXT),
+    healthIntervalMs: keys.optional(KEYS.healthInterval, POSITIVE_DURATION),
+    stallAfterMs: keys.optional(KEYS.stallAfter, POSITIVE_DURATION),
+    window:
+      cron === undefined
+        ? undefined
+        : {
+            cron,
+            lengthMs: keys.required(KEYS.windowLength, POSITIVE_DURATION, KEYS.window),
+            timeZone: keys.optional(KEYS.windowTimeZone, TIME_ZONE) ?? 'UTC',
+          },
+  };
+  // Zones' pacing is merged, so what is not set must be absent.
+  return Object.fromEntries(Object.entries(pacing).filter(([, value]) => value !== undefined));
+}
+
+export function readSettings(
+  keys: KeyReader,
+  kind: WorkloadKind,
+  ports: NamedPorts,
+): WorkloadSettings {
+  return {
+    noDownscale: keys.setting(() => keys.optional(KEYS.noDownscale, FLAG) ?? false),
+    preparation: keys.setting(() => readPreparation(keys, ports)),
+    minTimeMs: keys.setting(() => keys.optional(KEYS.minTime, DURATION) ?? 0),
+    stampMs: keys.setting(() => keys.optional(KEYS.stamp, TIME)),
+    bypassUntilMs: keys.setting(() => keys.optional(KEYS.bypassUntil, TIME)),
+    fence: keys.text(KEYS.fence),
+    source: keys.setting(() => readSource(keys)),
+    forcedReplicas: keys.setting(() => keys.optional(KEYS.forceReplicas, COUNT)),
+    delay: keys.setting(() => readDelay(keys, kind)),
+    maxUnavailable: keys.setting(
+      () => keys.optional(KEYS.maxUnavailable, ALLOWANCE) ?? { pods: 1 },
+    ),
+    rolloutPaused: keys.setting(() => keys.optional(KEYS.rolloutPaused, FLAG) ?? false),
+    pacing: keys.setting(() => readPacing(keys)),
+    warnings: keys.warnings,
+  };
+}
+
+/**
+ * Members are found by label selector. So an annotation counts only on a StatefulSet that has no
+ * such label, which is the one other kind of member that a group looks for.
+ */
+export function readGroup(
+  keys: KeyReader,
+  kind: WorkloadKind,
+  { label, annotation }: { label?: string; annotation?: string },
+): string | undefined {
+  const annotated = annotation?.trim() || undefined;
+  if (annotated === undefined || annotated === label) return label || undefined;
+  const isLabelValue = /^[a-z0-9]([\w.-]{0,61}[a-z0-9])?$/i.test(annotated);
+  if (label === undefined && kind === 'StatefulSet' && isLabelValue) return annotated;
+  keys.warn(`the annotation ${KEYS.group}=${quoted(annotated)}, which is ignored; use the label`);
+  return label || undefined;
+}

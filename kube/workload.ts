@@ -1,0 +1,133 @@
+import { z } from 'zod';
+import { KEYS, OUR_MANAGER } from '../rules/keys.ts';
+import {
+  describeWorkload,
+  type Workload,
+  type WorkloadKind,
+  type WorkloadRef,
+} from '../rules/workload.ts';
+import type { EventSubject } from './events.ts';
+import { KeyReader } from './key-reader.ts';
+import { type Marker, marksOn } from './marks.ts';
+import { controllerOf, keysSchema, metadataSchema } from './metadata.ts';
+import { containersSchema, namedPortsOf } from './pod.ts';
+import { pathOf, WORKLOAD_RESOURCES } from './resources.ts';
+import type { ScaleTarget } from './scale.ts';
+import { readGroup, readSettings } from './workload-settings.ts';
+
+const managedFieldsSchema = z
+  .array(
+    z.object({
+      manager: z.string().default(''),
+      fieldsV1: z
+        .object({ 'f:spec': z.object({ 'f:replicas': z.unknown().optional() }).optional() })
+        .optional(),
+    }),
+  )
+  .default([]);
+
+const workloadSchema = z.object({
+  metadata: metadataSchema.extend({ managedFields: managedFieldsSchema }),
+  spec: z.object({
+    replicas: z.number().nullish(),
+    ordinals: z.object({ start: z.number().optional() }).nullish(),
+    minReadySeconds: z.number().default(0),
+    serviceName: z.string().optional(),
+    selector: z.object({ matchLabels: keysSchema.shape.labels }).prefault({}),
+    updateStrategy: z
+      .object({
+        type: z.string().optional(),
+        rollingUpdate: z.object({ partition: z.number().optional() }).nullish(),
+      })
+      .prefault({}),
+    template: z
+      .object({
+        metadata: keysSchema.prefault({}),
+        spec: z.object({ containers: containersSchema }).prefault({}),
+      })
+      .prefault({}),
+    volumeClaimTemplates: z.array(z.object({ metadata: z.object({ name: z.string() }) })).nullish(),
+  }),
+  status: z
+    .object({
+      observedGeneration: z.number().default(0),
+      currentRevision: z.string().optional(),
+      updateRevision: z.string().optional(),
+    })
+    .prefault({}),
+});
+
+function replicasWriterOf(fields: z.infer<typeof managedFieldsSchema>): string | undefined {
+  const writers = fields
+    .filter(({ fieldsV1 }) => fieldsV1?.['f:spec']?.['f:replicas'] !== undefined)
+    .map(({ manager }) => manager);
+  return writers.find((manager) => manager !== OUR_MANAGER) ?? writers[0];
+}
+
+const ownedSchema = z.object({ metadata: metadataSchema });
+
+/** Set for a Deployment's ReplicaSet, which inherits its keys and must not be gated a second time. */
+export function ownershipOf(
+  replicaSet: unknown,
+): { uid: string; deploymentUid: string } | undefined {
+  const { metadata } = ownedSchema.parse(replicaSet);
+  const owner = controllerOf(metadata);
+  return owner?.kind === 'Deployment' ? { uid: metadata.uid, deploymentUid: owner.uid } : undefined;
+}
+
+/** Undefined for a ReplicaSet that a Deployment owns. */
+export function parseWorkload(
+  kind: WorkloadKind,
+  object: unknown,
+  markers: readonly Marker[] = [],
+): Workload | undefined {
+  if (kind === 'ReplicaSet' && ownershipOf(object)) return undefined;
+  const { metadata, spec, status } = workloadSchema.parse(object);
+  const { namespace, name, uid, resourceVersion, generation, labels, annotations } = metadata;
+  const keys = new KeyReader(describeWorkload({ kind, namespace, name }), metadata);
+  const { type, rollingUpdate } = spec.updateStrategy;
+  const group = { label: labels[KEYS.group], annotation: annotations[KEYS.group] };
+  return {
+    kind,
+    namespace,
+    name,
+    uid,
+    resourceVersion,
+    generation,
+    labels,
+    rolloutGroup: readGroup(keys, kind, group),
+    range: { first: spec.ordinals?.start ?? 0, count: spec.replicas ?? 1 },
+    replicasWriter: replicasWriterOf(metadata.managedFields),
+    podLabels: spec.selector.matchLabels,
+    minReadyMs: spec.minReadySeconds * 1000,
+    serviceName: spec.serviceName || undefined,
+    claimTemplates: spec.volumeClaimTemplates?.map((claim) => claim.metadata.name) ?? [],
+    templateMarks: marksOn(spec.template.metadata, markers),
+    statusIsCurrent: status.observedGeneration >= generation,
+    selfUpdatingFrom: type === 'OnDelete' ? undefined : (rollingUpdate?.partition ?? 0),
+    updateRevision: status.updateRevision || undefined,
+    currentRevision: status.currentRevision,
+    settings: readSettings(keys, kind, namedPortsOf(spec.template.spec.containers)),
+  };
+}
+
+export function isWorkloadKind(kind: string): kind is WorkloadKind {
+  return Object.hasOwn(WORKLOAD_RESOURCES, kind);
+}
+
+export type WorkloadName = Omit<WorkloadRef, 'uid'>;
+
+export function workloadPath(
+  { kind, namespace, name }: WorkloadName,
+  subresource?: string,
+): string {
+  return pathOf(WORKLOAD_RESOURCES[kind], namespace, name, subresource);
+}
+
+export function scaleTargetOf({ kind, namespace, name }: WorkloadName): ScaleTarget {
+  return { resource: WORKLOAD_RESOURCES[kind], namespace, name };
+}
+
+export function subjectOf({ kind, namespace, name, uid }: WorkloadRef): EventSubject {
+  return { apiVersion: WORKLOAD_RESOURCES[kind].apiVersion, kind, namespace, name, uid };
+}

@@ -1,0 +1,22 @@
+import type { Limits } from '../rules/ledger.ts';
+
+export interface PodAddressing {
+  /** `dns` is for service meshes, which route by name. */
+  by: 'ip' | 'dns';
+  clusterDomain: string;
+  /** A plain HTTP proxy through which pods are reached. */
+  proxy?: URL;
+}
+
+export interface WorkerSettings {
+  limits: Limits;
+  pods: PodAddressing;
+  /** Keys besides ours that mark a pod for rotation. */
+  markers: { key: string; value?: string }[];
+  rotateCordoned: boolean;
+  rotateTaints: string[];
+  prometheusUrl?: URL;
+  watchReferences: boolean;
+  resyncMs: number;
+  sweepMs: number;
+}

@@ -1,0 +1,83 @@
+import type { DownscaleOrder, Ledger } from '../../rules/ledger.ts';
+import type { Confirmation } from '../../rules/preparation.ts';
+import type { Review } from '../../rules/review.ts';
+import type { ReportedWait, Wait } from '../../rules/status.ts';
+import type { Refusal, Request, Verdict } from '../../rules/verdict.ts';
+import type { Delay, MaintenanceWindow, Range, WorkloadRef } from '../../rules/workload.ts';
+import type { DownscaleStart, GroupMemory, GrowthRecord, InGroup, Retired } from './starts.ts';
+
+export interface ReviewInput extends InGroup, Pick<GroupMemory, 'storedPause' | 'adopted'> {
+  ledger: Ledger;
+  requests: Request[];
+}
+
+export interface ReviewResult extends Review, Pick<GroupMemory, 'storedPause'> {
+  /** Children that an earlier run of the group left running. */
+  found: string[];
+}
+
+export interface GroupActivities {
+  reviewGroup(input: ReviewInput): Promise<ReviewResult>;
+  announceWait(input: InGroup & { workload: WorkloadRef; wait: ReportedWait }): Promise<void>;
+}
+
+/** The type of a failure that is no fault of a pod: the downscale is no longer wanted. */
+export const OVERTAKEN = 'Overtaken';
+
+/** Pod names by what they answered. */
+export type Answers = Record<string, string[]>;
+
+export type Write =
+  | { kind: 'stored'; seenAtMs: number }
+  | { kind: 'unprepared'; pods: string }
+  | { kind: 'not-stored' | 'withdrawn'; reason: string };
+
+export interface Settled {
+  undone: string[];
+  /** Pods that refused the undo for good. */
+  stuck: string[];
+}
+
+export interface DownscaleActivities {
+  preparePods(input: DownscaleStart): Promise<{ answers: Answers; generation: number }>;
+  confirmDownscale(input: DownscaleStart): Promise<Confirmation>;
+  awaitWrite(input: DownscaleStart & { generation?: number }): Promise<Write>;
+  writeReplicas(input: DownscaleStart): Promise<Write>;
+  fenceWorkload(input: DownscaleStart): Promise<void>;
+  /** When the shrink was seen, or null if it has not happened. */
+  findShrink(input: DownscaleStart): Promise<number | null>;
+  stampWorkload(input: InGroup & { order: DownscaleOrder; atMs: number }): Promise<void>;
+  settlePods(input: DownscaleStart & { why: string }): Promise<Settled>;
+}
+
+interface AtWorkload extends InGroup {
+  workload: WorkloadRef;
+}
+
+export interface Retirement {
+  answers: Answers;
+  /** The lowest count that removes only pods whose delay has passed. */
+  elapsedCount: number;
+  /** What holds the next pod down. */
+  next?: Wait & { waitMs?: number };
+}
+
+export interface FollowActivities {
+  askToShrink(input: AtWorkload & { from: Range; count: number }): Promise<Verdict>;
+  retirePods(input: AtWorkload & { delay: Delay; count: number }): Promise<Retirement>;
+  /** `pending` is the pods that have not acknowledged. */
+  reactivatePods(input: AtWorkload & Retired): Promise<{ answers: Answers; pending: string[] }>;
+  announceGrowth(input: GrowthRecord): Promise<void>;
+}
+
+export type Health = { kind: 'passed' } | { kind: 'failed' | 'unknown'; reason: string };
+
+export interface RotationActivities {
+  /** Pod names by why they were replaced. */
+  replacePods(
+    input: AtWorkload & { mending: boolean },
+  ): Promise<Refusal | { kind: 'replaced'; pods: Answers }>;
+  checkHealth(input: InGroup & { query: string }): Promise<Health>;
+  /** When the window next opens, or null while it is open. */
+  findWindow(input: InGroup & { window: MaintenanceWindow }): Promise<number | null>;
+}

@@ -1,0 +1,51 @@
+import { defineQuery, defineSignal, defineUpdate } from '@temporalio/workflow';
+import type { FollowAdvice, RotationAdvice } from '../../rules/advice.ts';
+import type { Ledger } from '../../rules/ledger.ts';
+import type { Release } from '../../rules/permits.ts';
+import type { GroupStatus, ReportedWait } from '../../rules/status.ts';
+import type { Refusal, Request, Verdict } from '../../rules/verdict.ts';
+
+// Sent by people. Their input is whatever was typed.
+export const pauseSignal = defineSignal<[unknown?]>('pause');
+export const resumeSignal = defineSignal('resume');
+export const hurrySignal = defineSignal<[unknown?]>('hurry');
+export const groupStatusQuery = defineQuery<GroupStatus>('status');
+
+export interface ChildStatus {
+  /** What it is doing or waiting for, as plain text. */
+  doing: string;
+  until?: string;
+}
+export const childStatusQuery = defineQuery<ChildStatus>('status');
+
+// To a group.
+export const changedSignal = defineSignal('changed');
+export const releasedSignal = defineSignal<[Release]>('released');
+export const waitingSignal = defineSignal<[{ workflowId: string; wait?: ReportedWait }]>('waiting');
+
+export interface Ask {
+  requests: Request[];
+  cluster?: string;
+}
+export const askUpdate = defineUpdate<Verdict[], [Ask]>('ask');
+
+export interface LedgerView {
+  ledger: Ledger;
+  /** False until the group has read the cluster, and so knows of a stored pause. */
+  restored: boolean;
+  /** The running follow and rotation workflows. */
+  children: string[];
+}
+export const ledgerQuery = defineQuery<LedgerView>('ledger');
+
+// To a child.
+export const adviceSignal = defineSignal<[FollowAdvice | RotationAdvice]>('advice');
+export const haltSignal = defineSignal<[Refusal]>('halt');
+
+export interface AdmitRequest {
+  askedBy: string;
+  /** How long the caller can wait for the preparation. */
+  waitMs: number;
+}
+export type Admission = { kind: 'admitted' } | Refusal;
+export const admitUpdate = defineUpdate<Admission, [AdmitRequest]>('admit');

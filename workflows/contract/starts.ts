@@ -1,0 +1,83 @@
+import type { FollowAdvice, RotationAdvice } from '../../rules/advice.ts';
+import type { DownscaleOrder, Ledger } from '../../rules/ledger.ts';
+import type { GroupId } from '../../rules/snapshot.ts';
+import type { ReportedWait } from '../../rules/status.ts';
+import type { Endpoint, Range, WorkloadRef } from '../../rules/workload.ts';
+
+export const WORKFLOW_TYPES = {
+  group: 'group',
+  downscale: 'downscale',
+  follow: 'follow',
+  rotation: 'rotation',
+} as const;
+
+export interface GroupRef extends GroupId {
+  /** Lets a worker refuse the workflows of another cluster. */
+  cluster?: string;
+}
+
+export interface InGroup {
+  group: GroupRef;
+}
+
+export interface GroupStart extends InGroup {
+  carried?: GroupMemory;
+}
+
+/** What a group carries over when it continues as new. */
+export interface GroupMemory {
+  ledger: Ledger;
+  /** How the copy of the pause in the cluster stands to the ledger's. */
+  storedPause: 'unread' | 'stale' | 'current';
+  /** False until the group has looked for children that an earlier run left running. */
+  adopted: boolean;
+  /** By workflow ID: the last advice that each running child got, as JSON. */
+  advised: Record<string, string>;
+  /** By workflow ID. */
+  reported: Record<string, ReportedWait>;
+}
+
+export interface DownscaleStart extends InGroup {
+  order: DownscaleOrder;
+}
+
+export type FollowStart = GrowthRecord | FollowDown;
+
+export interface GrowthRecord extends InGroup {
+  direction: 'up';
+  workload: WorkloadRef;
+  from: number;
+  to: number;
+  source: string;
+}
+
+export interface FollowDown extends InGroup {
+  direction: 'down';
+  workload: WorkloadRef;
+  /** The count that it started from. */
+  from: number;
+  advice: FollowAdvice;
+  retired?: Retired;
+}
+
+/** The ordinals that may have been told to retire. */
+export interface Retired {
+  endpoint: Endpoint;
+  ordinals: Range;
+}
+
+export interface RotationStart extends InGroup {
+  advice: RotationAdvice;
+  progress?: RotationProgress;
+}
+
+export interface RotationProgress {
+  replaced: number;
+  progressAtMs: number;
+  /** The zone of the last batch that was a disruption. */
+  lastZone?: string;
+  /** Since when the next batch has been possible. */
+  dueSinceMs?: number;
+  /** The reason for skipping all pacing. */
+  hurry?: string;
+}
