@@ -1,0 +1,73 @@
+import { hasStatus } from '../kube/client.ts';
+import { writeScale } from '../kube/scale.ts';
+import { scaleTargetOf, subjectOf } from '../kube/workload.ts';
+import { refuse, type Verdict } from '../rules/verdict.ts';
+import { type Range, sameRange, type WorkloadRef, zoneName } from '../rules/workload.ts';
+import { dataHolders } from '../rules/zone.ts';
+import type { FollowActivities } from '../workflows/contract/activities.ts';
+import { askGroup } from './asking.ts';
+import { reactivate, retire } from './retirement.ts';
+import type { Tools } from './tools.ts';
+
+/** Removing only pods that never ran needs no permit, and so no downscale to write the count. */
+async function takeBack(
+  tools: Tools,
+  workload: WorkloadRef,
+  from: Range,
+  to: Range,
+): Promise<Verdict> {
+  const zone = await tools.reader.zone(workload);
+  if (!zone || !sameRange(zone.workload.range, from) || dataHolders(zone, to).length > 0) {
+    return refuse('stale', 'it has changed meanwhile');
+  }
+  try {
+    await writeScale(tools.kube, scaleTargetOf(workload), to.count, zone.workload.resourceVersion);
+    return { kind: 'free' };
+  } catch (error) {
+    if (hasStatus(error, 409, 429)) return refuse('busy', error.message);
+    if (!hasStatus(error, 400, 403, 404, 422)) throw error;
+    const message = `Cannot follow down to ${to.count}: ${error.message}`;
+    await tools.events.record(subjectOf(workload), {
+      type: 'Warning',
+      reason: 'FollowFailed',
+      message,
+    });
+    return refuse('bad-value', error.message);
+  }
+}
+
+export function followActivities(tools: Tools): FollowActivities {
+  return {
+    async askToShrink({ group, workload, from, count }) {
+      const to = { ...from, count };
+      const verdict = await askGroup(tools, group, {
+        kind: 'downscale',
+        workload,
+        from,
+        to,
+        byFollower: true,
+      });
+      return verdict.kind === 'free' ? takeBack(tools, workload, from, to) : verdict;
+    },
+
+    async retirePods({ workload, delay, count }) {
+      const readAtMs = Date.now();
+      const zone = await tools.reader.zone(workload);
+      return zone
+        ? retire(tools, zone, readAtMs, { delay, count })
+        : { answers: {}, elapsedCount: count };
+    },
+
+    reactivatePods: ({ group, workload, ...retired }) =>
+      reactivate(tools, group, zoneName(workload), retired),
+
+    async announceGrowth({ workload, from, to, source }) {
+      const message = `Grew from ${from} to ${to}, following ${source}.`;
+      await tools.events.record(subjectOf(workload), {
+        type: 'Normal',
+        reason: 'Followed',
+        message,
+      });
+    },
+  };
+}

@@ -1,0 +1,126 @@
+import { readPause, writePause } from '../kube/pauses.ts';
+import { subjectOf } from '../kube/workload.ts';
+import { describePause } from '../rules/disruption.ts';
+import { followWorkflowId, rotationWorkflowId } from '../rules/ids.ts';
+import type { Ledger, Situation } from '../rules/ledger.ts';
+import { isSet } from '../rules/parsed.ts';
+import { review, type Review } from '../rules/review.ts';
+import type { Snapshot } from '../rules/snapshot.ts';
+import { type ReportedWait, waitsOf } from '../rules/status.ts';
+import { gistOf, messageOf } from '../rules/text.ts';
+import { SECOND_MS } from '../rules/time.ts';
+import type { WorkloadRef } from '../rules/workload.ts';
+import { metrics } from '../runtime/metrics.ts';
+import type { GroupActivities, ReviewInput } from '../workflows/contract/activities.ts';
+import { writeStamp } from './stamp.ts';
+import { readSituation, type Tools } from './tools.ts';
+
+const TEMPORAL_TIMEOUT_MS = 5 * SECOND_MS;
+const STAMP_RETRY_MS = 30 * SECOND_MS;
+
+async function withStoredPause(tools: Tools, input: ReviewInput): Promise<Ledger> {
+  if (input.storedPause !== 'unread') return input.ledger;
+  const pause = await readPause(tools.kube, input.group);
+  const isOver = (pause?.untilMs ?? Infinity) <= tools.now();
+  return { ...input.ledger, pause: isOver ? undefined : pause };
+}
+
+/** A copy that cannot be written weakens only the pause's backup, so it holds nothing up. */
+async function storePause(tools: Tools, input: ReviewInput): Promise<ReviewInput['storedPause']> {
+  if (input.storedPause !== 'stale') return 'current';
+  try {
+    await writePause(tools.kube, input.group, input.ledger.pause);
+    return 'current';
+  } catch (error) {
+    tools.log.warn(input.group, `Cannot copy the pause into the cluster: ${messageOf(error)}`);
+    return 'stale';
+  }
+}
+
+async function runningChildren({ temporal }: Tools, { group, zones }: Snapshot): Promise<string[]> {
+  const followers = zones.filter(({ workload }) => isSet(workload.settings.source));
+  const ids = [
+    rotationWorkflowId(group),
+    ...followers.map(({ workload }) => followWorkflowId(workload)),
+  ];
+  const deadlineMs = Date.now() + TEMPORAL_TIMEOUT_MS;
+  const runs = await Promise.all(ids.map((id) => temporal.runOf(id, deadlineMs)));
+  return ids.filter((_, index) => runs[index] === 'running');
+}
+
+/** Starts the cooldown of each shrink that no downscale saw. */
+async function stampUnrecorded(tools: Tools, seen: Situation, result: Review): Promise<void> {
+  for (const { workload } of seen.snapshot.zones.filter(({ name }) =>
+    result.unrecorded.includes(name),
+  )) {
+    const subject = subjectOf(workload);
+    try {
+      await writeStamp(tools, workload, seen.nowMs);
+    } catch (error) {
+      // Left as it was, the next review notices the shrink again.
+      const known = seen.ledger.sizes[workload.uid];
+      if (known) result.ledger.sizes[workload.uid] = known;
+      result.recheckAtMs = Math.min(result.recheckAtMs ?? Infinity, seen.nowMs + STAMP_RETRY_MS);
+      const message = `Cannot record its shrink, so its cooldown keeps restarting: ${messageOf(error)}`;
+      void tools.events.record(subject, { type: 'Warning', reason: 'StampFailed', message });
+      continue;
+    }
+    if (!isSet(workload.settings.preparation)) continue;
+    const message = `Shrank to ${workload.range.count} without passing Zonegate, so its pods left unprepared. The cooldown starts now.`;
+    void tools.events.record(subject, { type: 'Warning', reason: 'UngatedShrink', message });
+  }
+}
+
+function recordWait(tools: Tools, workload: WorkloadRef, wait: ReportedWait): Promise<void> {
+  const isTrouble = ['stalled', 'health-failed', 'health-unknown', 'unanswered'].includes(
+    wait.cause,
+  );
+  return tools.events.record(subjectOf(workload), {
+    type: isTrouble ? 'Warning' : 'Normal',
+    reason: wait.cause === 'stalled' ? 'RotationStalled' : 'Waiting',
+    message: `The ${wait.operation === 'follow' ? 'shrink' : wait.operation} waits: ${wait.reason}.`,
+    topic: `${wait.operation} ${gistOf(wait.reason)}`,
+  });
+}
+
+function postEvents(tools: Tools, input: ReviewInput, result: Review): void {
+  const { pause } = result.ledger;
+  // No news are a rotation's own replacements, a wait of a moment, and a cooldown that holds nobody.
+  const waits = waitsOf(result).filter(
+    ({ cause, operation }) => cause !== 'budget' && cause !== 'busy' && operation !== 'downscale',
+  );
+  for (const { name, workload, problems } of result.zones) {
+    const subject = subjectOf(workload);
+    for (const problem of problems)
+      void tools.events.record(subject, { type: 'Warning', ...problem });
+    for (const wait of waits) if (wait.zone === name) void recordWait(tools, workload, wait);
+    if (pause && input.storedPause === 'stale') {
+      const message = `Shrinks and pod deletions are held: ${describePause(input.group, pause)}.`;
+      void tools.events.record(subject, { type: 'Normal', reason: 'Paused', message });
+    }
+  }
+}
+
+export function groupActivities(tools: Tools): GroupActivities {
+  return {
+    async reviewGroup(input) {
+      const [read, ledger, storedPause] = await Promise.all([
+        readSituation(tools, input.group, input.ledger),
+        withStoredPause(tools, input),
+        storePause(tools, input),
+      ]);
+      const found = input.adopted ? [] : await runningChildren(tools, read.snapshot);
+      const situation = { ...read, ledger };
+      const result = review(situation, input.requests);
+      await stampUnrecorded(tools, situation, result);
+      postEvents(tools, input, result);
+      return { ...result, storedPause, found };
+    },
+
+    async announceWait({ group, workload, wait }) {
+      if (wait.cause === 'stalled')
+        metrics.stalls.inc({ namespace: group.namespace, group: group.name });
+      await recordWait(tools, workload, wait);
+    },
+  };
+}

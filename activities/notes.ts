@@ -1,0 +1,73 @@
+import pLimit from 'p-limit';
+import { hasStatus, type KubeClient } from '../kube/client.ts';
+import { parsePod } from '../kube/pod.ts';
+import { pathOf, PODS } from '../kube/resources.ts';
+import { KEYS } from '../rules/keys.ts';
+import type { Pod, PreparationNote } from '../rules/snapshot.ts';
+
+export interface NoteChange {
+  /** Null removes the note. */
+  note: PreparationNote | null;
+  annotations?: Record<string, string | null>;
+}
+
+export interface Noted {
+  pod: Pod;
+  readAtMs: number;
+}
+
+const writes = pLimit(32);
+
+/**
+ * Changes a pod's note by compare-and-swap, so that two attempts never lose each other's calls.
+ * Undefined where the pod is gone, or where `change` declines.
+ */
+export function changeNote(
+  kube: KubeClient,
+  seen: Pod,
+  change: (pod: Pod) => NoteChange | undefined,
+): Promise<Noted | undefined> {
+  const path = pathOf(PODS, seen.namespace, seen.name);
+  return writes(async () => {
+    for (let pod = seen; pod.uid === seen.uid;) {
+      const changed = change(pod);
+      if (!changed) break;
+      const annotations = {
+        ...changed.annotations,
+        [KEYS.preparation]: changed.note && JSON.stringify(changed.note),
+      };
+      const metadata = { resourceVersion: pod.resourceVersion, annotations };
+      try {
+        const readAtMs = Date.now();
+        return { pod: parsePod(await kube.patch(path, { metadata })), readAtMs };
+      } catch (error) {
+        if (!hasStatus(error, 404, 409)) throw error;
+      }
+      const current = await kube.find(path);
+      if (current === undefined) break;
+      pod = parsePod(current);
+    }
+    return undefined;
+  });
+}
+
+/** Calls are told apart by their deadlines, so two that share one must stay two. */
+export function withoutCall(note: PreparationNote, deadlineMs: number): PreparationNote {
+  const index = note.openCallsMs.indexOf(deadlineMs);
+  return { ...note, openCallsMs: note.openCallsMs.filter((_, at) => at !== index) };
+}
+
+/** Announces a call, and forgets those whose deadline has passed. */
+export function withCall(note: PreparationNote, deadlineMs: number): PreparationNote {
+  const open = note.openCallsMs.filter((openMs) => openMs > Date.now());
+  return { ...note, preparedAs: undefined, openCallsMs: [...open, deadlineMs] };
+}
+
+// The ReplicaSet controller removes the cheapest pod first.
+export const LOWEST_COST = String(-(2 ** 31) + 1);
+
+export function removal(pod: Pod, annotations?: NoteChange['annotations']): NoteChange {
+  const wasSteered = pod.deletionCost === LOWEST_COST;
+  const cost = wasSteered ? { [KEYS.deletionCost]: pod.note?.costBefore ?? null } : undefined;
+  return { note: null, annotations: { ...annotations, ...cost } };
+}

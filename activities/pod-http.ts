@@ -1,0 +1,143 @@
+import http, { type IncomingMessage } from 'node:http';
+import https from 'node:https';
+import { isIPv6 } from 'node:net';
+import type { Pod } from '../rules/snapshot.ts';
+import { quoted } from '../rules/text.ts';
+import type { Endpoint, Workload } from '../rules/workload.ts';
+import { errorCode, messageOf } from '../runtime/errors.ts';
+import type { PodAddressing } from '../runtime/worker-settings.ts';
+
+export const LARGEST_REPLY_BYTES = 64 * 1024;
+
+// An address may pass to another pod, so a call is sent soon after the pod was read or not at all.
+const ADDRESS_LIFETIME_MS = 5000;
+
+export interface PodCall {
+  method: 'POST' | 'DELETE';
+  workload: Workload;
+  pod: Pod;
+  /** When the API server was asked for this pod. */
+  readAtMs: number;
+  endpoint: Endpoint;
+  deadlineMs: number;
+}
+
+export type Reply =
+  | { kind: 'answered'; status: number; body: string }
+  /** It certainly had no effect. */
+  | { kind: 'unsent'; why: string }
+  /** It may have had its effect, or may still have it. */
+  | { kind: 'unanswered'; why: string };
+
+export function isSuccess(reply: Reply): boolean {
+  return reply.kind === 'answered' && reply.status >= 200 && reply.status < 300;
+}
+
+/** The pod has no such endpoint. A redirect is never followed, as its GET would pass for success. */
+export function isFinalRefusal(reply: Reply): boolean {
+  if (reply.kind !== 'answered') return false;
+  return [404, 405].includes(reply.status) || (reply.status >= 300 && reply.status < 400);
+}
+
+/** Completes "<pod> ...". */
+export function describeReply(reply: Reply): string {
+  if (reply.kind === 'unsent') return `could not be reached (${reply.why})`;
+  if (reply.kind === 'unanswered') return `did not answer (${reply.why})`;
+  const body = isSuccess(reply) || reply.body.trim() === '' ? '' : ` ${quoted(reply.body.trim())}`;
+  return `answered ${reply.status}${body}`;
+}
+
+function dnsName({ workload, pod }: PodCall, ip: string, domain: string): string {
+  const { serviceName = '' } = workload;
+  if (!/^[a-z0-9-]+$/.test(serviceName))
+    return `${ip.replace(/[.:]/g, '-')}.${pod.namespace}.pod.${domain}`;
+  return `${pod.name}.${serviceName}.${pod.namespace}.svc.${domain}`;
+}
+
+function requestOptions(
+  call: PodCall,
+  ip: string,
+  addressing: PodAddressing,
+): https.RequestOptions {
+  const { method, pod, endpoint } = call;
+  const port = pod.namedPorts[endpoint.portName ?? ''] ?? endpoint.port;
+  const name = dnsName(call, ip, addressing.clusterDomain);
+  const servername = name.replace(/\.$/, '');
+  const host = addressing.by === 'dns' ? name : ip;
+  const headers = {
+    host: `${servername}:${port}`,
+    'x-cluster': pod.namespace,
+    'content-length': 0,
+  };
+  // A connection of its own: on a reused one, "never sent" cannot be told from "not answered".
+  const direct = { method, host, port, path: endpoint.path, servername, headers, agent: false };
+  const { proxy } = addressing;
+  if (!proxy) return direct;
+  const url = `${endpoint.scheme}://${isIPv6(host) ? `[${host}]` : host}:${port}${endpoint.path}`;
+  return {
+    ...direct,
+    host: proxy.hostname.replace(/^\[|\]$/g, ''),
+    port: proxy.port || 80,
+    path: url,
+  };
+}
+
+async function readSome(response: IncomingMessage): Promise<string> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  try {
+    for await (const chunk of response as AsyncIterable<Buffer>) {
+      chunks.push(chunk);
+      size += chunk.length;
+      if (size >= LARGEST_REPLY_BYTES) break;
+    }
+  } catch {
+    // The status has arrived, and that is the answer.
+  }
+  return Buffer.concat(chunks).toString('utf8', 0, LARGEST_REPLY_BYTES);
+}
+
+/** Never rejects. */
+export function callPod(call: PodCall, addressing: PodAddressing): Promise<Reply> {
+  const { ip } = call.pod;
+  if (ip === undefined) return Promise.resolve({ kind: 'unsent', why: 'it has no address' });
+  const sendByMs = Math.min(call.deadlineMs, call.readAtMs + ADDRESS_LIFETIME_MS);
+  const protocol = call.endpoint.scheme === 'https' && !addressing.proxy ? https : http;
+
+  return new Promise((resolve) => {
+    let isSent = false;
+    const request = protocol.request(requestOptions(call, ip, addressing), (response) => {
+      request.removeListener('error', fail).on('error', () => undefined);
+      void readSome(response).then((body) =>
+        resolve({ kind: 'answered', status: response.statusCode ?? 0, body }),
+      );
+    });
+    const fail = (error: unknown): void =>
+      resolve({
+        kind: isSent ? 'unanswered' : 'unsent',
+        why: errorCode(error) ?? messageOf(error),
+      });
+    const giveUp = (): void => void request.destroy(new Error('timed out'));
+    let timer = setTimeout(giveUp, sendByMs - Date.now());
+    request.on('error', fail).on('close', () => clearTimeout(timer));
+    request.once('socket', (socket) =>
+      socket.once(protocol === https ? 'secureConnect' : 'connect', () => {
+        // This process may have been frozen since the pod was read.
+        if (Date.now() > sendByMs) return giveUp();
+        clearTimeout(timer);
+        timer = setTimeout(giveUp, call.deadlineMs - Date.now());
+        isSent = true;
+        request.end();
+      }),
+    );
+  });
+}
+
+/** Groups pod names by what they answered. */
+export function byAnswer(
+  replies: readonly { name: string; answer: string }[],
+): Record<string, string[]> {
+  const answers: Record<string, string[]> = {};
+  for (const { name, answer } of replies) (answers[answer] ??= []).push(name);
+  return answers;
+}

@@ -1,0 +1,146 @@
+import pLimit from 'p-limit';
+import { z } from 'zod';
+import type { GroupReader } from '../kube/group-reader.ts';
+import { findZone, type GroupId, type Pod, type Zone } from '../rules/snapshot.ts';
+import { isRetiring } from '../rules/target.ts';
+import { quoted } from '../rules/text.ts';
+import { formatDuration, formatTime, SECOND_MS } from '../rules/time.ts';
+import { type Delay, type Endpoint, inRange, type Range } from '../rules/workload.ts';
+import { dataHolders, type Leaver } from '../rules/zone.ts';
+import type { WorkerSettings } from '../runtime/worker-settings.ts';
+import type { Answers, Retirement } from '../workflows/contract/activities.ts';
+import {
+  byAnswer,
+  callPod,
+  describeReply,
+  isFinalRefusal,
+  isSuccess,
+  type Reply,
+} from './pod-http.ts';
+
+/** The delayed downscale's calls need no notes: each pod keeps its own timestamp. */
+export interface RetirementTools {
+  reader: GroupReader;
+  worker: WorkerSettings;
+  now: () => number;
+}
+
+const PARALLEL_CALLS = 256;
+const CALL_MS = 10 * SECOND_MS;
+
+// Seconds. The upper bound catches a timestamp in milliseconds, which would never come due.
+const timestampSchema = z.object({ timestamp: z.number().positive().max(1e11) });
+
+interface Asked {
+  name: string;
+  ordinal: number;
+  answer: string;
+  sinceMs?: number;
+}
+
+function sinceMsOf(reply: Reply): number | undefined {
+  if (reply.kind !== 'answered' || !isSuccess(reply)) return undefined;
+  try {
+    return timestampSchema.parse(JSON.parse(reply.body)).timestamp * SECOND_MS;
+  } catch {
+    return undefined;
+  }
+}
+
+function caller(
+  tools: RetirementTools,
+  { workload }: Zone,
+  endpoint: Endpoint,
+  readAtMs: number,
+): (method: 'POST' | 'DELETE', pod: Pod) => Promise<Reply> {
+  return (method, pod) =>
+    callPod(
+      { method, workload, pod, readAtMs, endpoint, deadlineMs: Date.now() + CALL_MS },
+      tools.worker.pods,
+    );
+}
+
+/** Tells the leaving pods to retire, and reads from their answers how many may go. */
+export async function retire(
+  tools: RetirementTools,
+  zone: Zone,
+  readAtMs: number,
+  { delay, count }: { delay: Delay; count: number },
+): Promise<Retirement> {
+  const { range } = zone.workload;
+  const call = caller(tools, zone, delay.endpoint, readAtMs);
+  const ask = async ({ name, ordinal = 0, pod }: Leaver): Promise<Asked> => {
+    if (!pod) return { name, ordinal, answer: 'does not exist yet' };
+    const reply = await call('POST', pod);
+    const sinceMs = sinceMsOf(reply);
+    if (sinceMs !== undefined)
+      return { name, ordinal, sinceMs, answer: `retiring since ${formatTime(sinceMs)}` };
+    const body =
+      reply.kind === 'answered' && isSuccess(reply)
+        ? ` but no timestamp: ${quoted(reply.body)}`
+        : '';
+    return { name, ordinal, answer: describeReply(reply) + body };
+  };
+  const asked = await pLimit(PARALLEL_CALLS).map(
+    dataHolders(zone, { ...range, count }).toReversed(),
+    ask,
+  );
+
+  const answers = byAnswer(asked);
+  const nowMs = tools.now();
+  // Only an unbroken run from the top can go.
+  const holder = asked.find(({ sinceMs = Infinity }) => sinceMs + delay.lengthMs > nowMs);
+  if (!holder) return { answers, elapsedCount: count };
+  const elapsedCount = holder.ordinal + 1 - range.first;
+  if (holder.sinceMs === undefined) {
+    const reason = `${holder.name} ${holder.answer}, when asked to retire`;
+    return { answers, elapsedCount, next: { cause: 'unanswered', reason } };
+  }
+  const untilMs = holder.sinceMs + delay.lengthMs;
+  const reason = `the ${formatDuration(delay.lengthMs)} delay of ${holder.name} ends at ${formatTime(untilMs)}`;
+  const silent = asked.find(({ sinceMs }) => sinceMs === undefined);
+  // A pod further down that has not answered has not begun its delay, so it is asked again soon.
+  const next = silent
+    ? {
+        cause: 'unanswered' as const,
+        reason: `${silent.name} ${silent.answer}, when asked to retire`,
+      }
+    : { cause: 'delay' as const, reason, untilMs, waitMs: untilMs - nowMs };
+  return { answers, elapsedCount, next };
+}
+
+/** Sends DELETE to the zone's pods among `ordinals`, except those that any zone is retiring. */
+export async function reactivate(
+  tools: RetirementTools,
+  group: GroupId,
+  zoneName: string,
+  { endpoint, ordinals }: { endpoint: Endpoint; ordinals: Range },
+): Promise<{ answers: Answers; pending: string[] }> {
+  const readAtMs = Date.now();
+  const snapshot = await tools.reader.group(group);
+  const zone = findZone(snapshot, zoneName);
+  if (!zone) return { answers: {}, pending: [] };
+
+  const call = caller(tools, zone, endpoint, readAtMs);
+  const staying = zone.pods.filter(
+    ({ ordinal = -1 }) =>
+      inRange(ordinals, ordinal) &&
+      inRange(zone.workload.range, ordinal) &&
+      !isRetiring(snapshot, ordinal, tools.now()),
+  );
+  const results = await pLimit(PARALLEL_CALLS).map(staying, async (pod) => {
+    // A downscale that is under way may still remove it, and it must not take writes until then.
+    if (pod.note)
+      return { name: pod.name, answer: 'is still prepared for shutdown', isDone: false };
+    const reply = await call('DELETE', pod);
+    return {
+      name: pod.name,
+      answer: describeReply(reply),
+      isDone: isSuccess(reply) || isFinalRefusal(reply),
+    };
+  });
+  return {
+    answers: byAnswer(results),
+    pending: results.flatMap(({ name, isDone }) => (isDone ? [] : [name])),
+  };
+}

@@ -1,0 +1,25 @@
+import { hasStatus } from '../kube/client.ts';
+import { workloadPath } from '../kube/workload.ts';
+import { KEYS } from '../rules/keys.ts';
+import type { WorkloadRef } from '../rules/workload.ts';
+import type { Tools } from './tools.ts';
+
+/** Does nothing where the workload has been deleted or replaced. */
+export async function annotate(
+  { kube, reader }: Tools,
+  workload: WorkloadRef,
+  annotations: Record<string, string>,
+): Promise<void> {
+  try {
+    await kube.patch(workloadPath(workload), { metadata: { uid: workload.uid, annotations } });
+  } catch (error) {
+    const isGone =
+      hasStatus(error, 404, 409, 422) && (await reader.workload(workload))?.uid !== workload.uid;
+    if (!isGone) throw error;
+  }
+}
+
+/** With milliseconds, so that a cooldown counted from it never ends early. */
+export function writeStamp(tools: Tools, workload: WorkloadRef, atMs: number): Promise<void> {
+  return annotate(tools, workload, { [KEYS.stamp]: new Date(atMs).toISOString() });
+}

@@ -1,0 +1,73 @@
+import {
+  CancellationScope,
+  condition,
+  proxyLocalActivities,
+  setHandler,
+} from '@temporalio/workflow';
+import { type Refusal, refuse } from '../rules/verdict.ts';
+import type { DownscaleActivities } from './contract/activities.ts';
+import { type Admission, type AdmitRequest, admitUpdate, haltSignal } from './contract/messages.ts';
+import type { DownscaleStart } from './contract/starts.ts';
+import { rootCauseOf } from './story.ts';
+import { summary } from './timing.ts';
+
+const { confirmDownscale } = proxyLocalActivities<DownscaleActivities>({
+  startToCloseTimeout: '10s',
+  retry: { maximumAttempts: 1 },
+});
+
+/** Answers the webhook on behalf of one downscale. Once closed it never says yes again. */
+export class AdmissionGate {
+  isPrepared = false;
+  /** Set by a pause, or by a recovery that has taken over. */
+  halted?: Refusal;
+  private closed?: Refusal;
+
+  constructor(private readonly start: DownscaleStart) {
+    setHandler(haltSignal, (refusal) => void (this.halted ??= refusal));
+    setHandler(admitUpdate, (request) =>
+      CancellationScope.nonCancellable(() => this.admit(request)),
+    );
+  }
+
+  close(refusal: Refusal): void {
+    this.closed = refusal;
+  }
+
+  private refusal(): Refusal | undefined {
+    return this.closed ?? this.halted;
+  }
+
+  private async admit({ askedBy, waitMs }: AdmitRequest): Promise<Admission> {
+    // Who comes after the end should try again: the next downscale may fare better.
+    const ended = this.refusal();
+    if (ended) return refuse('busy', `the last such request is being wound up: ${ended.reason}`);
+
+    const deadlineMs = Date.now() + waitMs;
+    const canAnswer = (): boolean => this.isPrepared || this.refusal() !== undefined;
+    for (;;) {
+      const leftMs = Math.max(1, deadlineMs - Date.now());
+      const purpose = summary(`${askedBy} waits for the preparation`);
+      if (!canAnswer() && !(await condition(canAnswer, leftMs, purpose))) {
+        return refuse('preparing', `${this.start.order.leaving} must be prepared first`);
+      }
+      const admission = this.refusal() ?? (await this.confirm());
+      if (admission) return this.refusal() ?? admission;
+      this.isPrepared = false;
+    }
+  }
+
+  /** Undefined where a pod must be prepared again. */
+  private async confirm(): Promise<Admission | undefined> {
+    try {
+      const purpose = summary(
+        'Check that the pods are still prepared and the other zones are well',
+      );
+      const found = await confirmDownscale.executeWithOptions(purpose, [this.start]);
+      if (found.kind === 'unprepared') return undefined;
+      return found.kind === 'confirmed' ? { kind: 'admitted' } : found;
+    } catch (error) {
+      return refuse('unreadable', `its group cannot be read: ${rootCauseOf(error).message}`);
+    }
+  }
+}

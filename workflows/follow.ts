@@ -1,0 +1,148 @@
+import { continueAsNew, proxyActivities } from '@temporalio/workflow';
+import type { FollowAdvice, ShrinkAdvice } from '../rules/advice.ts';
+import { listOf } from '../rules/text.ts';
+import { MINUTE_MS, SECOND_MS } from '../rules/time.ts';
+import type { Delay } from '../rules/workload.ts';
+import { Advisee, type Rest, restAfter, restFor } from './advisee.ts';
+import type { FollowActivities } from './contract/activities.ts';
+import type { FollowDown, FollowStart, GrowthRecord, Retired } from './contract/starts.ts';
+import { Narrator } from './story.ts';
+import { isHistoryLong, summary } from './timing.ts';
+
+const activities = proxyActivities<FollowActivities>({
+  startToCloseTimeout: '5m',
+  heartbeatTimeout: '8s',
+  retry: { initialInterval: '1s', maximumInterval: '10s' },
+});
+
+export interface FollowOutcome {
+  kind: 'grown' | 'followed' | 'stood-down';
+  reason: string;
+}
+
+/** One step of a follower or a mirror toward the count that it follows. */
+export async function follow(start: FollowStart): Promise<FollowOutcome> {
+  return start.direction === 'up' ? recordGrowth(start) : new Follower(start).run();
+}
+
+/** Growth never waits for Temporal, so it is done by the time that this runs. */
+async function recordGrowth(record: GrowthRecord): Promise<FollowOutcome> {
+  const narrator = new Narrator();
+  await activities.announceGrowth.executeWithOptions(summary('Post an Event'), [record]);
+  const reason = `grew from ${record.from} to ${record.to}, following ${record.source}`;
+  narrator.conclude('grown', reason);
+  return { kind: 'grown', reason };
+}
+
+class Follower {
+  private readonly advisee: Advisee<FollowAdvice>;
+  private retired?: Retired;
+  private failures = 0;
+
+  constructor(private readonly start: FollowDown) {
+    this.advisee = new Advisee(start.group, 'follow', start.advice);
+    this.retired = start.retired;
+  }
+
+  async run(): Promise<FollowOutcome> {
+    const { advisee, start } = this;
+    for (;;) {
+      const advice = advisee.takeAdvice();
+      const undoing = await this.reactivateThoseThatStay(advice);
+      const rest = sooner(undoing, await this.advance(advice));
+      if (rest) await advisee.rest(start.workload, rest);
+      else if (advice.kind === 'settled' && !advisee.hasNews) return this.conclude(advice.count);
+      if (isHistoryLong()) {
+        await continueAsNew<typeof follow>({
+          ...start,
+          advice: advisee.takeAdvice(),
+          retired: this.retired,
+        });
+      }
+    }
+  }
+
+  private conclude(count = this.start.from): FollowOutcome {
+    const { from } = this.start;
+    const outcome: FollowOutcome =
+      count < from
+        ? { kind: 'followed', reason: `went from ${from} to ${count}` }
+        : { kind: 'stood-down', reason: 'the shrink is no longer asked for' };
+    this.advisee.narrator.conclude(outcome.kind, outcome.reason);
+    return outcome;
+  }
+
+  private async advance(advice: FollowAdvice): Promise<Rest | undefined> {
+    if (advice.kind === 'settled') return undefined;
+    if (advice.kind === 'unknown') return { reason: advice.heldBy.reason };
+    const { heldBy, delay, freeCount } = advice;
+    if (freeCount !== undefined) return this.shrink(advice, freeCount);
+
+    // The delay runs alongside a cooldown, but a pause stops even the start of a shrink.
+    const reachable =
+      delay && heldBy?.cause !== 'pause' ? await this.retire(advice, delay) : advice.count;
+    if (typeof reachable !== 'number') return reachable;
+    if (heldBy && (heldBy.untilMs ?? Infinity) > Date.now()) {
+      return { reason: heldBy.reason, waitMs: heldBy.untilMs && heldBy.untilMs - Date.now() };
+    }
+    return this.shrink(advice, reachable);
+  }
+
+  private async shrink({ from, workload }: ShrinkAdvice, count: number): Promise<Rest> {
+    const purpose = summary(`Ask the group to shrink from ${from.count} to ${count}`);
+    const input = { group: this.start.group, workload, from, count };
+    const verdict = await activities.askToShrink.executeWithOptions(purpose, [input]);
+    if (verdict.kind === 'refused') return restAfter(verdict);
+    if (verdict.kind === 'downscaling') return { reason: `${verdict.workflowId} is shrinking it` };
+    return { reason: 'pods that never ran have been taken back', waitMs: 30 * SECOND_MS };
+  }
+
+  /** The count that the pods' own timestamps allow, or the wait for the first of them. */
+  private async retire(advice: ShrinkAdvice, delay: Delay): Promise<number | Rest> {
+    const { from, count, workload } = advice;
+    // Noted first: a POST that fails may have landed.
+    const first = Math.min(from.first + count, this.retired?.ordinals.first ?? Infinity);
+    this.retired = {
+      endpoint: delay.endpoint,
+      ordinals: { first, count: from.first + from.count - first },
+    };
+
+    const purpose = summary(
+      `Ask the top ${from.count - count} pods since when they have been retiring`,
+    );
+    const input = { group: this.start.group, workload, delay, count };
+    const { elapsedCount, next } = await activities.retirePods.executeWithOptions(purpose, [input]);
+    if (next?.waitMs !== undefined || !next) this.failures = 0;
+    if (elapsedCount < from.count || !next) return elapsedCount;
+    return restFor(next, next.waitMs ?? this.backOffMs());
+  }
+
+  private async reactivateThoseThatStay(advice: FollowAdvice): Promise<Rest | undefined> {
+    const { retired, start } = this;
+    if (!retired || advice.kind === 'unknown') return undefined;
+    const end = retired.ordinals.first + retired.ordinals.count;
+    const stillLeaving =
+      advice.kind === 'shrink' && advice.delay ? advice.from.first + advice.count : end;
+    if (stillLeaving <= retired.ordinals.first) return undefined;
+
+    const input = { group: start.group, workload: start.workload, ...retired };
+    const purpose = summary('Reactivate any retiring pod that stays');
+    const { pending } = await activities.reactivatePods.executeWithOptions(purpose, [input]);
+    if (pending.length > 0) {
+      const reason = `${listOf(pending)} must stay but cannot be reactivated yet`;
+      return restFor({ cause: 'unanswered', reason }, this.backOffMs());
+    }
+    const ordinals = { first: stillLeaving, count: end - stillLeaving };
+    this.retired = ordinals.count > 0 ? { ...retired, ordinals } : undefined;
+    return undefined;
+  }
+
+  private backOffMs(): number {
+    return Math.min(MINUTE_MS, SECOND_MS * 2 ** this.failures++);
+  }
+}
+
+function sooner(one: Rest | undefined, other: Rest | undefined): Rest | undefined {
+  if (!one || !other) return one ?? other;
+  return (one.waitMs ?? Infinity) < (other.waitMs ?? Infinity) ? one : other;
+}

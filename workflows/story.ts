@@ -1,0 +1,60 @@
+import {
+  getExternalWorkflowHandle,
+  setCurrentDetails,
+  type SignalDefinition,
+  setHandler,
+  upsertMemo,
+  upsertSearchAttributes,
+  workflowInfo,
+} from '@temporalio/workflow';
+import { markdownText } from '../rules/text.ts';
+import { formatTime } from '../rules/time.ts';
+import { type ChildStatus, childStatusQuery } from './contract/messages.ts';
+import { attributePairs, SEARCH_ATTRIBUTES } from './contract/visibility.ts';
+
+/** An unregistered search attribute fails a workflow, so one that started without any sets none. */
+export function isIndexed(): boolean {
+  return workflowInfo().typedSearchAttributes.get(SEARCH_ATTRIBUTES.namespace) !== undefined;
+}
+
+/** Tells the Temporal UI and the `status` query what a workflow is doing. */
+export class Narrator {
+  private status: ChildStatus = { doing: 'Starting' };
+
+  constructor() {
+    setHandler(childStatusQuery, () => this.status, { description: 'What it is doing now' });
+  }
+
+  say(doing: string, untilMs?: number): void {
+    const until = untilMs === undefined ? undefined : new Date(untilMs).toISOString();
+    this.status = { doing, until };
+    const end = untilMs === undefined ? '' : `\n\nUntil ${formatTime(untilMs)}`;
+    setCurrentDetails(markdownText(doing) + end);
+  }
+
+  conclude(outcome: string, reason: string): void {
+    this.say(`Ended as ${outcome}: ${reason}`);
+    upsertMemo({ outcome, reason });
+    if (isIndexed()) upsertSearchAttributes(attributePairs({ outcome }));
+  }
+}
+
+/** False where that workflow is not running. */
+export async function trySignal<Args extends unknown[]>(
+  workflowId: string,
+  signal: SignalDefinition<Args>,
+  ...args: Args
+): Promise<boolean> {
+  try {
+    await getExternalWorkflowHandle(workflowId).signal(signal, ...args);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** The failure behind Temporal's "Activity task failed" and "timed out" wrappers. */
+export function rootCauseOf(error: unknown): Error {
+  if (!(error instanceof Error)) return new Error(String(error));
+  return error.cause instanceof Error ? rootCauseOf(error.cause) : error;
+}
