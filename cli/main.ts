@@ -2,6 +2,7 @@
 import { Command } from 'commander';
 import { printable } from '../rules/text.ts';
 import { messageOf } from '../runtime/errors.ts';
+import { addServeCommands } from './commands/serve.ts';
 import { addSandboxCommand } from './commands/sandbox.ts';
 
 // Commands import what they need when they run, so that each process loads only its own part.
@@ -9,6 +10,7 @@ const program = new Command('zonegate')
   .description('Durable, zone-aware downscales, rotations and drains for Kubernetes.')
   .showHelpAfterError('Run it with --help for its options.');
 
+addServeCommands(program);
 addSandboxCommand(program);
 
 try {

@@ -1,0 +1,154 @@
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import { DEFAULT_LIMITS } from '../rules/ledger.ts';
+import { formatDuration, MINUTE_MS } from '../rules/time.ts';
+import { LOG_LEVELS, type LogLevel } from '../runtime/log-levels.ts';
+import type { WorkerSettings } from '../runtime/worker-settings.ts';
+import {
+  type ConnectionOptions,
+  durationMs,
+  repeated,
+  wholeNumber,
+  withConnectionOptions,
+} from './options.ts';
+
+export interface ServerOptions extends ConnectionOptions {
+  bindAddress: string;
+  httpPort: number;
+  logLevel: LogLevel;
+}
+
+export interface WorkerOptions {
+  prepareAttemptTimeout: number;
+  prepareTimeout: number;
+  writeTimeout: number;
+  stallAfter: number;
+  podAddress: 'ip' | 'dns';
+  podProxy?: URL;
+  clusterDomain: string;
+  rotateMarker?: WorkerSettings['markers'];
+  rotateCordoned?: boolean;
+  rotateTaint?: string[];
+  prometheusUrl?: URL;
+  watchReferences: boolean;
+  resyncInterval: number;
+  sweepInterval: number;
+}
+
+export interface WebhookOptions {
+  httpsPort: number;
+  tlsCertFile: string;
+  tlsKeyFile: string;
+}
+
+const port = wholeNumber(1, 65535);
+
+function duration(flag: string, description: string, defaultMs: number): Option {
+  return new Option(`${flag} <duration>`, description)
+    .argParser(durationMs)
+    .default(defaultMs, formatDuration(defaultMs));
+}
+
+function urlOf(...protocols: string[]): (text: string) => URL {
+  return (text) => {
+    const url = URL.canParse(text) ? new URL(text) : undefined;
+    if (url && protocols.includes(url.protocol)) return url;
+    throw new InvalidArgumentError(`Give a URL that begins with ${protocols.join('// or ')}//.`);
+  };
+}
+
+function domain(text: string): string {
+  if (/^[a-z0-9-]+(\.[a-z0-9-]+)*\.?$/i.test(text)) return text;
+  throw new InvalidArgumentError('Give a DNS name such as cluster.local.');
+}
+
+function marker(text: string, earlier: WorkerSettings['markers'] = []): WorkerSettings['markers'] {
+  const [, key, value] = /^\s*([\w./-]+)\s*(?:=(.*))?$/.exec(text) ?? [];
+  if (key === undefined)
+    throw new InvalidArgumentError('Give a label or annotation as KEY or KEY=VALUE.');
+  return [...earlier, { key, value: value?.trim() }];
+}
+
+/** Takes a taint also as kubectl writes it, `key=value:Effect`, and keeps its key. */
+function taintKey(text: string, earlier?: string[]): string[] {
+  return repeated(text.trim().replace(/[=:].*/, ''), earlier);
+}
+
+export function withServerOptions(command: Command): Command {
+  return withConnectionOptions(command)
+    .option('--bind-address <ip>', 'address to listen on', '0.0.0.0')
+    .option('--http-port <port>', 'port of /ready and /metrics', port, 8001)
+    .addOption(
+      new Option('--log-level <level>', 'least level to log').choices(LOG_LEVELS).default('info'),
+    );
+}
+
+export function withWorkerOptions(command: Command): Command {
+  const { prepareAttemptMs, prepareLimitMs, writeWindowMs, stallAfterMs } = DEFAULT_LIMITS;
+  return command
+    .addOption(duration('--prepare-attempt-timeout', 'limit of one prepare call', prepareAttemptMs))
+    .addOption(duration('--prepare-timeout', 'limit of a whole preparation', prepareLimitMs))
+    .addOption(
+      duration(
+        '--write-timeout',
+        'how long prepared pods wait for the shrink to be stored',
+        writeWindowMs,
+      ),
+    )
+    .addOption(
+      new Option('--pod-address <by>', 'reach pods by IP, or by DNS name for a mesh')
+        .choices(['ip', 'dns'])
+        .default('ip'),
+    )
+    .option('--pod-proxy <url>', 'reach pods through this HTTP proxy', urlOf('http:'))
+    .option('--cluster-domain <name>', "the cluster's DNS domain", domain, 'cluster.local.')
+    .option(
+      '--rotate-marker <key[=value]>',
+      'also rotate pods with this label or annotation; repeatable',
+      marker,
+    )
+    .option('--rotate-cordoned', 'rotate pods off cordoned nodes')
+    .option('--rotate-taint <key>', 'rotate pods off nodes with this taint; repeatable', taintKey)
+    .addOption(
+      duration(
+        '--stall-after',
+        'report a rotation that makes no progress for this long',
+        stallAfterMs,
+      ),
+    )
+    .option(
+      '--prometheus-url <url>',
+      'Prometheus for the health gates of rotations',
+      urlOf('http:', 'https:'),
+    )
+    .option('--no-watch-references', 'poll mirrored resources instead of watching them')
+    .addOption(duration('--resync-interval', 'how often to look for lost workflows', MINUTE_MS))
+    .addOption(
+      duration('--sweep-interval', 'how often to reactivate pods left retiring', 10 * MINUTE_MS),
+    );
+}
+
+export function withWebhookOptions(command: Command): Command {
+  return command
+    .option('--https-port <port>', 'port of the admission webhooks', port, 8443)
+    .requiredOption('--tls-cert-file <file>', 'serving certificate, in PEM')
+    .requiredOption('--tls-key-file <file>', 'its private key, in PEM');
+}
+
+export function workerSettingsFrom(options: WorkerOptions): WorkerSettings {
+  return {
+    limits: {
+      prepareAttemptMs: options.prepareAttemptTimeout,
+      prepareLimitMs: options.prepareTimeout,
+      writeWindowMs: options.writeTimeout,
+      stallAfterMs: options.stallAfter,
+    },
+    pods: { by: options.podAddress, clusterDomain: options.clusterDomain, proxy: options.podProxy },
+    markers: options.rotateMarker ?? [],
+    rotateCordoned: options.rotateCordoned ?? false,
+    rotateTaints: options.rotateTaint ?? [],
+    prometheusUrl: options.prometheusUrl,
+    watchReferences: options.watchReferences,
+    resyncMs: options.resyncInterval,
+    sweepMs: options.sweepInterval,
+  };
+}

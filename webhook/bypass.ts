@@ -1,0 +1,22 @@
+import type { Context } from '../kube/context.ts';
+import { subjectOf } from '../kube/workload.ts';
+import { KEYS } from '../rules/keys.ts';
+import { describeWorkload, type Workload } from '../rules/workload.ts';
+import { metrics } from '../runtime/metrics.ts';
+import type { Answer } from './review.ts';
+
+/** The break-glass. `deed` completes "Admitted ...". */
+export function admitByBypass(
+  { events }: Context,
+  workload: Workload,
+  deed: string,
+  dryRun: boolean,
+): Answer {
+  const risk = 'pods leave unprepared, and other zones are not checked';
+  const message = `Admitted ${deed} because ${describeWorkload(workload)} has ${KEYS.bypassUntil}: ${risk}.`;
+  if (!dryRun) {
+    metrics.bypasses.inc({ namespace: workload.namespace });
+    void events.record(subjectOf(workload), { type: 'Warning', reason: 'Bypassed', message });
+  }
+  return { allowed: true, outcome: 'bypassed', warnings: [message] };
+}

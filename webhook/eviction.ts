@@ -1,0 +1,109 @@
+import { z } from 'zod';
+import { readBudgets } from '../kube/budget.ts';
+import type { Context } from '../kube/context.ts';
+import type { GroupReader } from '../kube/group-reader.ts';
+import { metadataSchema } from '../kube/metadata.ts';
+import { parsePod } from '../kube/pod.ts';
+import { pathOf, PODS } from '../kube/resources.ts';
+import { subjectOf } from '../kube/workload.ts';
+import { isFreeToEvict, LEAVING } from '../rules/eviction.ts';
+import { groupWorkflowId } from '../rules/ids.ts';
+import type { Parsed } from '../rules/parsed.ts';
+import { type Budget, groupOf, type Pod, selects } from '../rules/snapshot.ts';
+import { gistOf, listOf } from '../rules/text.ts';
+import { type Refusal, refuse, type Verdict } from '../rules/verdict.ts';
+import { isBypassed, type Workload } from '../rules/workload.ts';
+import { SharedReads } from '../runtime/shared-reads.ts';
+import { admitByBypass } from './bypass.ts';
+import type { Gate } from './gate.ts';
+import { type AdmissionRequest, type Answer, type Handler, PASS } from './review.ts';
+
+// `kubectl drain --dry-run=server` says so only in the body.
+const dryRunSchema = z.object({ deleteOptions: z.object({ dryRun: z.array(z.string()).min(1) }) });
+const labelsSchema = z.object({ metadata: metadataSchema });
+
+export class EvictionHandler implements Handler {
+  private readonly budgets = new SharedReads<Parsed<Budget[]>>();
+  private readonly owners = new SharedReads<Workload | undefined>();
+
+  constructor(
+    private readonly context: Context,
+    private readonly reader: GroupReader,
+    private readonly gate: Gate,
+  ) {}
+
+  async answer(request: AdmissionRequest, deadlineMs: number): Promise<Answer> {
+    const { operation, resource, subResource, namespace, name } = request;
+    if (operation !== 'CREATE' || resource.resource !== 'pods' || subResource !== 'eviction')
+      return PASS;
+    const { kube } = this.context;
+    const [object, budgets] = await Promise.all([
+      kube.find(pathOf(PODS, namespace, name)),
+      this.budgets.read(namespace, () => readBudgets(kube, namespace)),
+    ]);
+    // The API server's own 404 tells a drain that the pod is gone.
+    if (object === undefined) return PASS;
+    const pod = parsePod(object);
+    if (isFreeToEvict(pod)) return PASS;
+
+    const { labels } = labelsSchema.parse(object).metadata;
+    const over = budgets.ok ? budgets.value.filter((budget) => selects(budget, labels)) : [];
+    // Only a StatefulSet's pods can be under a budget that works, so no other waits on an unknown one.
+    const mayBeBudgeted = budgets.ok ? over.length > 0 : pod.owner?.kind === 'StatefulSet';
+    if (!mayBeBudgeted && !pod.note) return PASS;
+
+    const dryRun = Boolean(request.dryRun) || dryRunSchema.safeParse(request.object).success;
+    const owner = await this.ownerOf(pod);
+    if (owner && isBypassed(owner, Date.now())) {
+      return admitByBypass(
+        this.context,
+        owner,
+        `the eviction of ${name} by ${request.userInfo.username}`,
+        dryRun,
+      );
+    }
+    const asked = { pod: name, uid: pod.uid, askedBy: request.userInfo.username, deadlineMs };
+    const [budget] = over;
+    const group = owner && budgets.ok ? groupOf(owner, budgets.value) : undefined;
+    const verdict: Verdict =
+      group && budget && over.length === 1
+        ? await this.gate.ask(group, { kind: 'eviction', budget: budget.name, ...asked }, dryRun)
+        : undecidable(budgets, over);
+    const workflowId = group && groupWorkflowId(group);
+    if (verdict.kind !== 'refused') return { allowed: true, outcome: 'admitted', workflowId };
+
+    if (owner && !dryRun && verdict.cause !== 'stale') {
+      const message = `Evictions are refused: ${verdict.reason}.`;
+      void this.context.events.record(subjectOf(owner), {
+        type: 'Normal',
+        reason: 'EvictionRefused',
+        message,
+        topic: verdict.cause === 'budget' ? verdict.cause : gistOf(message),
+      });
+    }
+    return { ...this.refusal(request, verdict.reason), outcome: verdict.cause, workflowId };
+  }
+
+  /** A drain retries only a 429, and takes some other codes to mean that the pod is gone. */
+  refusal({ namespace, name }: AdmissionRequest, reason: string): Answer {
+    const message = `Cannot evict pod ${namespace}/${name}: ${reason}.`;
+    return { allowed: false, outcome: 'unreadable', code: 429, message };
+  }
+
+  private async ownerOf({ namespace, owner }: Pod): Promise<Workload | undefined> {
+    if (owner?.kind !== 'StatefulSet') return undefined;
+    const name = { kind: 'StatefulSet', namespace, name: owner.name } as const;
+    const workload = await this.owners.read(owner.uid, () => this.reader.workload(name));
+    return workload?.uid === owner.uid ? workload : undefined;
+  }
+}
+
+/** Why an eviction cannot be put to a group. */
+function undecidable(budgets: Parsed<Budget[]>, over: readonly Budget[]): Refusal {
+  if (!budgets.ok) return refuse('unreadable', budgets.error);
+  if (over.length === 0) return LEAVING;
+  const names = listOf(over.map(({ name }) => name));
+  if (over.length > 1)
+    return refuse('bad-value', `budgets ${names} all select it, and only one may`);
+  return refuse('bad-value', `budget ${names} selects it, but no StatefulSet that owns it`);
+}

@@ -1,0 +1,137 @@
+import type { Context } from '../kube/context.ts';
+import type { GroupReader } from '../kube/group-reader.ts';
+import { readPause } from '../kube/pauses.ts';
+import { groupWorkflowId } from '../rules/ids.ts';
+import { DEFAULT_LIMITS, emptyLedger } from '../rules/ledger.ts';
+import { review } from '../rules/review.ts';
+import type { GroupId } from '../rules/snapshot.ts';
+import { messageOf } from '../rules/text.ts';
+import { type Refusal, refuse, type Request, type Verdict } from '../rules/verdict.ts';
+import { within } from '../runtime/wait.ts';
+
+interface Question {
+  request: Request;
+  dryRun: boolean;
+  answer: (verdict: Verdict) => void;
+}
+
+class TemporalDown extends Error {}
+
+const MOST_REMEMBERED = 10_000;
+
+function subjectOf(request: Request): string {
+  return request.kind === 'downscale' ? request.workload.uid : request.kind;
+}
+
+/**
+ * Puts requests to their group, one batch at a time, since a workflow takes only ten updates at once.
+ *
+ * A request that is likely to be refused is first previewed: the same rule, on a live read and the
+ * group's queried ledger. A preview can refuse but never grant, and adds nothing to any history.
+ */
+export class Gate {
+  private readonly queues = new Map<string, Question[]>();
+  /** Workloads whose last request was refused. Only the first refusal goes into the history. */
+  private readonly refused = new Set<string>();
+
+  constructor(
+    private readonly context: Context,
+    private readonly reader: GroupReader,
+  ) {}
+
+  async ask(group: GroupId, request: Request, dryRun: boolean): Promise<Verdict> {
+    const verdict = new Promise<Verdict>((answer) => {
+      const queue = this.queues.get(groupWorkflowId(group));
+      if (queue) queue.push({ request, dryRun, answer });
+      else void this.serve(group, [{ request, dryRun, answer }]);
+    });
+    return (
+      (await within(request.deadlineMs, verdict)) ??
+      this.temporalRefusal('it did not answer in time')
+    );
+  }
+
+  temporalRefusal(cause: string): Refusal {
+    const { address } = this.context.temporal.target;
+    const check = 'check that Temporal and a Zonegate worker are running';
+    return refuse('temporal', `Temporal at ${address} gave no verdict (${cause}); ${check}`);
+  }
+
+  private async serve(group: GroupId, queue: Question[]): Promise<void> {
+    this.queues.set(groupWorkflowId(group), queue);
+    while (queue.length > 0) {
+      const batch = queue.splice(0).filter(({ request }) => request.deadlineMs > Date.now());
+      try {
+        await this.decide(group, await this.preview(group, batch));
+      } catch (error) {
+        const cause = messageOf(error);
+        const refusal =
+          error instanceof TemporalDown
+            ? this.temporalRefusal(cause)
+            : refuse('unreadable', `group ${group.name} cannot be read: ${cause}`);
+        // Those that have their answer keep it.
+        for (const { answer } of batch) answer(refusal);
+      }
+    }
+    this.queues.delete(groupWorkflowId(group));
+  }
+
+  /** Answers what it can, and returns the rest. */
+  private async preview(group: GroupId, batch: Question[]): Promise<Question[]> {
+    const isDoubtful = ({ request, dryRun }: Question): boolean =>
+      dryRun || request.kind === 'eviction' || this.refused.has(subjectOf(request));
+    if (!batch.some(isDoubtful)) return batch;
+
+    const { groups, kube } = this.context;
+    const deadlineMs = Math.max(...batch.map(({ request }) => request.deadlineMs));
+    // The ledger first: a permit that ends after this is then seen in the cluster, never in neither.
+    const view = await groups.ledger(group, deadlineMs).catch(asTemporalDown);
+    const ledger = view?.restored
+      ? view.ledger
+      : { ...emptyLedger(), pause: await readPause(kube, group) };
+    // Noticing and stamping a shrink that bypassed us is for the group to do.
+    const situation = {
+      snapshot: await this.reader.group(group),
+      ledger: { ...ledger, sizes: {} },
+      limits: DEFAULT_LIMITS,
+      nowMs: Date.now(),
+    };
+
+    const real = batch.filter(({ dryRun }) => !dryRun);
+    const dryRuns = batch.filter(({ dryRun }) => dryRun).map((question) => [question]);
+    return [real, ...dryRuns].flatMap((questions) => {
+      const { verdicts } = review(
+        situation,
+        questions.map(({ request }) => request),
+      );
+      return questions.filter((question, index) => {
+        const verdict = verdicts[index];
+        const isFinal =
+          verdict && (question.dryRun || (verdict.kind === 'refused' && isDoubtful(question)));
+        if (isFinal) question.answer(verdict);
+        return !isFinal;
+      });
+    });
+  }
+
+  private async decide(group: GroupId, questions: Question[]): Promise<void> {
+    if (questions.length === 0) return;
+    const requests = questions.map(({ request }) => request);
+    const verdicts = await this.context.groups.ask(group, requests).catch(asTemporalDown);
+    if (this.refused.size > MOST_REMEMBERED) this.refused.clear();
+    for (const [index, { request, answer }] of questions.entries()) {
+      const verdict = verdicts[index] ?? this.temporalRefusal('its answer was incomplete');
+      if (verdict.kind === 'refused') this.refused.add(subjectOf(request));
+      else this.refused.delete(subjectOf(request));
+      answer(verdict);
+    }
+  }
+}
+
+function asTemporalDown(error: unknown): never {
+  let root = error;
+  while (root instanceof Error && root.cause instanceof Error) root = root.cause;
+  // gRPC's details change with every attempt, and would make every Event a new one.
+  const isUnreachable = /UNAVAILABLE|DEADLINE_EXCEEDED|Failed to connect/.test(messageOf(root));
+  throw new TemporalDown(isUnreachable ? 'it did not answer in time' : messageOf(root));
+}

@@ -1,0 +1,107 @@
+import type { FastifyInstance } from 'fastify';
+import { z } from 'zod';
+import type { Context } from '../kube/context.ts';
+import { GroupReader } from '../kube/group-reader.ts';
+import { messageOf } from '../rules/text.ts';
+import { parseDuration, SECOND_MS } from '../rules/time.ts';
+import { metrics } from '../runtime/metrics.ts';
+import { covers } from '../runtime/settings.ts';
+import { within } from '../runtime/wait.ts';
+import { budgetValidationHandler } from './budget-validation.ts';
+import { NoDownscaleHandler, PrepareDownscaleHandler } from './downscale.ts';
+import { EvictionHandler } from './eviction.ts';
+import { Gate } from './gate.ts';
+import {
+  type AdmissionRequest,
+  type Answer,
+  type Handler,
+  responseTo,
+  reviewSchema,
+} from './review.ts';
+
+const DEFAULT_TIMEOUT_MS = 10 * SECOND_MS;
+const LONGEST_TIMEOUT_MS = 30 * SECOND_MS;
+// A handler's own refusal says more than ours, so it gets a head start.
+const HANDLER_LEAD_MS = 200;
+
+const querySchema = z.object({ timeout: z.string() });
+
+/** The API server rounds its `?timeout=` up to a whole second, and the answer must still travel. */
+function answerWithinMs(query: unknown): number {
+  const stated = parseDuration(querySchema.safeParse(query).data?.timeout ?? '');
+  const timeoutMs = Math.min(stated || DEFAULT_TIMEOUT_MS, LONGEST_TIMEOUT_MS);
+  return Math.max(timeoutMs - 1.2 * SECOND_MS, timeoutMs / 2);
+}
+
+function faultsIn(error: z.ZodError): string {
+  return error.issues
+    .slice(0, 3)
+    .map(({ path, message }) => `${path.join('.') || 'body'}: ${message}`)
+    .join('; ');
+}
+
+async function answerBy(
+  deadlineMs: number,
+  handler: Handler,
+  request: AdmissionRequest,
+): Promise<Answer> {
+  try {
+    const answer = await within(deadlineMs, handler.answer(request, deadlineMs - HANDLER_LEAD_MS));
+    return answer ?? handler.refusal(request, 'the Kubernetes API server did not answer in time');
+  } catch (error) {
+    return handler.refusal(
+      request,
+      error instanceof z.ZodError ? faultsIn(error) : messageOf(error),
+    );
+  }
+}
+
+function outOfScope({ namespace }: AdmissionRequest): Answer {
+  const warning = `Zonegate does not watch namespace ${namespace}, and has not checked this.`;
+  return { allowed: true, outcome: 'out-of-scope', warnings: [warning] };
+}
+
+export function addAdmissionRoutes(server: FastifyInstance, context: Context): void {
+  const reader = new GroupReader(context);
+  const gate = new Gate(context, reader);
+  const handlers: Record<string, Handler> = {
+    'prepare-downscale': new PrepareDownscaleHandler(context, gate),
+    'no-downscale': new NoDownscaleHandler(context),
+    'pod-eviction': new EvictionHandler(context, reader, gate),
+    'zpdb-validation': budgetValidationHandler,
+  };
+
+  for (const [webhook, handler] of Object.entries(handlers)) {
+    server.post(`/admission/${webhook}`, async ({ body, query }, reply) => {
+      const deadlineMs = Date.now() + answerWithinMs(query);
+      const review = reviewSchema.safeParse(body);
+      if (!review.success) {
+        return reply
+          .code(400)
+          .send({ message: `This is no AdmissionReview: ${faultsIn(review.error)}` });
+      }
+      const { request } = review.data;
+      const answer = covers(context.settings, request.namespace)
+        ? await answerBy(deadlineMs, handler, request)
+        : outOfScope(request);
+
+      const { uid: requestUid, namespace, name } = request;
+      const { outcome, workflowId } = answer;
+      metrics.admissions.inc({ webhook, outcome });
+      const about = {
+        requestUid,
+        workflowId,
+        webhook,
+        namespace,
+        name,
+        user: request.userInfo.username,
+        outcome,
+      };
+      context.log[outcome === 'passed' ? 'debug' : 'info'](
+        about,
+        answer.allowed ? 'Allowed' : answer.message,
+      );
+      return responseTo(review.data, answer);
+    });
+  }
+}

@@ -1,0 +1,86 @@
+import { WORKLOAD_RESOURCES } from '../kube/resources.ts';
+import { parseScale } from '../kube/scale.ts';
+import { isWorkloadKind, parseWorkload, workloadPath } from '../kube/workload.ts';
+import type { KubeClient } from '../kube/client.ts';
+import {
+  describeChange,
+  describeWorkload,
+  isBypassed,
+  type Range,
+  removesPods,
+  type Workload,
+  type WorkloadKind,
+} from '../rules/workload.ts';
+import type { AdmissionRequest } from './review.ts';
+
+/** An update that would remove pods. */
+export interface ShrinkRequest {
+  /** As it is stored, so that a request cannot switch off the guard that it is passing. */
+  workload: Workload;
+  /** The UID that the caller saw. */
+  uid: string;
+  from: Range;
+  to: Range;
+  isBypassed: boolean;
+}
+
+function kindOf({ resource }: AdmissionRequest): WorkloadKind | undefined {
+  const kind = Object.values(WORKLOAD_RESOURCES).find(
+    ({ plural }) => plural === resource.resource,
+  )?.kind;
+  return resource.group === 'apps' && kind !== undefined && isWorkloadKind(kind) ? kind : undefined;
+}
+
+/** Undefined where no pod leaves. Only a shrink by `/scale` needs a call to the API server. */
+export async function decodeShrink(
+  kube: KubeClient,
+  request: AdmissionRequest,
+): Promise<ShrinkRequest | undefined> {
+  const kind = kindOf(request);
+  if (kind === undefined || request.operation !== 'UPDATE') return undefined;
+  if (request.subResource === 'scale') return decodeScale(kube, kind, request);
+  if (request.subResource !== '') return undefined;
+
+  const workload = parseWorkload(kind, request.oldObject);
+  // The new object may be the one that a Deployment adopts, and has then no say in this.
+  const wanted = workload && parseWorkload(kind, request.object);
+  if (!workload || !wanted || !removesPods(workload.range, wanted.range)) return undefined;
+  const bypassed = [workload, wanted].some((either) => isBypassed(either, Date.now()));
+  return {
+    workload,
+    uid: workload.uid,
+    from: workload.range,
+    to: wanted.range,
+    isBypassed: bypassed,
+  };
+}
+
+async function decodeScale(
+  kube: KubeClient,
+  kind: WorkloadKind,
+  request: AdmissionRequest,
+): Promise<ShrinkRequest | undefined> {
+  const before = parseScale(request.oldObject);
+  const after = parseScale(request.object);
+  if (after.replicas >= before.replicas) return undefined;
+  const { namespace, name } = request;
+  const workload = parseWorkload(kind, await kube.get(workloadPath({ kind, namespace, name })));
+  if (!workload) return undefined;
+  const { first } = workload.range;
+  return {
+    workload,
+    uid: before.uid || workload.uid,
+    from: { first, count: before.replicas },
+    to: { first, count: after.replicas },
+    isBypassed: isBypassed(workload, Date.now()),
+  };
+}
+
+export function describeShrink({ workload, from, to }: ShrinkRequest): string {
+  return `${describeWorkload(workload)} ${describeChange(from, to)}`;
+}
+
+/** For a request that could not be decoded. */
+export function describeTarget(request: AdmissionRequest): string {
+  return `${kindOf(request) ?? request.resource.resource} ${request.namespace}/${request.name}`;
+}

@@ -1,0 +1,202 @@
+import { budgetsForbidden, parseBudget } from '../kube/budget.ts';
+import type { Context } from '../kube/context.ts';
+import { byZoneName } from '../kube/group-reader.ts';
+import { Informer, type InformerOptions } from '../kube/informer.ts';
+import { parsePod } from '../kube/pod.ts';
+import { BUDGETS, pathOf, PODS, type Resource, WORKLOAD_RESOURCES } from '../kube/resources.ts';
+import { ownershipOf, parseWorkload } from '../kube/workload.ts';
+import { groupWorkflowId } from '../rules/ids.ts';
+import { valid } from '../rules/parsed.ts';
+import {
+  type Budget,
+  budgetsOfGroup,
+  type GroupId,
+  groupOf,
+  type Pod,
+  type Snapshot,
+} from '../rules/snapshot.ts';
+import { type Workload, zoneName } from '../rules/workload.ts';
+import type { WorkerSettings } from '../runtime/worker-settings.ts';
+
+export interface CacheListener {
+  /** `workloadUid` is set where one workload, or a pod of it, is what changed. */
+  changed(group: GroupId | undefined, workloadUid?: string): void;
+  noted(group: GroupId): void;
+}
+
+interface Members {
+  group: GroupId;
+  workloads: Map<string, Workload>;
+}
+
+interface OwnedSet {
+  uid: string;
+  deploymentUid: string;
+}
+
+/** The watched state of one namespace, or of all, indexed by group. It prompts; it never grants. */
+export class Cache {
+  private readonly informers: Informer<unknown>[];
+  private readonly budgets: Informer<Budget>;
+  private readonly workloads = new Map<string, { workload: Workload; group?: GroupId }>();
+  private readonly groups = new Map<string, Members>();
+  private readonly podsByOwner = new Map<string, Map<string, Pod>>();
+  private readonly deploymentOf = new Map<string, string>();
+
+  constructor(
+    private readonly context: Context,
+    private readonly namespace: string | undefined,
+    { markers }: WorkerSettings,
+    private readonly listener: CacheListener,
+  ) {
+    const watchWorkloads = (kind: 'StatefulSet' | 'Deployment'): Informer<Workload> =>
+      this.watch(WORKLOAD_RESOURCES[kind], {
+        parse: (object) => parseWorkload(kind, object, markers),
+        onChange: (before, after) => this.setWorkload(before, after),
+      });
+    this.budgets = this.watch(BUDGETS, {
+      parse: parseBudget,
+      onChange: (before, after) => this.regroup((after ?? before)?.namespace),
+    });
+    this.informers = [
+      watchWorkloads('StatefulSet'),
+      watchWorkloads('Deployment'),
+      this.watch<Workload | OwnedSet>(WORKLOAD_RESOURCES.ReplicaSet, {
+        parse: (object) => ownershipOf(object) ?? parseWorkload('ReplicaSet', object, markers),
+        onChange: (before, after) => this.setReplicaSet(before, after),
+      }),
+      this.watch(PODS, {
+        parse: (object) => parsePod(object, markers),
+        onChange: (before, after) => this.setPod(before, after),
+      }),
+    ] as Informer<unknown>[];
+  }
+
+  /** A half-filled cache would show groups as broken that are not. */
+  isSynced(): boolean {
+    const hasBudgets = !['starting', 'failing'].includes(this.budgets.state);
+    return hasBudgets && this.informers.every(({ state }) => state === 'watching');
+  }
+
+  groupIds(): GroupId[] {
+    return [...this.groups.values()].map(({ group }) => group);
+  }
+
+  /** Claims are not watched, mirrored counts and nodes are watched elsewhere. */
+  snapshot(group: GroupId): Snapshot {
+    const members = [...(this.groups.get(groupWorkflowId(group))?.workloads.values() ?? [])].sort(
+      byZoneName,
+    );
+    const zones = members.map((workload) => ({
+      name: zoneName(workload),
+      workload,
+      pods: this.podsOf(workload),
+      claimedAtMs: valid(new Map<number, number>()),
+    }));
+    const budgets = this.budgets.values().filter(({ namespace }) => namespace === group.namespace);
+    const known =
+      budgets.length === 0 ? [] : [...this.workloads.values()].map(({ workload }) => workload);
+    return {
+      group,
+      zones,
+      budgets:
+        this.budgets.state === 'forbidden'
+          ? budgetsForbidden(group.namespace)
+          : valid(budgetsOfGroup(group, known, budgets)),
+      drainingNodes: new Map(),
+    };
+  }
+
+  stop(): void {
+    for (const informer of [this.budgets, ...this.informers]) informer.stop();
+  }
+
+  private watch<T>(
+    resource: Resource,
+    options: Pick<InformerOptions<T>, 'parse' | 'onChange'>,
+  ): Informer<T> {
+    const { kube, log } = this.context;
+    const onState = (): void => {
+      for (const group of this.groupIds()) this.listener.changed(group);
+    };
+    return new Informer(kube, log, {
+      path: pathOf(resource, this.namespace),
+      onState,
+      ...options,
+    }).start();
+  }
+
+  private podsOf({ kind, uid }: Workload): Pod[] {
+    const owners =
+      kind === 'Deployment'
+        ? [...this.deploymentOf].filter(([, owner]) => owner === uid).map(([set]) => set)
+        : [uid];
+    return owners.flatMap((owner) => [...(this.podsByOwner.get(owner)?.values() ?? [])]);
+  }
+
+  private setWorkload(before: Workload | undefined, after: Workload | undefined): void {
+    if (before) this.removeWorkload(before.uid);
+    if (!after) return;
+    const group = groupOf(after, this.budgets.values());
+    this.workloads.set(after.uid, { workload: after, group });
+    if (group) {
+      const members = this.groups.get(groupWorkflowId(group)) ?? {
+        group,
+        workloads: new Map<string, Workload>(),
+      };
+      members.workloads.set(after.uid, after);
+      this.groups.set(groupWorkflowId(group), members);
+    }
+    this.listener.changed(group, after.uid);
+  }
+
+  private removeWorkload(uid: string): void {
+    const group = this.workloads.get(uid)?.group;
+    this.workloads.delete(uid);
+    if (group) {
+      const members = this.groups.get(groupWorkflowId(group));
+      members?.workloads.delete(uid);
+      if (members?.workloads.size === 0) this.groups.delete(groupWorkflowId(group));
+    }
+    this.listener.changed(group, uid);
+  }
+
+  /** A budget decides the group of every StatefulSet that has no rollout group. */
+  private regroup(namespace: string | undefined): void {
+    for (const { workload } of [...this.workloads.values()]) {
+      if (workload.namespace === namespace) this.setWorkload(workload, workload);
+    }
+  }
+
+  private setReplicaSet(before?: Workload | OwnedSet, after?: Workload | OwnedSet): void {
+    const bare = (set?: Workload | OwnedSet): Workload | undefined =>
+      set && 'kind' in set ? set : undefined;
+    if (before) this.deploymentOf.delete(before.uid);
+    if (after && 'deploymentUid' in after) {
+      this.deploymentOf.set(after.uid, after.deploymentUid);
+      this.ownerChanged(after.uid);
+    }
+    this.setWorkload(bare(before), bare(after));
+  }
+
+  private setPod(before: Pod | undefined, after: Pod | undefined): void {
+    if (before?.owner) {
+      const siblings = this.podsByOwner.get(before.owner.uid);
+      siblings?.delete(before.name);
+      if (siblings?.size === 0) this.podsByOwner.delete(before.owner.uid);
+      this.ownerChanged(before.owner.uid);
+    }
+    if (!after?.owner) return;
+    const siblings = this.podsByOwner.get(after.owner.uid) ?? new Map<string, Pod>();
+    this.podsByOwner.set(after.owner.uid, siblings.set(after.name, after));
+    const group = this.ownerChanged(after.owner.uid);
+    if (group && after.note && after.note.owner !== before?.note?.owner) this.listener.noted(group);
+  }
+
+  private ownerChanged(ownerUid: string): GroupId | undefined {
+    const workloadUid = this.deploymentOf.get(ownerUid) ?? ownerUid;
+    const group = this.workloads.get(workloadUid)?.group;
+    this.listener.changed(group, workloadUid);
+    return group;
+  }
+}

@@ -1,0 +1,42 @@
+import { createActivities } from '../activities/index.ts';
+import type { Tools } from '../activities/tools.ts';
+import type { Context } from '../kube/context.ts';
+import { GroupReader } from '../kube/group-reader.ts';
+import type { Service } from '../runtime/health-server.ts';
+import type { WorkerSettings } from '../runtime/worker-settings.ts';
+import { sweep } from './sweep.ts';
+import { installRuntime, TemporalWorker } from './temporal-worker.ts';
+import { Watcher } from './watcher.ts';
+
+export function createTools(context: Context, worker: WorkerSettings, watcher: Watcher): Tools {
+  return {
+    ...context,
+    worker,
+    reader: new GroupReader({
+      ...context,
+      markers: worker.markers,
+      drainingNodes: watcher.nodes.reasons,
+    }),
+    now: Date.now,
+    nextChange: (workload, signal) => watcher.nextChange(workload, signal),
+  };
+}
+
+/** The watcher runs whether or not Temporal can be reached, since growth depends on it. */
+export function startWorker(context: Context, settings: WorkerSettings): Service {
+  installRuntime(context.log);
+  const watcher = new Watcher(context, settings);
+  const tools = createTools(context, settings, watcher);
+  const worker = new TemporalWorker(context, createActivities(tools));
+  void watcher.repeat(settings.sweepMs, async (group) => {
+    const snapshot = watcher.snapshot(group);
+    if (snapshot) await sweep(tools, snapshot);
+  });
+  return {
+    unready: () => (watcher.isSynced() ? worker.unready() : 'listing workloads and pods'),
+    async stop() {
+      await worker.stop();
+      watcher.stop();
+    },
+  };
+}

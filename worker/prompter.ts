@@ -1,0 +1,75 @@
+import type { Context } from '../kube/context.ts';
+import { groupWorkflowId } from '../rules/ids.ts';
+import type { GroupId, Snapshot } from '../rules/snapshot.ts';
+import { messageOf } from '../rules/text.ts';
+import { MINUTE_MS, SECOND_MS } from '../rules/time.ts';
+import { backoffMs, rest } from '../runtime/wait.ts';
+import { changedSignal, releasedSignal } from '../workflows/contract/messages.ts';
+
+const CALL_MS = 10 * SECOND_MS;
+// Signals to one group are at least this far apart, so that a burst of changes is one look.
+const SIGNAL_GAP_MS = 25;
+
+/** Tells group workflows when to look again, and when a child of theirs has vanished. */
+export class Prompter {
+  /** Groups with a signal on its way. True where yet another must follow it. */
+  private readonly sending = new Map<string, boolean>();
+  private isFailing = false;
+
+  constructor(
+    private readonly context: Context,
+    private readonly stopping: AbortSignal,
+  ) {}
+
+  /** Keeps trying until Temporal has taken the signal. */
+  async prompt(group: GroupId): Promise<void> {
+    const id = groupWorkflowId(group);
+    const isBusy = this.sending.has(id);
+    this.sending.set(id, true);
+    if (isBusy) return;
+    for (let failures = 0; this.sending.get(id) && !this.stopping.aborted;) {
+      this.sending.set(id, false);
+      try {
+        await this.context.groups.signal(group, Date.now() + CALL_MS, changedSignal);
+        this.isFailing = false;
+        failures = 0;
+        await rest(SIGNAL_GAP_MS, this.stopping);
+      } catch (error) {
+        this.sending.set(id, true);
+        if (!this.isFailing)
+          this.context.log.warn({ workflowId: id }, `Cannot signal Temporal: ${messageOf(error)}`);
+        this.isFailing = true;
+        await rest(backoffMs(++failures, 250, 2 * SECOND_MS), this.stopping);
+      }
+    }
+    this.sending.delete(id);
+  }
+
+  /** Finds what a terminate, a reset or lost data has left. While all is well it adds no event. */
+  async audit({ group, zones }: Snapshot): Promise<void> {
+    const { groups, temporal } = this.context;
+    const view = await groups.ledger(group, Date.now() + CALL_MS);
+    if (!view) return this.prompt(group);
+
+    const { downscales } = view.ledger;
+    const holders = [
+      // A permit is granted a moment before its holder starts.
+      ...downscales.map(({ holder, order }) => ({
+        holder,
+        mayBeStarting: Date.now() - order.grantedAtMs < MINUTE_MS,
+      })),
+      ...view.children.map((holder) => ({ holder, mayBeStarting: false })),
+    ];
+    for (const { holder, mayBeStarting } of holders) {
+      const run = await temporal.runOf(holder, Date.now() + CALL_MS);
+      if (run === 'running' || (run === 'unknown' && mayBeStarting)) continue;
+      await groups.signal(group, Date.now() + CALL_MS, releasedSignal, { holder });
+    }
+
+    const hasOrphans = zones.some(
+      ({ name, pods }) =>
+        pods.some(({ note }) => note) && !downscales.some(({ zone }) => zone === name),
+    );
+    if (hasOrphans) await this.prompt(group);
+  }
+}

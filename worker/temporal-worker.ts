@@ -1,0 +1,108 @@
+import { fileURLToPath } from 'node:url';
+import {
+  DefaultLogger,
+  type LogEntry,
+  NativeConnection,
+  Runtime,
+  Worker,
+} from '@temporalio/worker';
+import type { Context } from '../kube/context.ts';
+import { messageOf } from '../rules/text.ts';
+import type { Service } from '../runtime/health-server.ts';
+import type { Log } from '../runtime/log.ts';
+import { backoffMs, rest } from '../runtime/wait.ts';
+
+const BUNDLE = fileURLToPath(new URL('../workflow-bundle.js', import.meta.url));
+
+function forward(log: Log, { level, message, meta }: LogEntry): void {
+  const { workflowId, activityType, error } = (meta ?? {}) as Record<string, unknown>;
+  const fields = {
+    workflowId,
+    activityType,
+    error: error === undefined ? undefined : messageOf(error),
+  };
+  // A pod that is not prepared yet is a failed attempt to Temporal, and no news to an operator.
+  const isRoutine = message === 'Activity failed';
+  log[isRoutine ? 'info' : level === 'ERROR' ? 'error' : 'warn'](fields, message);
+}
+
+export function installRuntime(log: Log): void {
+  Runtime.install({
+    logger: new DefaultLogger('WARN', (entry) => forward(log, entry)),
+    telemetryOptions: { logging: { filter: { core: 'WARN', other: 'ERROR' }, forward: {} } },
+    // The command drains the whole process itself.
+    shutdownSignals: [],
+  });
+}
+
+/** Runs Temporal's worker, and starts it again whenever it cannot connect or gives up. */
+export class TemporalWorker implements Service {
+  private worker?: Worker;
+  private trouble?: string;
+  private readonly stopping = new AbortController();
+  private readonly running: Promise<void>;
+
+  constructor(
+    private readonly context: Context,
+    private readonly activities: object,
+  ) {
+    this.running = this.keepRunning();
+  }
+
+  unready(): string | undefined {
+    if (this.worker?.getState() === 'RUNNING') return undefined;
+    return this.trouble ?? `connecting to Temporal at ${this.context.temporal.target.address}`;
+  }
+
+  async stop(): Promise<void> {
+    this.stopping.abort();
+    if (this.worker?.getState() === 'RUNNING') this.worker.shutdown();
+    await this.running;
+  }
+
+  private async keepRunning(): Promise<void> {
+    const { signal } = this.stopping;
+    for (let failures = 1; !signal.aborted; failures++) {
+      try {
+        await this.run();
+      } catch (error) {
+        const trouble = `Cannot work for Temporal at ${this.context.temporal.target.address}: ${messageOf(error)}`;
+        if (trouble !== this.trouble) this.context.log.warn(trouble);
+        this.trouble = trouble;
+      }
+      await rest(backoffMs(failures, 250, 2000), signal);
+    }
+  }
+
+  private async run(): Promise<void> {
+    const { temporal, log } = this.context;
+    const { namespace, ...target } = temporal.target;
+    const connection = await NativeConnection.connect(target);
+    try {
+      await temporal.registerAttributes();
+      this.worker = await Worker.create({
+        connection,
+        namespace,
+        taskQueue: temporal.taskQueue,
+        workflowBundle: { codePath: BUNDLE },
+        activities: this.activities,
+        // Most activities only wait, for a pod or for a write.
+        maxConcurrentActivityTaskExecutions: 1000,
+        maxCachedWorkflows: 1000,
+        // How long a workflow waits for a worker that has died before another may take it.
+        stickyQueueScheduleToStartTimeout: '1s',
+        maxHeartbeatThrottleInterval: '1s',
+        // Every activity is safe to repeat, so one that takes longer moves to another worker.
+        shutdownGraceTime: '3s',
+        shutdownForceTime: '15s',
+      });
+      log.info({ namespace, taskQueue: temporal.taskQueue }, 'Working for Temporal');
+      this.trouble = undefined;
+      const done = this.worker.run();
+      if (this.stopping.signal.aborted) this.worker.shutdown();
+      await done;
+    } finally {
+      await connection.close();
+    }
+  }
+}

@@ -1,0 +1,191 @@
+import { createHash } from 'node:crypto';
+import { EventEmitter, once } from 'node:events';
+import type { Context } from '../kube/context.ts';
+import { digestOf } from '../rules/digest.ts';
+import { groupWorkflowId } from '../rules/ids.ts';
+import { valid } from '../rules/parsed.ts';
+import type { GroupId, Snapshot, Zone } from '../rules/snapshot.ts';
+import { messageOf } from '../rules/text.ts';
+import { SECOND_MS } from '../rules/time.ts';
+import { mirrorOf, type WorkloadRef } from '../rules/workload.ts';
+import { availableAtMs } from '../rules/zone.ts';
+import { scopesOf } from '../runtime/settings.ts';
+import { rest } from '../runtime/wait.ts';
+import type { WorkerSettings } from '../runtime/worker-settings.ts';
+import { Bookkeeping } from './bookkeeping.ts';
+import { Cache } from './cache.ts';
+import { Growth } from './growth.ts';
+import { DrainingNodes } from './nodes.ts';
+import { Prompter } from './prompter.ts';
+import { References } from './references.ts';
+
+// Long enough for a downscale's own note to be covered by its permit, or gone again.
+const NOTE_AUDIT_MS = 3 * SECOND_MS;
+
+/** Turns watch events into signals to groups. Every replica does so, and duplicates are harmless. */
+export class Watcher {
+  readonly nodes: DrainingNodes;
+  private readonly stopping = new AbortController();
+  private readonly caches: Map<string | undefined, Cache>;
+  private readonly references: References;
+  private readonly prompter: Prompter;
+  private readonly growth: Growth;
+  private readonly bookkeeping: Bookkeeping;
+  private readonly workloadChanges = new EventEmitter().setMaxListeners(0);
+  private readonly dirty = new Map<string, GroupId>();
+  private readonly digests = new Map<string, string>();
+  private readonly timers = new Map<string, { timer: NodeJS.Timeout; atMs: number }>();
+
+  constructor(
+    private readonly context: Context,
+    private readonly settings: WorkerSettings,
+  ) {
+    const markDirty = (group: GroupId): void => this.markDirty(group);
+    this.prompter = new Prompter(context, this.stopping.signal);
+    this.references = new References(context, settings.watchReferences, markDirty);
+    this.growth = new Growth(context, (group, afterMs) => this.lookAfter(group, afterMs));
+    this.bookkeeping = new Bookkeeping(context, this.references);
+    this.nodes = new DrainingNodes(context, settings, () => this.groupIds().forEach(markDirty));
+    const listener = {
+      changed: (group: GroupId | undefined, workloadUid?: string): void => {
+        if (group) markDirty(group);
+        if (workloadUid !== undefined) this.workloadChanges.emit(workloadUid);
+      },
+      noted: (group: GroupId): void =>
+        this.schedule(
+          `audit ${groupWorkflowId(group)}`,
+          NOTE_AUDIT_MS,
+          () => void this.audit(group),
+        ),
+    };
+    this.caches = new Map(
+      scopesOf(context.settings).map((scope) => [
+        scope,
+        new Cache(context, scope, settings, listener),
+      ]),
+    );
+    void this.repeat(settings.resyncMs, async (group) => {
+      markDirty(group);
+      await this.audit(group);
+    });
+  }
+
+  isSynced(): boolean {
+    return this.nodes.isSynced() && [...this.caches.values()].every((cache) => cache.isSynced());
+  }
+
+  async nextChange({ uid }: WorkloadRef, signal: AbortSignal): Promise<void> {
+    await once(this.workloadChanges, uid, { signal }).catch(() => undefined);
+  }
+
+  groupIds(): GroupId[] {
+    return [...this.caches.values()].flatMap((cache) => cache.groupIds());
+  }
+
+  /** Undefined while the group's namespace is not being watched reliably. */
+  snapshot(group: GroupId): Snapshot | undefined {
+    const cache = this.caches.get(group.namespace) ?? this.caches.get(undefined);
+    if (!cache?.isSynced()) return undefined;
+    const { zones, budgets } = cache.snapshot(group);
+    const withMirrored = (zone: Zone): Zone => {
+      const mirror = mirrorOf(zone.workload);
+      const read = mirror && this.references.valueOf(group, mirror.reference);
+      return { ...zone, mirrored: read?.ok ? valid(read.value.scale.replicas) : read };
+    };
+    return { group, zones: zones.map(withMirrored), budgets, drainingNodes: this.nodes.reasons };
+  }
+
+  /** Visits every group once per period, spread over it, so that 200 groups make no burst. */
+  async repeat(periodMs: number, visit: (group: GroupId) => Promise<void>): Promise<void> {
+    const { signal } = this.stopping;
+    const isStopped = (): boolean => signal.aborted;
+    while (!isStopped()) {
+      const groups = this.groupIds();
+      if (groups.length === 0) await rest(Math.min(periodMs, SECOND_MS), signal);
+      for (const group of groups) {
+        await rest(periodMs / groups.length, signal);
+        if (!isStopped())
+          void visit(group).catch((error: unknown) => this.logFailure(group, error));
+      }
+    }
+  }
+
+  stop(): void {
+    this.stopping.abort();
+    for (const { timer } of this.timers.values()) clearTimeout(timer);
+    for (const part of [...this.caches.values(), this.references, this.nodes]) part.stop();
+  }
+
+  private async audit(group: GroupId): Promise<void> {
+    const snapshot = this.snapshot(group);
+    if (!snapshot || snapshot.zones.length === 0) return;
+    await this.prompter.audit(snapshot).catch((error: unknown) => this.logFailure(group, error));
+  }
+
+  private logFailure(group: GroupId, error: unknown): void {
+    this.context.log.debug(
+      { workflowId: groupWorkflowId(group) },
+      `Resync failed: ${messageOf(error)}`,
+    );
+  }
+
+  private markDirty(group: GroupId): void {
+    if (this.dirty.size === 0) setImmediate(() => this.lookAtDirty());
+    this.dirty.set(groupWorkflowId(group), group);
+  }
+
+  private lookAtDirty(): void {
+    const groups = [...this.dirty.values()];
+    this.dirty.clear();
+    if (!this.stopping.signal.aborted) for (const group of groups) this.look(group);
+  }
+
+  private look(group: GroupId): void {
+    const snapshot = this.snapshot(group);
+    // Once it is synced every group that still exists is marked again, but one that is gone is not.
+    if (!snapshot) return this.lookAfter(group, SECOND_MS);
+    this.references.use(
+      group,
+      snapshot.zones.flatMap(({ workload }) => mirrorOf(workload)?.reference ?? []),
+    );
+    this.growth.apply(snapshot);
+    this.bookkeeping.apply(snapshot);
+
+    // A follower may be waiting to grow until its leader's pods have been ready for long enough.
+    const moments = snapshot.zones.flatMap((zone) =>
+      zone.pods.map((pod) => availableAtMs(zone, pod) ?? 0),
+    );
+    const ahead = moments.filter((atMs) => atMs > Date.now());
+    if (ahead.length > 0) this.lookAfter(group, Math.min(...ahead) - Date.now());
+
+    const id = groupWorkflowId(group);
+    const digest =
+      snapshot.zones.length > 0
+        ? createHash('sha1').update(digestOf(snapshot)).digest('base64')
+        : undefined;
+    if (digest === this.digests.get(id)) return;
+    if (digest === undefined) this.digests.delete(id);
+    else this.digests.set(id, digest);
+    void this.prompter.prompt(group);
+  }
+
+  private lookAfter(group: GroupId, afterMs: number): void {
+    this.schedule(`look ${groupWorkflowId(group)}`, afterMs, () => this.markDirty(group));
+  }
+
+  /** Keeps one timer for each key: the earliest. */
+  private schedule(key: string, afterMs: number, action: () => void): void {
+    const atMs = Date.now() + afterMs;
+    const earlier = this.timers.get(key);
+    if (this.stopping.signal.aborted || (earlier && earlier.atMs <= atMs)) return;
+    clearTimeout(earlier?.timer);
+    const timer = setTimeout(
+      () => {
+        this.timers.delete(key);
+        action();
+      },
+      Math.min(afterMs, this.settings.resyncMs),
+    );
+    this.timers.set(key, { timer, atMs });
+  }
+}
