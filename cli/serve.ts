@@ -1,8 +1,12 @@
 import { once } from 'node:events';
+import { currentNamespace } from '../kube/config.ts';
 import { closeContext, type Context, createContext } from '../kube/context.ts';
+import { formatDuration } from '../rules/time.ts';
+import { UserError } from '../runtime/errors.ts';
 import { type Service, startHealthServer } from '../runtime/health-server.ts';
 import { createLog } from '../runtime/log.ts';
 import { within } from '../runtime/wait.ts';
+import type { TlsSettings } from '../webhook/certificate/credentials.ts';
 import { connect } from './connect.ts';
 import {
   type ServerOptions,
@@ -15,11 +19,35 @@ export type Part = (context: Context) => Promise<Service>;
 
 // Within Kubernetes' default grace period of 30 s.
 const DRAIN_MS = 25_000;
+// A renewal takes two steps, and the API server must load the first before the second.
+const SHORTEST_LIFETIME_MS = 10_000;
 
 export function workerPart(options: WorkerOptions): Part {
   return async (context) => {
     const { startWorker } = await import('../worker/main.ts');
     return startWorker(context, workerSettingsFrom(options));
+  };
+}
+
+function certificateSource(options: WebhookOptions, context: Context): TlsSettings['source'] {
+  const { tlsCertFile: certFile, tlsKeyFile: keyFile, tlsLifetime: lifetimeMs } = options;
+  if (certFile !== undefined && keyFile !== undefined) return { certFile, keyFile };
+  if (certFile !== undefined || keyFile !== undefined) {
+    throw new UserError('Give both --tls-cert-file and --tls-key-file, or neither.');
+  }
+  if (lifetimeMs < SHORTEST_LIFETIME_MS) {
+    throw new UserError(`--tls-lifetime must be at least ${formatDuration(SHORTEST_LIFETIME_MS)}.`);
+  }
+  const { namespaces } = context.settings;
+  const watched = namespaces !== 'all' && namespaces.length === 1 ? namespaces[0] : undefined;
+  const namespace = options.tlsSecretNamespace ?? watched ?? currentNamespace(context.kube.config);
+  return {
+    secret: options.tlsSecret,
+    namespace,
+    names: options.tlsDnsName ?? [`rollout-operator.${namespace}.svc`],
+    organization: options.tlsOrganization,
+    lifetimeMs,
+    injectCa: options.injectCa,
   };
 }
 
@@ -29,8 +57,8 @@ export function webhookPart(options: ServerOptions & WebhookOptions): Part {
     const address = { host: options.bindAddress, port: options.httpsPort };
     return startWebhook(context, {
       address,
-      certFile: options.tlsCertFile,
-      keyFile: options.tlsKeyFile,
+      tls: { source: certificateSource(options, context), clientCaFile: options.tlsClientCaFile },
+      shutdownDelayMs: options.shutdownDelay,
     });
   };
 }

@@ -1,6 +1,7 @@
+import { isIP } from 'node:net';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { DEFAULT_LIMITS } from '../rules/ledger.ts';
-import { formatDuration, MINUTE_MS } from '../rules/time.ts';
+import { DAY_MS, formatDuration, MINUTE_MS, SECOND_MS } from '../rules/time.ts';
 import { LOG_LEVELS, type LogLevel } from '../runtime/log-levels.ts';
 import type { WorkerSettings } from '../runtime/worker-settings.ts';
 import {
@@ -36,8 +37,16 @@ export interface WorkerOptions {
 
 export interface WebhookOptions {
   httpsPort: number;
-  tlsCertFile: string;
-  tlsKeyFile: string;
+  shutdownDelay: number;
+  tlsCertFile?: string;
+  tlsKeyFile?: string;
+  tlsSecret: string;
+  tlsSecretNamespace?: string;
+  tlsDnsName?: string[];
+  tlsOrganization: string;
+  tlsLifetime: number;
+  injectCa: boolean;
+  tlsClientCaFile?: string;
 }
 
 const port = wholeNumber(1, 65535);
@@ -59,6 +68,14 @@ function urlOf(...protocols: string[]): (text: string) => URL {
 function domain(text: string): string {
   if (/^[a-z0-9-]+(\.[a-z0-9-]+)*\.?$/i.test(text)) return text;
   throw new InvalidArgumentError('Give a DNS name such as cluster.local.');
+}
+
+function hostNames(text: string, earlier: string[] = []): string[] {
+  const names = text.split(',').map((name) => name.trim().toLowerCase());
+  return [
+    ...earlier,
+    ...names.map((name) => (isIP(name) ? name : domain(name).replace(/\.$/, ''))),
+  ];
 }
 
 function marker(text: string, earlier: WorkerSettings['markers'] = []): WorkerSettings['markers'] {
@@ -130,8 +147,29 @@ export function withWorkerOptions(command: Command): Command {
 export function withWebhookOptions(command: Command): Command {
   return command
     .option('--https-port <port>', 'port of the admission webhooks', port, 8443)
-    .requiredOption('--tls-cert-file <file>', 'serving certificate, in PEM')
-    .requiredOption('--tls-key-file <file>', 'its private key, in PEM');
+    .addOption(
+      duration('--shutdown-delay', 'how long to go on answering after SIGTERM', 2 * SECOND_MS),
+    )
+    .option('--tls-cert-file <file>', 'serving certificate in PEM (default: a self-signed one)')
+    .option('--tls-key-file <file>', 'its private key, in PEM')
+    .option(
+      '--tls-secret <name>',
+      'Secret that keeps the self-signed certificate',
+      'rollout-operator-self-signed-certificate',
+    )
+    .option(
+      '--tls-secret-namespace <name>',
+      "its namespace (default: the only one watched, else the current context's)",
+    )
+    .option(
+      '--tls-dns-name <name>',
+      'name or IP that it is valid for; repeatable (default: rollout-operator.<namespace>.svc)',
+      hostNames,
+    )
+    .option('--tls-organization <name>', 'organization in its subject', 'Zonegate')
+    .addOption(duration('--tls-lifetime', 'how long it is valid', 365 * DAY_MS))
+    .option('--no-inject-ca', 'leave the caBundle of webhook configurations alone')
+    .option('--tls-client-ca-file <file>', 'require a client certificate that this CA signed');
 }
 
 export function workerSettingsFrom(options: WorkerOptions): WorkerSettings {

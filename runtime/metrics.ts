@@ -1,4 +1,4 @@
-import { Counter, Histogram, Registry } from 'prom-client';
+import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 
 export const registry = new Registry();
 
@@ -8,6 +8,14 @@ export function counter<Label extends string>(
   labelNames: readonly Label[],
 ): Counter<Label> {
   return new Counter({ name, help, labelNames, registers: [registry] });
+}
+
+export function gauge<Label extends string>(
+  name: string,
+  help: string,
+  labelNames: readonly Label[],
+): Gauge<Label> {
+  return new Gauge({ name, help, labelNames, registers: [registry] });
 }
 
 export function histogram<Label extends string>(
@@ -38,3 +46,15 @@ export const metrics = {
     'group',
   ]),
 };
+
+export const certificateExpiry = gauge(
+  'zonegate_certificate_expiry_timestamp_seconds',
+  'When the certificate in use expires.',
+  ['use'],
+);
+
+export const failurePolicies = gauge(
+  'kube_validating_webhook_failure_policy',
+  '1 for the failure policy that a webhook has, 0 for the other.',
+  ['type', 'webhook', 'policy'],
+);

@@ -1,38 +1,23 @@
-import { readFile } from 'node:fs/promises';
-import { createSecureContext } from 'node:tls';
 import { fastify } from 'fastify';
 import type { Context } from '../kube/context.ts';
-import { messageOf, UserError } from '../runtime/errors.ts';
 import { type Address, cannotListen, type Service } from '../runtime/health-server.ts';
+import { rest } from '../runtime/wait.ts';
+import { Credentials, type TlsSettings } from './certificate/credentials.ts';
 import { addAdmissionRoutes } from './routes.ts';
 
 export interface WebhookSettings {
   address: Address;
-  certFile: string;
-  keyFile: string;
+  tls: TlsSettings;
+  /** How long to go on answering after turning unready, while the Service drops this pod. */
+  shutdownDelayMs: number;
 }
 
 // A review holds the old object and the new, and the API server takes up to 3 MiB of each.
 export const LARGEST_BODY_BYTES = 7 * 1024 * 1024;
 
-async function readKeyPair({
-  certFile,
-  keyFile,
-}: WebhookSettings): Promise<{ cert: Buffer; key: Buffer }> {
-  try {
-    const pair = { cert: await readFile(certFile), key: await readFile(keyFile) };
-    createSecureContext(pair);
-    return pair;
-  } catch (error) {
-    throw new UserError(
-      `Cannot use the certificate ${certFile} with the key ${keyFile}: ${messageOf(error)}`,
-    );
-  }
-}
-
 export async function startWebhook(context: Context, settings: WebhookSettings): Promise<Service> {
   const server = fastify({
-    https: await readKeyPair(settings),
+    https: { requestCert: settings.tls.clientCaFile !== undefined },
     bodyLimit: LARGEST_BODY_BYTES,
     requestTimeout: 30_000,
     // Longer than the API server keeps an idle connection, so that it never writes to a closed one.
@@ -42,13 +27,31 @@ export async function startWebhook(context: Context, settings: WebhookSettings):
     onProtoPoisoning: 'remove',
     onConstructorPoisoning: 'remove',
   });
+  let isDraining = false;
+  server.addHook('onSend', (_request, reply, _payload, done) => {
+    // The API server then dials again, and reaches a replica that stays.
+    if (isDraining) reply.header('connection', 'close');
+    done();
+  });
   server.removeContentTypeParser('text/plain');
   addAdmissionRoutes(server, context);
+
+  const credentials = new Credentials(context, settings.tls, server.server);
+  await credentials.start();
   await server.listen(settings.address).catch((error: unknown) => {
+    credentials.stop();
     throw cannotListen(settings.address, error);
   });
   // Opens both connections, which would otherwise be the first request's wait.
   void context.temporal.registerAttributes();
   context.clusterId().catch(() => undefined);
-  return { unready: () => undefined, stop: () => server.close() };
+  return {
+    unready: () => (isDraining ? 'shutting down' : credentials.unready()),
+    async stop() {
+      isDraining = true;
+      await rest(settings.shutdownDelayMs);
+      credentials.stop();
+      await server.close();
+    },
+  };
 }

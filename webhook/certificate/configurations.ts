@@ -1,0 +1,115 @@
+import { z } from 'zod';
+import type { Context } from '../../kube/context.ts';
+import { Informer } from '../../kube/informer.ts';
+import { pathOf, type Resource } from '../../kube/resources.ts';
+import { failurePolicies } from '../../runtime/metrics.ts';
+
+const NAMESPACE_LABEL = 'grafana.com/namespace';
+const INJECT_LABEL = 'grafana.com/inject-rollout-operator-ca';
+// Its value is the Secret's name. rollout-operator leaves such a configuration alone.
+const OUR_INJECT_LABEL = 'zonegate.io/inject-ca';
+
+const TYPES = ['Mutating', 'Validating'] as const;
+
+const webhookSchema = z.looseObject({
+  name: z.string(),
+  failurePolicy: z.string().default('Fail'),
+  clientConfig: z.looseObject({
+    caBundle: z.string().optional(),
+    service: z.looseObject({ name: z.string(), namespace: z.string() }).optional(),
+  }),
+});
+const configurationSchema = z.object({
+  metadata: z.object({
+    name: z.string(),
+    resourceVersion: z.string(),
+    labels: z.record(z.string(), z.string()).default({}),
+  }),
+  webhooks: z.array(webhookSchema).default([]),
+});
+
+type Webhook = z.infer<typeof webhookSchema>;
+export type Configuration = z.infer<typeof configurationSchema> & { type: (typeof TYPES)[number] };
+
+export interface Claim {
+  secret: string;
+  names: readonly string[];
+}
+
+function resourceOf(type: Configuration['type']): Resource {
+  const kind = `${type}WebhookConfiguration`;
+  return { apiVersion: 'admissionregistration.k8s.io/v1', kind, plural: `${kind.toLowerCase()}s` };
+}
+
+function isOurs({ metadata: { labels } }: Configuration, webhook: Webhook, claim: Claim): boolean {
+  if (labels[OUR_INJECT_LABEL] === claim.secret) return true;
+  if (labels[INJECT_LABEL] !== 'true') return false;
+  // Another Service is a rollout-operator that runs beside us, with a certificate of its own.
+  const { service } = webhook.clientConfig;
+  return !service || claim.names.includes(`${service.name}.${service.namespace}.svc`);
+}
+
+/** The webhook configurations that are labelled for one namespace. */
+export class Configurations {
+  private readonly informers: Informer<Configuration>[];
+
+  constructor(
+    private readonly context: Context,
+    namespace: string,
+    onChange: () => void,
+  ) {
+    const changed = (): void => {
+      this.publishPolicies();
+      onChange();
+    };
+    this.informers = TYPES.map((type) =>
+      new Informer(context.kube, context.log, {
+        path: pathOf(resourceOf(type)),
+        labelSelector: `${NAMESPACE_LABEL}=${namespace}`,
+        parse: (object) => ({ ...configurationSchema.parse(object), type }),
+        onChange: changed,
+        onState: changed,
+      }).start(),
+    );
+  }
+
+  /** Undefined while they cannot be read. */
+  all(): Configuration[] | undefined {
+    if (this.informers.some(({ state }) => state !== 'watching')) return undefined;
+    return this.informers.flatMap((informer) => informer.values());
+  }
+
+  /** Fails with a conflict if the configuration has changed since it was read. */
+  async inject(configuration: Configuration, claim: Claim, ca: string): Promise<void> {
+    const caBundle = Buffer.from(ca).toString('base64');
+    const lacks = (webhook: Webhook): boolean =>
+      isOurs(configuration, webhook, claim) && webhook.clientConfig.caBundle !== caBundle;
+    if (!configuration.webhooks.some(lacks)) return;
+    const webhooks = configuration.webhooks.map((webhook) =>
+      lacks(webhook)
+        ? { ...webhook, clientConfig: { ...webhook.clientConfig, caBundle } }
+        : webhook,
+    );
+    const { name, resourceVersion } = configuration.metadata;
+    const resource = resourceOf(configuration.type);
+    const path = pathOf(resource, undefined, name);
+    await this.context.kube.patch(path, { metadata: { resourceVersion }, webhooks });
+    this.context.log.info({ kind: resource.kind, name }, 'Injected the CA');
+  }
+
+  stop(): void {
+    for (const informer of this.informers) informer.stop();
+  }
+
+  private publishPolicies(): void {
+    failurePolicies.reset();
+    for (const { type, webhooks } of this.all() ?? []) {
+      for (const { name, failurePolicy } of webhooks) {
+        for (const policy of ['Fail', 'Ignore']) {
+          const labels = { type: `${type}Webhook`, webhook: name, policy };
+          failurePolicies.set(labels, Number(policy === failurePolicy));
+        }
+      }
+    }
+  }
+}

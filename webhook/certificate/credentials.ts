@@ -1,0 +1,110 @@
+import { readFile } from 'node:fs/promises';
+import type { SecureContextOptions } from 'node:tls';
+import type { Context } from '../../kube/context.ts';
+import { SECOND_MS } from '../../rules/time.ts';
+import { messageOf, UserError } from '../../runtime/errors.ts';
+import { certificateExpiry } from '../../runtime/metrics.ts';
+import type { KeyPair } from '../../runtime/self-signed.ts';
+import { rest } from '../../runtime/wait.ts';
+import { CertificateKeeper, type SelfSignedSettings } from './keeper.ts';
+import { certificatesIn, expiryMs, leafOf } from './pem.ts';
+
+export interface CertificateFiles {
+  certFile: string;
+  keyFile: string;
+}
+
+export interface TlsSettings {
+  source: CertificateFiles | SelfSignedSettings;
+  /** If set, a client must show a certificate that one of these authorities signed. */
+  clientCaFile?: string;
+}
+
+// Polled, because the kubelet swaps a mounted Secret by a symbolic link, which a watch misses.
+const FILE_POLL_MS = 2 * SECOND_MS;
+
+async function readPair({ certFile, keyFile }: CertificateFiles): Promise<KeyPair> {
+  try {
+    const pair = { cert: await readFile(certFile, 'utf8'), key: await readFile(keyFile, 'utf8') };
+    leafOf(pair);
+    return pair;
+  } catch (error) {
+    throw new UserError(
+      `Cannot use the certificate ${certFile} with the key ${keyFile}: ${messageOf(error)}`,
+    );
+  }
+}
+
+async function readClientCa(file: string): Promise<string> {
+  try {
+    const authorities = certificatesIn(await readFile(file, 'utf8'));
+    if (authorities.length === 0) throw new Error('it holds no certificate in PEM');
+    return authorities.join('');
+  } catch (error) {
+    throw new UserError(`Cannot use the client CA ${file}: ${messageOf(error)}`);
+  }
+}
+
+/** Keeps a server's certificate and its clients' authorities current. */
+export class Credentials {
+  private keeper?: CertificateKeeper;
+  private applied: Partial<KeyPair> & { ca?: string } = {};
+  private readonly stopping = new AbortController();
+
+  constructor(
+    private readonly context: Context,
+    private readonly settings: TlsSettings,
+    private readonly server: { setSecureContext(options: SecureContextOptions): void },
+  ) {}
+
+  /** A file that cannot be used fails the start. Later, the last good one stays in use. */
+  async start(): Promise<void> {
+    await this.loadFiles();
+    void this.reloadFiles();
+    const { source } = this.settings;
+    if ('secret' in source) {
+      this.keeper = new CertificateKeeper(this.context, source, (pair) => this.apply(pair));
+    }
+  }
+
+  unready(): string | undefined {
+    return this.keeper?.unready();
+  }
+
+  stop(): void {
+    this.stopping.abort();
+    this.keeper?.stop();
+  }
+
+  private async loadFiles(): Promise<void> {
+    const { source, clientCaFile } = this.settings;
+    if (clientCaFile !== undefined) this.apply({ ca: await readClientCa(clientCaFile) });
+    if ('certFile' in source) this.apply(await readPair(source));
+  }
+
+  private async reloadFiles(): Promise<void> {
+    const { signal } = this.stopping;
+    let trouble: string | undefined;
+    while (!signal.aborted) {
+      try {
+        await this.loadFiles();
+        trouble = undefined;
+      } catch (error) {
+        if (messageOf(error) !== trouble) this.context.log.warn(messageOf(error));
+        trouble = messageOf(error);
+      }
+      await rest(FILE_POLL_MS, signal);
+    }
+  }
+
+  private apply(change: Credentials['applied']): void {
+    const wanted = { ...this.applied, ...change };
+    if (wanted.cert === this.applied.cert && wanted.ca === this.applied.ca) return;
+    this.server.setSecureContext(wanted);
+    this.applied = wanted;
+    const [leaf] = certificatesIn(change.cert ?? '');
+    if (!leaf) return;
+    certificateExpiry.set({ use: 'webhook' }, expiryMs(leaf) / SECOND_MS);
+    this.context.log.info({ expires: new Date(expiryMs(leaf)) }, 'Serving a certificate');
+  }
+}

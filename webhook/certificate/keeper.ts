@@ -1,0 +1,139 @@
+import { hasStatus } from '../../kube/client.ts';
+import type { Context } from '../../kube/context.ts';
+import { messageOf } from '../../rules/text.ts';
+import { SECOND_MS } from '../../rules/time.ts';
+import type { CertificateOrder, KeyPair } from '../../runtime/self-signed.ts';
+import { backoffMs, rest } from '../../runtime/wait.ts';
+import { type Configuration, Configurations } from './configurations.ts';
+import { bundleWith, namesToIssue, nextStep, NO_PAIR, type Stored } from './renewal.ts';
+import { readSecret } from './secret.ts';
+
+export interface SelfSignedSettings extends CertificateOrder {
+  secret: string;
+  namespace: string;
+  injectCa: boolean;
+}
+
+const LONGEST_POLL_MS = 10 * SECOND_MS;
+// For every API server to load a bundle that has been stored.
+const LONGEST_SETTLE_MS = 30 * SECOND_MS;
+// Bounds a fight with another injector.
+const LEAST_GAP_MS = 250;
+
+/**
+ * Keeps a self-signed certificate in a Secret, and its CA in the labelled configurations. Every
+ * replica runs one: each write is conditional, and the loser reads what the winner stored.
+ */
+export class CertificateKeeper {
+  private readonly configurations?: Configurations;
+  private readonly stopping = new AbortController();
+  private woken = new AbortController();
+  private trouble?: string;
+  private isServing = false;
+  private trusted?: { ca: string; sinceMs: number };
+
+  constructor(
+    private readonly context: Context,
+    private readonly settings: SelfSignedSettings,
+    private readonly serve: (pair: KeyPair) => void,
+  ) {
+    if (settings.injectCa) {
+      this.configurations = new Configurations(context, settings.namespace, () =>
+        this.woken.abort(),
+      );
+    }
+    void this.run();
+  }
+
+  /** Later trouble leaves it ready, since the certificate in hand goes on working. */
+  unready(): string | undefined {
+    if (this.isServing && this.trusted) return undefined;
+    return this.trouble ?? 'preparing the certificate';
+  }
+
+  stop(): void {
+    this.stopping.abort();
+    this.woken.abort();
+    this.configurations?.stop();
+  }
+
+  private async run(): Promise<void> {
+    const { signal } = this.stopping;
+    const pollMs = Math.min(LONGEST_POLL_MS, this.settings.lifetimeMs / 30);
+    let failures = 0;
+    while (!signal.aborted) {
+      this.woken = new AbortController();
+      try {
+        await this.reconcile();
+        failures = 0;
+        this.trouble = undefined;
+        await rest(pollMs, this.woken.signal);
+      } catch (error) {
+        if (!hasStatus(error, 409)) this.report(error);
+        await rest(backoffMs(++failures, 100, pollMs), this.woken.signal);
+      }
+      await rest(LEAST_GAP_MS, signal);
+    }
+  }
+
+  private report(error: unknown): void {
+    if (this.stopping.signal.aborted) return;
+    const { namespace, secret } = this.settings;
+    const trouble = `Cannot keep the certificate of Secret ${namespace}/${secret}: ${messageOf(error)}`;
+    if (trouble !== this.trouble) this.context.log.warn(trouble);
+    this.trouble = trouble;
+  }
+
+  private async reconcile(): Promise<void> {
+    const { namespace, secret: name } = this.settings;
+    // Taken before the Secret is read, so that an older bundle never overwrites a newer one.
+    const configurations = this.configurations?.all();
+    const secret = await readSecret(this.context.kube, namespace, name);
+    const change = await this.changeOf(secret.stored);
+    if (change) {
+      await secret.write(change.stored);
+      this.context.log.info({ namespace, secret: name }, change.news);
+    }
+    const { ca, current } = change?.stored ?? secret.stored;
+    this.serve(current);
+    this.isServing = true;
+    await this.spread(ca, configurations);
+  }
+
+  private async spread(ca: string, configurations: Configuration[] | undefined): Promise<void> {
+    const injector = this.configurations;
+    if (injector) {
+      // The informers say why they cannot read.
+      if (!configurations) return;
+      await Promise.all(configurations.map((each) => injector.inject(each, this.settings, ca)));
+    }
+    if (this.trusted?.ca !== ca) this.trusted = { ca, sinceMs: Date.now() };
+  }
+
+  private async changeOf(stored: Stored): Promise<{ stored: Stored; news: string } | undefined> {
+    const step = nextStep(stored, this.settings);
+    if (step.kind === 'keep') return undefined;
+    if (step.kind === 'promote') {
+      if (!this.hasSettled(stored.ca)) return undefined;
+      const promoted = { ca: stored.ca, current: stored.next, next: NO_PAIR };
+      return { stored: promoted, news: 'Switched to the renewed certificate' };
+    }
+    // Loaded late, since most processes never issue a certificate.
+    const { issueSelfSigned } = await import('../../runtime/self-signed.ts');
+    const names = namesToIssue(stored, this.settings);
+    const issued = await issueSelfSigned({ ...this.settings, names });
+    const ca = bundleWith(stored.ca, issued);
+    if (step.kind === 'stage') {
+      return { stored: { ...stored, ca, next: issued }, news: 'Issued the next certificate' };
+    }
+    const news = `Issued a certificate, because ${step.because}`;
+    return { stored: { ca, current: issued, next: NO_PAIR }, news };
+  }
+
+  private hasSettled(ca: string): boolean {
+    const { lifetimeMs, injectCa } = this.settings;
+    // Whoever else copies the bundle gets as long as can be spared.
+    const settleMs = Math.min(lifetimeMs / 10, injectCa ? LONGEST_SETTLE_MS : Infinity);
+    return this.trusted?.ca === ca && Date.now() - this.trusted.sinceMs >= settleMs;
+  }
+}

@@ -1,0 +1,40 @@
+import { z } from 'zod';
+import type { KubeClient } from '../../kube/client.ts';
+import { pathOf, SECRETS } from '../../kube/resources.ts';
+import type { Stored } from './renewal.ts';
+
+const secretSchema = z.looseObject({ data: z.record(z.string(), z.string()).default({}) });
+
+export interface SecretRead {
+  stored: Stored;
+  /** Fails with a conflict if another replica wrote first. */
+  write(stored: Stored): Promise<void>;
+}
+
+/** `ca`, `cert` and `key` are rollout-operator's entries, and `get`, `create` and `update` its verbs. */
+export async function readSecret(
+  kube: KubeClient,
+  namespace: string,
+  name: string,
+): Promise<SecretRead> {
+  const path = pathOf(SECRETS, namespace, name);
+  const found = await kube.find(path);
+  const secret = secretSchema.parse(found ?? { metadata: { name } });
+  const entry = (key: string): string => Buffer.from(secret.data[key] ?? '', 'base64').toString();
+  return {
+    stored: {
+      ca: entry('ca'),
+      current: { cert: entry('cert'), key: entry('key') },
+      next: { cert: entry('next-cert'), key: entry('next-key') },
+    },
+    async write({ ca, current, next }) {
+      const entries = { ca, ...current, 'next-cert': next.cert, 'next-key': next.key };
+      const data: Record<string, string | undefined> = { ...secret.data };
+      for (const [key, pem] of Object.entries(entries)) {
+        data[key] = Buffer.from(pem).toString('base64') || undefined;
+      }
+      if (found === undefined) await kube.create(pathOf(SECRETS, namespace), { ...secret, data });
+      else await kube.replace(path, { ...secret, data });
+    },
+  };
+}
