@@ -1,0 +1,168 @@
+import { z } from 'zod';
+import type { Bounds } from '../../rules/autoscale/hold.ts';
+import { type Reference, refersTo } from '../../rules/autoscale/references.ts';
+import { type CallOptions, hasStatus } from '../client.ts';
+import type { Context } from '../context.ts';
+import { UnknownKindError } from '../discovery.ts';
+import { controllerOf, type Metadata, metadataSchema } from '../metadata.ts';
+import { pathOf, type Resource } from '../resources.ts';
+
+export type Cluster = Pick<Context, 'kube' | 'discovery'>;
+
+/** An object as it was read, with what it takes to write to it. */
+export interface Located {
+  resource: Resource;
+  metadata: Metadata;
+}
+
+export interface Hpa extends Located {
+  target: Reference;
+  bounds: Bounds;
+  metrics: Metric[];
+  cpuPercent?: number;
+  currentReplicas?: number;
+  /** The KEDA ScaledObject that owns it. */
+  scaledObject?: string;
+}
+
+export interface ScaledObject extends Located {
+  target: Reference;
+  bounds: Bounds;
+}
+
+const KEDA_GROUP = 'keda.sh';
+export const KEDA_PAUSE = 'autoscaling.keda.sh/paused-replicas';
+
+const metricSchema = z.looseObject({
+  resource: z
+    .looseObject({
+      name: z.string(),
+      target: z.looseObject({ averageUtilization: z.number().optional() }),
+    })
+    .optional(),
+});
+type Metric = z.infer<typeof metricSchema>;
+
+const hpaSchema = z.object({
+  metadata: metadataSchema,
+  spec: z.object({
+    scaleTargetRef: z.object({
+      apiVersion: z.string().default(''),
+      kind: z.string(),
+      name: z.string(),
+    }),
+    minReplicas: z.number().default(1),
+    maxReplicas: z.number(),
+    metrics: z.array(metricSchema).default([]),
+    targetCPUUtilizationPercentage: z.number().optional(),
+  }),
+  status: z.object({ currentReplicas: z.number().optional() }).optional(),
+});
+
+// The defaults are KEDA's.
+const scaledObjectSchema = z.object({
+  metadata: metadataSchema,
+  spec: z.object({
+    scaleTargetRef: z.object({
+      apiVersion: z.string().default('apps/v1'),
+      kind: z.string().default('Deployment'),
+      name: z.string(),
+    }),
+    minReplicaCount: z.number().default(0),
+    maxReplicaCount: z.number().default(100),
+  }),
+});
+
+export function pathTo({ resource, metadata }: Located): string {
+  return pathOf(resource, metadata.namespace, metadata.name);
+}
+
+/** For a search that goes on past the kinds which are not served or may not be listed. */
+export function noneIfOutOfReach(error: unknown): never[] {
+  if (hasStatus(error, 403, 404)) return [];
+  throw error;
+}
+
+export function hpaResource({ discovery }: Cluster): Promise<Resource> {
+  return discovery.resolve('autoscaling', 'HorizontalPodAutoscaler');
+}
+
+export function isCpuMetric(metric: Metric): boolean {
+  return metric.resource?.name === 'cpu';
+}
+
+/** Leave the namespace undefined for all of them. */
+export async function listHpas(
+  cluster: Cluster,
+  namespace: string | undefined,
+  options?: CallOptions,
+): Promise<Hpa[]> {
+  const resource = await hpaResource(cluster);
+  return (await cluster.kube.list(pathOf(resource, namespace), options)).map((object) => {
+    const { metadata, spec, status } = hpaSchema.parse(object);
+    const owner = controllerOf(metadata);
+    const cpu = spec.metrics.find(isCpuMetric)?.resource?.target.averageUtilization;
+    return {
+      resource,
+      metadata,
+      target: spec.scaleTargetRef,
+      bounds: { min: spec.minReplicas, max: spec.maxReplicas },
+      metrics: spec.metrics,
+      cpuPercent: cpu ?? spec.targetCPUUtilizationPercentage,
+      currentReplicas: status?.currentReplicas,
+      scaledObject: owner?.kind === 'ScaledObject' ? owner.name : undefined,
+    };
+  });
+}
+
+/** Undefined where KEDA is not installed. */
+async function scaledObjectResource({ discovery }: Cluster): Promise<Resource | undefined> {
+  return discovery.resolve(KEDA_GROUP, 'ScaledObject').catch((error: unknown) => {
+    if (error instanceof UnknownKindError) return undefined;
+    throw error;
+  });
+}
+
+export async function listScaledObjects(
+  cluster: Cluster,
+  namespace: string | undefined,
+  options?: CallOptions,
+): Promise<ScaledObject[]> {
+  const resource = await scaledObjectResource(cluster);
+  if (!resource) return [];
+  const objects = await cluster.kube
+    .list(pathOf(resource, namespace), options)
+    .catch((error: unknown) => {
+      if (!hasStatus(error, 404)) throw error;
+      // KEDA was removed since discovery last looked.
+      cluster.discovery.forget(KEDA_GROUP);
+      return [];
+    });
+  return objects.map((object) => {
+    const { metadata, spec } = scaledObjectSchema.parse(object);
+    const bounds = { min: spec.minReplicaCount, max: spec.maxReplicaCount };
+    return { resource, metadata, target: spec.scaleTargetRef, bounds };
+  });
+}
+
+export interface Autoscalers {
+  /** Without those that KEDA owns. */
+  hpas: Hpa[];
+  scaledObjects: ScaledObject[];
+}
+
+/** ScaledObjects are looked up on their own, as KEDA may delete its HPA while it is paused. */
+export async function autoscalersOf(
+  cluster: Cluster,
+  namespace: string,
+  target: Reference,
+): Promise<Autoscalers> {
+  const aimed = (scaler: { target: Reference }): boolean => refersTo(scaler.target, target);
+  const hpas = (await listHpas(cluster, namespace)).filter(aimed);
+  const plain = hpas.filter((hpa) => hpa.scaledObject === undefined);
+  const scaledObjects = await listScaledObjects(cluster, namespace).catch((error: unknown) => {
+    if (hasStatus(error, 403) && plain.length === hpas.length) return [];
+    throw error;
+  });
+  return { hpas: plain, scaledObjects: scaledObjects.filter(aimed) };
+}

@@ -1,0 +1,128 @@
+import type { Bounds } from '../../rules/autoscale/hold.ts';
+import { labelOf, presentGroup, type Reference } from '../../rules/autoscale/references.ts';
+import { listOf } from '../../rules/text.ts';
+import { UserError } from '../../runtime/errors.ts';
+import { hasStatus } from '../client.ts';
+import { UnknownKindError } from '../discovery.ts';
+import { pathOf, type Resource, versionPath } from '../resources.ts';
+import {
+  autoscalersOf,
+  type Cluster,
+  type Hpa,
+  hpaResource,
+  isCpuMetric,
+  pathTo,
+} from './autoscalers.ts';
+import { untilNoConflict } from './conflicts.ts';
+import { noteKeys } from './notes.ts';
+
+export interface CpuRule extends Bounds {
+  cpuPercent: number;
+}
+
+export interface RuleChange {
+  name: string;
+  /** Undefined if the HPA is new. */
+  before?: Hpa;
+}
+
+async function ownHpas(cluster: Cluster, namespace: string, target: Reference): Promise<Hpa[]> {
+  const { hpas, scaledObjects } = await autoscalersOf(cluster, namespace, target);
+  const [keda] = scaledObjects;
+  if (keda && hpas.length === 0) {
+    const owner = `ScaledObject/${keda.metadata.name}`;
+    throw new UserError(`${labelOf(target)} is scaled by KEDA. Change ${owner} instead.`);
+  }
+  return hpas;
+}
+
+/** Creates the target's HPA, or changes only its bounds, CPU target and reference. */
+export function setCpuRule(
+  cluster: Cluster,
+  namespace: string,
+  target: Reference,
+  rule: CpuRule,
+): Promise<RuleChange> {
+  return untilNoConflict(async () => {
+    const hpas = await ownHpas(cluster, namespace, target);
+    if (hpas.length > 1) {
+      const names = listOf(hpas.map(({ metadata }) => metadata.name));
+      throw new UserError(`${labelOf(target)} has several HPAs (${names}). Delete all but one.`);
+    }
+    const [before] = hpas;
+    if (!before) return { name: await createHpa(cluster, namespace, target, rule) };
+    const { name, resourceVersion } = before.metadata;
+    // New bounds end a hold, whose end must not put the old ones back.
+    const metadata = { resourceVersion, ...noteKeys(undefined) };
+    const spec = specOf(before.resource, target, rule, before.metrics);
+    await cluster.kube.patch(pathTo(before), { metadata, spec });
+    return { name, before };
+  });
+}
+
+async function createHpa(
+  cluster: Cluster,
+  namespace: string,
+  target: Reference,
+  rule: CpuRule,
+): Promise<string> {
+  const resource = await hpaResource(cluster);
+  const { apiVersion, kind } = resource;
+  // A workload of another kind may have the same name, and an HPA that is named after it.
+  const taken = (await cluster.kube.find(pathOf(resource, namespace, target.name))) !== undefined;
+  const name = taken ? `${target.name}-${target.kind.toLowerCase()}` : target.name;
+  const hpa = { apiVersion, kind, metadata: { name }, spec: specOf(resource, target, rule, []) };
+  await cluster.kube.create(pathOf(resource, namespace), hpa);
+  return name;
+}
+
+function specOf(hpa: Resource, target: Reference, rule: CpuRule, metrics: Hpa['metrics']): object {
+  const spec = { scaleTargetRef: target, minReplicas: rule.min, maxReplicas: rule.max };
+  if (hpa.apiVersion === 'autoscaling/v1') {
+    return { ...spec, targetCPUUtilizationPercentage: rule.cpuPercent };
+  }
+  const utilization = { type: 'Utilization', averageUtilization: rule.cpuPercent };
+  const cpu = { type: 'Resource', resource: { name: 'cpu', target: utilization } };
+  const position = metrics.findIndex(isCpuMetric);
+  return { ...spec, metrics: position < 0 ? [...metrics, cpu] : metrics.with(position, cpu) };
+}
+
+/** Deletes the target's HPAs and returns their names. The count stays as it is. */
+export async function unsetCpuRule(
+  cluster: Cluster,
+  namespace: string,
+  target: Reference,
+): Promise<string[]> {
+  const hpas = await ownHpas(cluster, namespace, target);
+  for (const hpa of hpas) {
+    const preconditions = { uid: hpa.metadata.uid };
+    await cluster.kube.remove(pathTo(hpa), { preconditions }).catch((error: unknown) => {
+      if (!hasStatus(error, 404)) throw error;
+    });
+  }
+  return hpas.map(({ metadata }) => metadata.name);
+}
+
+export type TargetFault =
+  { kind: 'stale'; served: string } | { kind: 'unknown-kind' } | { kind: 'missing' };
+
+/** Why an HPA cannot find its target, if it cannot. */
+export async function targetFault(cluster: Cluster, hpa: Hpa): Promise<TargetFault | undefined> {
+  const { apiVersion, kind, name } = hpa.target;
+  const { kube, discovery } = cluster;
+  try {
+    const served = await discovery.resolve(presentGroup(apiVersion, kind), kind);
+    if (served.apiVersion !== apiVersion) {
+      const sameGroup = served.apiVersion.startsWith(`${apiVersion.split('/')[0] ?? ''}/`);
+      const alsoServed = sameGroup && (await kube.find(versionPath(apiVersion))) !== undefined;
+      if (!alsoServed) return { kind: 'stale', served: served.apiVersion };
+    }
+    const object = await kube.find(pathOf(served, hpa.metadata.namespace, name));
+    return object === undefined ? { kind: 'missing' } : undefined;
+  } catch (error) {
+    if (error instanceof UnknownKindError) return { kind: 'unknown-kind' };
+    // Whoever may list HPAs need not be allowed to read their targets.
+    if (hasStatus(error, 403)) return undefined;
+    throw error;
+  }
+}

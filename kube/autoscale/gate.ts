@@ -1,0 +1,24 @@
+import { SECOND_MS } from '../../rules/time.ts';
+import { rest } from '../../runtime/wait.ts';
+import { hasStatus } from '../client.ts';
+
+/** client-go, and so kubectl, sends a request again this often when it is told to retry. */
+export const KUBECTL_RESENDS = 10;
+
+/**
+ * Asks again for as long as the gate answers 429, which means that pods are being prepared, and
+ * `goOn` agrees. A preparation that nobody asks about any more is undone.
+ */
+export async function throughGate<T>(
+  ask: () => Promise<T>,
+  goOn: (answer: string, resends: number) => boolean,
+): Promise<T> {
+  for (let resends = 0; ; resends++) {
+    try {
+      return await ask();
+    } catch (error) {
+      if (!hasStatus(error, 429) || !goOn(error.message, resends)) throw error;
+      await rest(SECOND_MS);
+    }
+  }
+}

@@ -1,0 +1,42 @@
+import { z } from 'zod';
+import type { HoldNote } from '../../rules/autoscale/hold.ts';
+import type { Keys } from '../metadata.ts';
+
+/** A label, by which holds are found, and an annotation with the details. */
+export const HOLD_KEY = 'zonegate.io/hold';
+
+const count = z.int().nonnegative();
+const noteSchema = z
+  .object({
+    replicas: count,
+    until: z.iso.datetime({ offset: true }),
+    by: z.string(),
+  })
+  .and(
+    z.discriminatedUnion('kind', [
+      z.object({ kind: z.literal('bounds'), before: z.object({ min: count, max: count }) }),
+      z.object({ kind: z.literal('keda'), before: z.string().nullable() }),
+      z.object({ kind: z.literal('count'), before: count }),
+    ]),
+  )
+  .transform(({ until, ...note }): HoldNote => ({ ...note, untilMs: Date.parse(until) }));
+
+/** Needs the label too: a rollback copies old annotations back onto a Deployment. */
+export function noteOn({ labels, annotations }: Keys): HoldNote | undefined {
+  if (!(HOLD_KEY in labels)) return undefined;
+  try {
+    return noteSchema.parse(JSON.parse(annotations[HOLD_KEY] ?? ''));
+  } catch {
+    return undefined;
+  }
+}
+
+type KeysPatch = Record<keyof Keys, Record<string, string | null>>;
+
+/** The metadata of a merge patch that writes the note, or takes it off. */
+export function noteKeys(note: HoldNote | undefined): KeysPatch {
+  if (!note) return { labels: { [HOLD_KEY]: null }, annotations: { [HOLD_KEY]: null } };
+  const { untilMs, ...rest } = note;
+  const text = JSON.stringify({ until: new Date(untilMs).toISOString(), ...rest });
+  return { labels: { [HOLD_KEY]: 'true' }, annotations: { [HOLD_KEY]: text } };
+}

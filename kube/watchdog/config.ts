@@ -1,0 +1,167 @@
+import { createReadStream } from 'node:fs';
+import { buffer } from 'node:stream/consumers';
+import { type Document, parseAllDocuments } from 'yaml';
+import type { z } from 'zod';
+import { messageOf, printable, quoted, truncated } from '../../rules/text.ts';
+import type { Duty } from '../../rules/watchdog/model.ts';
+import { isMapping } from './fields.ts';
+import { FORMATS } from './formats.ts';
+
+/** What a ConfigMap can hold. */
+export const LARGEST_FILE_BYTES = 1024 * 1024;
+
+/** A file's text, or why it cannot be had. */
+export type ConfigFile = { path: string; text: string } | { path: string; failure: string };
+
+/** The duties may be used only if there are no errors. Each message names file, path and cause. */
+export interface WatchdogConfig {
+  duties: Duty[];
+  errors: string[];
+  warnings: string[];
+}
+
+interface Findings extends Omit<WatchdogConfig, 'duties'> {
+  duties: { duty: Duty; place: string }[];
+}
+
+export async function readConfigFile(path: string): Promise<ConfigFile> {
+  try {
+    const bytes = await buffer(createReadStream(path, { end: LARGEST_FILE_BYTES }));
+    if (bytes.length > LARGEST_FILE_BYTES) return { path, failure: 'is larger than 1 MiB' };
+    return { path, text: new TextDecoder(encodingOf(bytes)).decode(bytes) };
+  } catch (error) {
+    return { path, failure: `cannot be read (${messageOf(error)})` };
+  }
+}
+
+/** Windows PowerShell redirects output as UTF-16. */
+function encodingOf(bytes: Buffer): string {
+  const mark = bytes.subarray(0, 2).toString('hex');
+  if (mark === 'fffe') return 'utf-16le';
+  return mark === 'feff' ? 'utf-16be' : 'utf-8';
+}
+
+export function parseConfig(files: readonly ConfigFile[]): WatchdogConfig {
+  const findings: Findings = { duties: [], errors: [], warnings: [] };
+  for (const file of files) {
+    if ('failure' in file) findings.errors.push(`${file.path}: ${file.failure}`);
+    else readText(file.text, file.path, findings);
+  }
+  return {
+    duties: findings.duties.map(({ duty }) => duty),
+    errors: [...findings.errors, ...clashes(findings.duties)].map(printable),
+    warnings: findings.warnings.map(printable),
+  };
+}
+
+function readText(text: string, place: string, findings: Findings): void {
+  // Every scalar stays text, so that 3 and "3" read alike and a label value of 1.10 survives.
+  const options = { schema: 'failsafe', customTags: ['null' as const], merge: true };
+  const documents = parseAllDocuments(text.replace(/\r\n?/g, '\n'), {
+    ...options,
+    logLevel: 'error',
+  });
+  const read = documents.map((document, index) => {
+    const where = documents.length > 1 ? `${place}, document ${index + 1}` : place;
+    return readDocument(document, where, findings);
+  });
+  const line = text.split('\n').findIndex((it) => /^ *\t|^[^#]*\u00a0/.test(it)) + 1;
+  if (line > 0 && documents.some(({ errors }) => errors.length > 0)) {
+    findings.errors.push(
+      `${place}: line ${line} has a tab or a no-break space; YAML needs plain spaces`,
+    );
+  }
+  // An editor may empty a file before it writes it, and that must not end every probe.
+  if (!read.includes(true)) {
+    findings.errors.push(`${place}: holds no configuration; to watch nothing, write "probes: []"`);
+  }
+}
+
+/** False for a document that has nothing to do with the watchdog. */
+function readDocument(document: Document, place: string, findings: Findings): boolean {
+  const faults = document.errors.map(({ message }) => message.split('\n')[0]?.replace(/:$/, ''));
+  findings.errors.push(...faults.map((fault) => `${place}: ${fault ?? 'is not YAML'}`));
+  if (faults.length > 0) return true;
+  try {
+    const value: unknown = document.toJS();
+    if (value === null || value === '') return false;
+    if (isMapping(value) && 'apiVersion' in value) return readManifest(value, place, findings);
+    readValue(value, place, findings);
+  } catch (error) {
+    findings.errors.push(`${place}: ${messageOf(error)}`);
+  }
+  return true;
+}
+
+/** dependency-watchdog ships its examples inside ConfigMaps, next to other manifests. */
+function readManifest(manifest: Record<string, unknown>, place: string, into: Findings): boolean {
+  if (manifest.kind !== 'ConfigMap' || !isMapping(manifest.data)) return false;
+  const entries = Object.entries(manifest.data);
+  for (const [key, text] of entries) readText(String(text), `${place}, data.${key}`, into);
+  return entries.length > 0;
+}
+
+function readValue(value: unknown, place: string, findings: Findings): void {
+  const format = FORMATS.find(({ keys }) => keys.some((key) => keyIn(value, key) !== undefined));
+  if (!format) {
+    const expected = FORMATS.map(({ keys }) => keys[0]).join(', ');
+    findings.errors.push(`${place}: has none of the top-level keys ${expected}`);
+    return;
+  }
+  const parse = (): z.ZodSafeParseResult<Duty[]> =>
+    format.schema.safeParse(value, { error: reword });
+  for (const issue of parse().error?.issues ?? []) {
+    // dependency-watchdog ignores unknown keys too. But in a selector one would widen the choice.
+    const inSelector = issue.path.some((step) => step === 'selector' || step === 'podSelectors');
+    if (issue.code !== 'unrecognized_keys' || inSelector) continue;
+    for (const key of issue.keys) {
+      findings.warnings.push(
+        `${locate(place, [...issue.path, key])}: is unknown and has no effect`,
+      );
+      removeAt(value, issue.path, key);
+    }
+  }
+  const { data = [], error } = parse();
+  findings.duties.push(...data.map((duty) => ({ duty, place })));
+  for (const { path, message } of error?.issues ?? []) {
+    findings.errors.push(`${locate(place, path)}: ${message}`);
+  }
+}
+
+function reword(issue: z.core.$ZodRawIssue): string | undefined {
+  if (issue.code === 'invalid_key') return `the key ${issue.issues[0]?.message ?? 'is not valid'}`;
+  if (issue.code === 'unrecognized_keys') return `has no key ${issue.keys.map(quoted).join(', ')}`;
+  if (issue.code !== 'invalid_type') return undefined;
+  if (issue.input === undefined) return 'is missing';
+  return issue.expected === 'array' ? 'must be a list' : 'must be a mapping';
+}
+
+function keyIn(value: unknown, key: PropertyKey): string | undefined {
+  const keys = typeof value === 'object' && value !== null ? Object.keys(value) : [];
+  return keys.find((written) => written.toLowerCase() === String(key).toLowerCase());
+}
+
+function removeAt(value: unknown, [step, ...rest]: PropertyKey[], key: string): void {
+  if (typeof value !== 'object' || value === null) return;
+  if (step === undefined) Reflect.deleteProperty(value, key);
+  else removeAt(Reflect.get(value, keyIn(value, step) ?? step), rest, key);
+}
+
+function locate(place: string, path: PropertyKey[]): string {
+  const steps = path.map((step) => (typeof step === 'number' ? `[${step}]` : `.${String(step)}`));
+  return path.length > 0 ? `${place}: ${truncated(steps.join('').slice(1), 300)}` : place;
+}
+
+/** A name is part of a workflow's ID, so it may stand only once in any namespace. */
+function clashes(found: Findings['duties']): string[] {
+  const byName = new Map<string, Findings['duties']>();
+  return found.flatMap(({ duty, place }) => {
+    const namesakes = byName.get(duty.name) ?? [];
+    const first = namesakes.find(({ duty: { namespace } }) =>
+      [undefined, duty.namespace ?? namespace].includes(namespace),
+    );
+    if (first) return [`${place}: ${quoted(duty.name)} is already defined in ${first.place}`];
+    byName.set(duty.name, [...namesakes, { duty, place }]);
+    return [];
+  });
+}

@@ -1,0 +1,36 @@
+import type { FoundTarget } from '../../rules/watchdog/plan.ts';
+import type { Keys } from '../metadata.ts';
+
+const PREFIX = 'dependency-watchdog.gardener.cloud';
+const IGNORE = `${PREFIX}/ignore-scaling`;
+const REPLICAS = `${PREFIX}/replicas`;
+const ACTIVE = `${PREFIX}/meltdown-protection-active`;
+const HOLDERS = 'zonegate.io/lowered-by';
+
+/** A label, by which lowered targets are found when no workflow remembers them. */
+export const LOWERED = 'zonegate.io/lowered';
+
+type Markers = Pick<FoundTarget, 'ignored' | 'heldBy' | 'notedReplicas'>;
+
+export function readMarkers({ annotations }: Keys): Markers {
+  const noted = annotations[REPLICAS]?.trim() ?? '';
+  const holders = annotations[HOLDERS]?.split(',').filter(Boolean) ?? [];
+  return {
+    ignored: /^(1|t|true)$/i.test(annotations[IGNORE]?.trim() ?? ''),
+    heldBy: ACTIVE in annotations ? holders : undefined,
+    notedReplicas: /^[1-9]\d{0,8}$/.test(noted) ? Number(noted) : undefined,
+  };
+}
+
+/** The metadata of a merge patch. With no holder left, the count goes too, or it would go stale. */
+export function markerKeys(holders: string[], replicas: number): object {
+  const whileHeld = (value: string): string | null => (holders.length > 0 ? value : null);
+  return {
+    labels: { [LOWERED]: whileHeld('true') },
+    annotations: {
+      [ACTIVE]: whileHeld(''),
+      [REPLICAS]: whileHeld(String(replicas)),
+      [HOLDERS]: whileHeld(holders.join(',')),
+    },
+  };
+}

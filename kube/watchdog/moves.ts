@@ -1,0 +1,79 @@
+import { type Action, lowers } from '../../rules/watchdog/plan.ts';
+import { type Cluster, noneIfOutOfReach, pathTo } from '../autoscale/autoscalers.ts';
+import { untilNoConflict } from '../autoscale/conflicts.ts';
+import type { KubeClient } from '../client.ts';
+import { pathOf, type Resource, WORKLOAD_RESOURCES } from '../resources.ts';
+import { writeScale } from '../scale.ts';
+import { LOWERED, markerKeys } from './markers.ts';
+import { type LiveTarget, readTarget } from './survey.ts';
+
+/** The first write fails with 409 if the target has changed since it was read. */
+export function carryOut(
+  kube: KubeClient,
+  holder: string,
+  action: Action,
+  target: LiveTarget,
+): Promise<void> {
+  const others = (target.heldBy ?? []).filter((name) => name !== holder);
+  if (lowers(action)) return lower(kube, target, [...others, holder], action.replicas);
+  return letGo(kube, target, others, action.kind === 'raise' ? action.replicas : undefined);
+}
+
+/** The count is noted first, so that no crash can lose it. */
+async function lower(
+  kube: KubeClient,
+  { object }: LiveTarget,
+  holders: string[],
+  replicas: number,
+): Promise<void> {
+  const { resourceVersion, uid } = object.metadata;
+  const keys = markerKeys(holders.toSorted(), replicas);
+  await kube.patch(pathTo(object), { metadata: { resourceVersion, ...keys } });
+  await kube.patch(`${pathTo(object)}/scale`, { metadata: { uid }, spec: { replicas: 0 } });
+}
+
+/** The last holder raises, and takes the marker off only then. */
+async function letGo(
+  kube: KubeClient,
+  { object, notedReplicas = 1 }: LiveTarget,
+  others: string[],
+  raiseTo: number | undefined,
+): Promise<void> {
+  const { namespace, name, resourceVersion, uid } = object.metadata;
+  const raises = others.length === 0 && raiseTo !== undefined;
+  const target = { resource: object.resource, namespace, name };
+  if (raises) await writeScale(kube, target, raiseTo, resourceVersion);
+  const precondition = raises ? { uid } : { resourceVersion };
+  const keys = markerKeys(others, notedReplicas);
+  await kube.patch(pathTo(object), { metadata: { ...precondition, ...keys } });
+}
+
+/**
+ * Restores, from their markers alone, the targets that no probe looks after any more.
+ * It searches the built-in workload kinds and `moreKinds`, and returns the targets that it let go.
+ */
+export async function restoreAbandoned(
+  cluster: Cluster,
+  scope: string | undefined,
+  isHeld: (namespace: string, probe: string) => boolean,
+  moreKinds: readonly Resource[] = [],
+): Promise<LiveTarget[]> {
+  const restored: LiveTarget[] = [];
+  for (const resource of [...Object.values(WORKLOAD_RESOURCES), ...moreKinds]) {
+    await untilNoConflict(async () => {
+      const objects = await cluster.kube
+        .list(pathOf(resource, scope), { query: { labelSelector: LOWERED } })
+        .catch(noneIfOutOfReach);
+      for (const object of objects) {
+        const target = await readTarget(cluster, resource, object);
+        const { heldBy = [], replicas, ignored, notedReplicas = 1 } = target;
+        const staying = heldBy.filter((probe) => isHeld(target.object.metadata.namespace, probe));
+        if (staying.length === heldBy.length) continue;
+        const raiseTo = replicas === 0 && !ignored ? notedReplicas : undefined;
+        await letGo(cluster.kube, target, staying, raiseTo);
+        if (staying.length === 0) restored.push(target);
+      }
+    });
+  }
+  return restored;
+}

@@ -1,0 +1,70 @@
+import type { Reference } from './references.ts';
+
+export interface Bounds {
+  min: number;
+  max: number;
+}
+
+export interface HoldTerms {
+  replicas: number;
+  untilMs: number;
+  by: string;
+}
+
+export interface HoldOrder extends HoldTerms {
+  /** The count to go back to where no autoscaler will choose one. */
+  replicasBefore: number;
+}
+
+export interface HoldTarget {
+  namespace: string;
+  target: Reference;
+  /** Lets a worker refuse the holds of another cluster. */
+  cluster?: string;
+}
+
+/** What a hold changed, and the value to put back. */
+export type Pin =
+  | { kind: 'bounds'; before: Bounds }
+  | { kind: 'keda'; before: string | null }
+  | { kind: 'count'; before: number };
+
+/** Stands on the pinned object itself, so that a hold outlives Temporal's data. */
+export type HoldNote = HoldTerms & Pin;
+
+/**
+ * The bounds without the pin. A bound that no longer has the pinned value is someone's edit and
+ * stays; the other goes back as far as that edit allows.
+ */
+export function unpinnedBounds(now: Bounds, pinned: number, before: Bounds): Bounds {
+  const max = now.max === pinned ? before.max : now.max;
+  const min = now.min === pinned ? Math.min(before.min, max) : now.min;
+  return { min, max: Math.max(min, max) };
+}
+
+export function describeBounds({ min, max }: Bounds): string {
+  return min === max ? `exactly ${min}` : `${min} to ${max}`;
+}
+
+/** What an autoscaler will do to a count that was set by hand. */
+export function overrideWarning(
+  autoscaler: string,
+  bounds: Bounds,
+  replicas: number,
+  stopsAtZero = true,
+): string {
+  if (stopsAtZero && replicas === 0 && bounds.min > 0) {
+    return `A count of 0 suspends ${autoscaler} until someone scales above 0.`;
+  }
+  const clamped = Math.min(bounds.max, Math.max(bounds.min, replicas));
+  const effect =
+    clamped === replicas ? 'may change the count' : `will move the count to ${clamped}`;
+  return (
+    `${autoscaler} allows ${describeBounds(bounds)} replicas and ${effect} at its next sync. ` +
+    'Add --for 2h to hold it.'
+  );
+}
+
+export function holdWorkflowId({ namespace, target }: HoldTarget): string {
+  return `hold:${namespace}:${target.kind.toLowerCase()}/${target.name}`;
+}

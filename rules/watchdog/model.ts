@@ -1,0 +1,93 @@
+/** One model for all of dependency-watchdog's configuration formats. */
+
+/** An object by name, or all objects of a kind that match a label selector. */
+export interface TargetRef {
+  group: string;
+  kind: string;
+  name?: string;
+  /** In the syntax of `kubectl get -l`. */
+  selector?: string;
+}
+
+export interface Move {
+  delayMs: number;
+  /** The targets that go first, as positions in the probe's list. */
+  after: number[];
+}
+
+export interface Target {
+  ref: TargetRef;
+  /** False for a workload that others wait for and that is never scaled itself. */
+  scaled: boolean;
+  optional: boolean;
+  /** The count to come back to. Undefined means the count from before. */
+  replicas?: number;
+  up: Move;
+  /** An emergency waits at most `patienceMs` for the targets that go first. */
+  down: Move & { patienceMs: number };
+}
+
+export type Check =
+  | { kind: 'paths'; internalSecret: string; externalSecret: string }
+  | { kind: 'leases'; internalSecret: string; expiryMs: number; failureFraction: number };
+
+export interface Probe {
+  kind: 'probe';
+  name: string;
+  /** Undefined means every namespace that holds the internal Secret. */
+  namespace?: string;
+  check: Check;
+  periodMs: number;
+  jitter: number;
+  timeoutMs: number;
+  startDelayMs: number;
+  /** The rest that a failing API server gets before it is probed again. */
+  recoveryDelayMs: number;
+  successThreshold: number;
+  failureThreshold: number;
+  /** A dependency must be wholly available. A level needs one replica of whatever is to run. */
+  order: 'dependencies' | 'levels';
+  targets: Target[];
+}
+
+export interface Restarter {
+  kind: 'restarter';
+  name: string;
+  /** Undefined means every namespace that holds the Service. */
+  namespace?: string;
+  service: string;
+  podSelectors: string[];
+  windowMs: number;
+}
+
+export type Duty = Probe | Restarter;
+
+export function watchdogWorkflowId(namespace: string, name: string): string {
+  return `watchdog:${namespace}:${name}`;
+}
+
+export function refLabel({ kind, name, selector }: TargetRef): string {
+  return name === undefined ? `${kind} -l ${selector ?? ''}` : `${kind}/${name}`;
+}
+
+export function refKey(ref: TargetRef): string {
+  return `${ref.group}/${refLabel({ ...ref, kind: ref.kind.toLowerCase() })}`;
+}
+
+export function appliesTo(duty: Duty, namespace: string): boolean {
+  return duty.namespace === undefined || duty.namespace === namespace;
+}
+
+/** Each cycle as the positions along it, with the first repeated at the end. */
+export function cyclesOf(targets: readonly Target[]): number[][] {
+  const cycles: number[][] = [];
+  const seen = new Set<number>();
+  const visit = (position: number, trail: number[]): void => {
+    if (trail.includes(position)) cycles.push([...trail.slice(trail.indexOf(position)), position]);
+    if (seen.has(position)) return;
+    seen.add(position);
+    for (const next of targets[position]?.up.after ?? []) visit(next, [...trail, position]);
+  };
+  targets.forEach((_, position) => visit(position, []));
+  return cycles;
+}
