@@ -1,18 +1,23 @@
 import { ApplicationFailure } from '@temporalio/activity';
 import { z } from 'zod';
+import type { Context } from '../kube/context.ts';
+import { holdActivities } from './autoscale.ts';
 import { downscaleActivities } from './downscale.ts';
 import { followActivities } from './follow.ts';
 import { groupActivities } from './group.ts';
 import { withHeartbeats } from './progress.ts';
 import { rotationActivities } from './rotation.ts';
 import type { Tools } from './tools.ts';
+import { watchdogActivities } from './watchdog/index.ts';
 
 type Activity = (input: never) => Promise<unknown>;
 
-const clusterSchema = z.object({ group: z.object({ cluster: z.string() }) });
+const clusterSchema = z.object({ cluster: z.string() });
+const inGroupSchema = z.object({ group: clusterSchema });
 
-async function refuseOtherCluster(tools: Tools, input: unknown): Promise<void> {
-  const theirs = clusterSchema.safeParse(input).data?.group.cluster;
+async function refuseOtherCluster(tools: Context, input: unknown): Promise<void> {
+  const theirs = (inGroupSchema.safeParse(input).data?.group ?? clusterSchema.safeParse(input).data)
+    ?.cluster;
   if (theirs === undefined || theirs === ((await tools.clusterId()) ?? theirs)) return;
   const remedy = 'give each cluster a Temporal namespace of its own';
   throw ApplicationFailure.retryable(
@@ -20,14 +25,23 @@ async function refuseOtherCluster(tools: Tools, input: unknown): Promise<void> {
   );
 }
 
-/** Every activity of the worker. Each sends heartbeats if its caller set a heartbeat timeout. */
+/** Every activity of the worker's main task queue. */
 export function createActivities(tools: Tools): Record<string, Activity> {
-  const activities: Record<string, Activity> = {
+  return guarded(tools, {
     ...groupActivities(tools),
     ...downscaleActivities(tools),
     ...followActivities(tools),
     ...rotationActivities(tools),
-  };
+    ...watchdogActivities(tools),
+    ...holdActivities(tools),
+  });
+}
+
+/** Each refuses other clusters, and sends heartbeats if its caller set a heartbeat timeout. */
+export function guarded(
+  tools: Context,
+  activities: Record<string, Activity>,
+): Record<string, Activity> {
   const guard =
     (activity: Activity): Activity =>
     (input) =>

@@ -25,7 +25,7 @@ const SHORTEST_LIFETIME_MS = 10_000;
 export function workerPart(options: WorkerOptions): Part {
   return async (context) => {
     const { startWorker } = await import('../worker/main.ts');
-    return startWorker(context, workerSettingsFrom(options));
+    return startWorker(context, workerSettingsFrom(options), options.watchdogConfig);
   };
 }
 

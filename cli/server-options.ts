@@ -33,6 +33,7 @@ export interface WorkerOptions {
   watchReferences: boolean;
   resyncInterval: number;
   sweepInterval: number;
+  watchdogConfig?: string[];
 }
 
 export interface WebhookOptions {
@@ -136,6 +137,11 @@ export function withWorkerOptions(command: Command): Command {
       '--prometheus-url <url>',
       'Prometheus for the health gates of rotations',
       urlOf('http:', 'https:'),
+    )
+    .option(
+      '--watchdog-config <file>',
+      'a dependency-watchdog file, reloaded on change; repeatable',
+      repeated,
     )
     .option('--no-watch-references', 'poll mirrored resources instead of watching them')
     .addOption(duration('--resync-interval', 'how often to look for lost workflows', MINUTE_MS))

@@ -4,8 +4,10 @@ import type { Context } from '../kube/context.ts';
 import { GroupReader } from '../kube/group-reader.ts';
 import type { Service } from '../runtime/health-server.ts';
 import type { WorkerSettings } from '../runtime/worker-settings.ts';
+import { lookAfterHolds } from './autoscale.ts';
 import { sweep } from './sweep.ts';
 import { installRuntime, TemporalWorker } from './temporal-worker.ts';
+import { startWatchdog } from './watchdog/index.ts';
 import { Watcher } from './watcher.ts';
 
 export function createTools(context: Context, worker: WorkerSettings, watcher: Watcher): Tools {
@@ -23,8 +25,14 @@ export function createTools(context: Context, worker: WorkerSettings, watcher: W
 }
 
 /** The watcher runs whether or not Temporal can be reached, since growth depends on it. */
-export function startWorker(context: Context, settings: WorkerSettings): Service {
+export async function startWorker(
+  context: Context,
+  settings: WorkerSettings,
+  watchdogFiles: readonly string[] = [],
+): Promise<Service> {
   installRuntime(context.log);
+  const watchdog = await startWatchdog(context, watchdogFiles);
+  const holds = lookAfterHolds(context);
   const watcher = new Watcher(context, settings);
   const tools = createTools(context, settings, watcher);
   const worker = new TemporalWorker(context, createActivities(tools));
@@ -35,7 +43,8 @@ export function startWorker(context: Context, settings: WorkerSettings): Service
   return {
     unready: () => (watcher.isSynced() ? worker.unready() : 'listing workloads and pods'),
     async stop() {
-      await worker.stop();
+      holds.stop();
+      await Promise.all([watchdog.stop(), worker.stop()]);
       watcher.stop();
     },
   };

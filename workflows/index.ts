@@ -1,4 +1,7 @@
+export { hold } from './autoscale.ts';
 export { downscale } from './downscale.ts';
 export { follow } from './follow.ts';
 export { group } from './group.ts';
 export { rotation } from './rotation.ts';
+export { restarter } from './watchdog/restarter.ts';
+export { watchdog } from './watchdog/watchdog.ts';

@@ -1,0 +1,43 @@
+import type { Context } from '../../kube/context.ts';
+import type { Resource } from '../../kube/resources.ts';
+import { restoreAbandoned } from '../../kube/watchdog/moves.ts';
+import { SECOND_MS } from '../../rules/time.ts';
+import { refLabel } from '../../rules/watchdog/model.ts';
+import { retireDuty, runningDuties, unlessEnded } from '../../runtime/duties.ts';
+import { covers, scopesOf } from '../../runtime/settings.ts';
+import type { Temporal } from '../../runtime/temporal.ts';
+
+/**
+ * Closes the watchdog workflows and restores what they lowered, with or without a worker. A worker
+ * that still has a configuration starts them again. Returns what was done, as text for people.
+ * Without a worker, a custom kind is restored only if it is among `moreKinds`.
+ */
+export async function retireWatchdogs(
+  context: Context,
+  patienceMs = 15 * SECOND_MS,
+  moreKinds: readonly Resource[] = [],
+): Promise<string[]> {
+  const { temporal, settings } = context;
+  const running = await runningDuties(temporal, await context.clusterId());
+  const ours = [...running.values()].filter(({ namespace }) => covers(settings, namespace));
+  const done = await Promise.all(ours.map((duty) => close(temporal, duty.workflowId, patienceMs)));
+  for (const scope of scopesOf(settings)) {
+    const restored = await restoreAbandoned(context, scope, () => false, moreKinds);
+    for (const { ref, object } of restored) {
+      done.push(`Restored ${refLabel(ref)} in ${object.metadata.namespace}`);
+    }
+  }
+  return done;
+}
+
+async function close(temporal: Temporal, workflowId: string, patienceMs: number): Promise<string> {
+  const handle = temporal.client.workflow.getHandle(workflowId);
+  await retireDuty(temporal, workflowId);
+  try {
+    const result: unknown = await temporal.before(Date.now() + patienceMs, () => handle.result());
+    return `${workflowId}: ${String(result)}`;
+  } catch {
+    await handle.terminate('Zonegate is being retired').catch(unlessEnded);
+    return `${workflowId}: terminated, as no worker ended it in time`;
+  }
+}

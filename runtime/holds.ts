@@ -1,0 +1,62 @@
+import type { WorkflowHandle, WorkflowStartOptions } from '@temporalio/client';
+import { type HoldOrder, type HoldTarget, holdWorkflowId } from '../rules/autoscale/hold.ts';
+import { labelOf } from '../rules/autoscale/references.ts';
+import { markdownText, truncated } from '../rules/text.ts';
+import { SECOND_MS } from '../rules/time.ts';
+import { HOLD_WORKFLOW, holdSignal, releaseSignal } from '../workflows/contract/autoscale.ts';
+import type { Temporal } from './temporal.ts';
+
+const CALL_TIMEOUT_MS = 10 * SECOND_MS;
+
+const DETAILS = [
+  'Keeps a count that was set by hand until its time is up, then puts back what it changed.',
+  'Send the signal `release` to end it sooner.',
+].join(' ');
+
+function starting(
+  temporal: Temporal,
+  held: HoldTarget,
+  send: (options: WorkflowStartOptions) => Promise<WorkflowHandle>,
+): Promise<WorkflowHandle> {
+  const { namespace, target } = held;
+  return temporal.indexed({ namespace, workload: target.name }, (typedSearchAttributes) =>
+    temporal.before(Date.now() + CALL_TIMEOUT_MS, () =>
+      send({
+        workflowId: holdWorkflowId(held),
+        workflowIdConflictPolicy: 'USE_EXISTING',
+        taskQueue: temporal.taskQueue,
+        args: [held],
+        staticSummary: truncated(markdownText(`Hold on ${labelOf(target)} in ${namespace}`), 128),
+        staticDetails: DETAILS,
+        memo: { namespace, workload: target.name },
+        typedSearchAttributes,
+      }),
+    ),
+  );
+}
+
+/** Gives a hold that stands in the cluster a workflow, unless it has one. */
+export function takeUpHold(temporal: Temporal, held: HoldTarget): Promise<WorkflowHandle> {
+  const { workflow } = temporal.client;
+  return starting(temporal, held, (options) => workflow.start(HOLD_WORKFLOW, options));
+}
+
+export function orderHold(
+  temporal: Temporal,
+  held: HoldTarget,
+  order: HoldOrder,
+): Promise<WorkflowHandle> {
+  return starting(temporal, held, (options) =>
+    temporal.client.workflow.signalWithStart(HOLD_WORKFLOW, {
+      ...options,
+      signal: holdSignal,
+      signalArgs: [order],
+    }),
+  );
+}
+
+export function orderRelease(temporal: Temporal, held: HoldTarget): Promise<WorkflowHandle> {
+  return starting(temporal, held, (options) =>
+    temporal.client.workflow.signalWithStart(HOLD_WORKFLOW, { ...options, signal: releaseSignal }),
+  );
+}

@@ -1,0 +1,32 @@
+import { defineQuery, defineSignal } from '@temporalio/workflow';
+import type { HoldOrder, HoldTarget, HoldTerms } from '../../rules/autoscale/hold.ts';
+
+export const HOLD_WORKFLOW = 'hold';
+
+/** Starts a hold, or replaces the one that is running. */
+export const holdSignal = defineSignal<[HoldOrder]>('hold');
+export const releaseSignal = defineSignal('release');
+export const holdStatusQuery = defineQuery<HoldStatus>('status');
+
+export interface HoldStatus extends HoldTarget {
+  kind: 'hold';
+  phase: 'pinning' | 'holding' | 'releasing' | 'ended';
+  terms?: HoldTerms;
+  /** What the hold changed last, as text for people. */
+  changes: string[];
+  /** Why the phase cannot be completed yet. */
+  obstacle?: string;
+}
+
+export interface HoldOutcome {
+  kind: 'expired' | 'released' | 'not-held';
+  changes: string[];
+}
+
+export type HoldStep = { kind: 'done'; changes: string[] } | { kind: 'waiting'; reason: string };
+
+export interface HoldActivities {
+  readHold: (held: HoldTarget) => Promise<HoldTerms | undefined>;
+  pinHold: (input: HoldTarget & { order: HoldOrder }) => Promise<HoldStep>;
+  releaseHold: (held: HoldTarget) => Promise<HoldStep>;
+}
