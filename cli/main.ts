@@ -2,6 +2,8 @@
 import { Command } from 'commander';
 import { printable } from '../rules/text.ts';
 import { messageOf } from '../runtime/errors.ts';
+import { addAutoscaleCommand } from './commands/autoscale.ts';
+import { addScaleCommand } from './commands/scale.ts';
 import { addServeCommands } from './commands/serve.ts';
 import { addSandboxCommand } from './commands/sandbox.ts';
 
@@ -11,6 +13,8 @@ const program = new Command('zonegate')
   .showHelpAfterError('Run it with --help for its options.');
 
 addServeCommands(program);
+addAutoscaleCommand(program);
+addScaleCommand(program);
 addSandboxCommand(program);
 
 try {

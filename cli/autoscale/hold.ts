@@ -1,0 +1,99 @@
+import type { WorkflowHandle } from '@temporalio/client';
+import { z } from 'zod';
+import type { Subject } from '../../kube/autoscale/subject.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import { readClusterId } from '../../kube/cluster-id.ts';
+import type { HoldTarget } from '../../rules/autoscale/hold.ts';
+import { labelOf } from '../../rules/autoscale/references.ts';
+import { formatTime, SECOND_MS } from '../../rules/time.ts';
+import { messageOf, UserError } from '../../runtime/errors.ts';
+import { orderHold, orderRelease } from '../../runtime/holds.ts';
+import type { Temporal } from '../../runtime/temporal.ts';
+import { rest } from '../../runtime/wait.ts';
+import { type HoldStatus, holdStatusQuery } from '../../workflows/contract/autoscale.ts';
+import { note, say, type Session } from './session.ts';
+import { connectToWorker } from './worker-queue.ts';
+
+const PATIENCE_MS = 20 * SECOND_MS;
+const CALL_TIMEOUT_MS = 5 * SECOND_MS;
+
+const reviewSchema = z.object({
+  status: z.object({ userInfo: z.object({ username: z.string() }) }),
+});
+
+/** The count is set first, so that a shrink which the gate refuses leaves no pin that repeats it. */
+export async function hold(
+  session: Session,
+  subject: Subject,
+  { replicas, forMs }: { replicas: number; forMs: number },
+  setCount: () => Promise<number>,
+): Promise<void> {
+  await withWorker(session, subject, async (temporal, held) => {
+    const by = await userName(session.kube);
+    const replicasBefore = await setCount();
+    const untilMs = Date.now() + forMs;
+    const order = { replicas, replicasBefore, untilMs, by };
+    const handle = await orderHold(temporal, held, order).catch((error: unknown) => {
+      throw new UserError(`The count is set, but it is not held: Temporal: ${messageOf(error)}`);
+    });
+    const pinned = (status: HoldStatus): boolean => status.terms?.untilMs === untilMs;
+    const { changes } = await follow(temporal, handle, pinned, PATIENCE_MS);
+    const terms = `held at ${replicas} until ${formatTime(untilMs)}`;
+    say(`${labelOf(subject.reference)} is ${terms}: ${changes.join('; ')}.`);
+  });
+}
+
+export async function release(session: Session, subject: Subject, wait: boolean): Promise<void> {
+  await withWorker(session, subject, async (temporal, held) => {
+    const handle = await orderRelease(temporal, held);
+    const ended = (status: HoldStatus): boolean => status.phase === 'ended';
+    const { terms, changes } = await follow(temporal, handle, ended, wait ? Infinity : PATIENCE_MS);
+    const label = labelOf(subject.reference);
+    if (!terms) say(`${label} is not held.`);
+    else say(`${label} is released: ${changes.join('; ') || 'nothing was left to put back'}.`);
+  });
+}
+
+/** A hold on a queue that no worker reads would never expire, so a worker is found first. */
+async function withWorker(
+  { kube, settings }: Session,
+  { namespace, reference }: Subject,
+  work: (temporal: Temporal, held: HoldTarget) => Promise<void>,
+): Promise<void> {
+  const temporal = await connectToWorker(settings, namespace);
+  try {
+    await work(temporal, { namespace, target: reference, cluster: await readClusterId(kube) });
+  } finally {
+    await temporal.close();
+  }
+}
+
+async function follow(
+  temporal: Temporal,
+  handle: WorkflowHandle,
+  isDone: (status: HoldStatus) => boolean,
+  patienceMs: number,
+): Promise<HoldStatus> {
+  const endMs = Date.now() + patienceMs;
+  let shown: string | undefined;
+  for (let pauseMs = 100; Date.now() < endMs; pauseMs = Math.min(SECOND_MS, pauseMs * 2)) {
+    await rest(pauseMs);
+    const status = await temporal
+      .before(Date.now() + CALL_TIMEOUT_MS, () => handle.query(holdStatusQuery))
+      .catch(() => undefined);
+    if (status && isDone(status)) return status;
+    const obstacle = status ? status.obstacle : 'no worker answers';
+    if (obstacle !== undefined && obstacle !== shown) note(`Waiting: ${obstacle}`);
+    shown = obstacle;
+  }
+  throw new UserError(`Workflow ${handle.workflowId} is not done yet, and goes on trying.`);
+}
+
+/** Who the API server takes the user for. It only labels the hold. */
+async function userName(kube: KubeClient): Promise<string> {
+  const review = { apiVersion: 'authentication.k8s.io/v1', kind: 'SelfSubjectReview' };
+  const answer = await kube
+    .create('/apis/authentication.k8s.io/v1/selfsubjectreviews', review)
+    .catch(() => undefined);
+  return reviewSchema.safeParse(answer).data?.status.userInfo.username ?? 'an unknown user';
+}

@@ -1,0 +1,34 @@
+import { throughGate } from '../../kube/autoscale/gate.ts';
+import { findHolds, releaseHold } from '../../kube/autoscale/holds.ts';
+import type { Context } from '../../kube/context.ts';
+import { holdWorkflowId } from '../../rules/autoscale/hold.ts';
+import { labelOf } from '../../rules/autoscale/references.ts';
+import { unlessEnded } from '../../runtime/duties.ts';
+import { messageOf } from '../../runtime/errors.ts';
+import { scopesOf } from '../../runtime/settings.ts';
+
+/**
+ * Releases every hold and closes its workflow. It needs no worker, except that going back to a
+ * lower count passes the gate. Both lists are text for people.
+ */
+export async function retireHolds(context: Context): Promise<{ done: string[]; left: string[] }> {
+  const { temporal, settings } = context;
+  const report = { done: [] as string[], left: [] as string[] };
+  for (const scope of scopesOf(settings)) {
+    for (const held of await findHolds(context, scope)) {
+      const label = `${labelOf(held.target)} in ${held.namespace}`;
+      try {
+        const changes = await throughGate(
+          () => releaseHold(context, held),
+          () => true,
+        );
+        const handle = temporal.client.workflow.getHandle(holdWorkflowId(held));
+        await handle.terminate('Zonegate is being retired').catch(unlessEnded);
+        report.done.push(`Released ${label}: ${changes.join('; ')}`);
+      } catch (error) {
+        report.left.push(`The hold on ${label} stays: ${messageOf(error)}`);
+      }
+    }
+  }
+  return report;
+}

@@ -1,0 +1,229 @@
+import { expect, test } from '@jest/globals';
+import {
+  autoscaler,
+  consistently,
+  deployment,
+  eventually,
+  replicaTemplate,
+  sharedZonegate,
+  threeZones,
+  uniqueName,
+  withOwnZonegate,
+  zone,
+} from '../support/index.ts';
+
+const QUEUE = `--task-queue=${uniqueName('autoscale')}`;
+const withZonegate = sharedZonegate({ spareNamespaces: 0, flags: [QUEUE] });
+
+const web = deployment('web', { replicas: 3, prepare: false });
+const HPA = 'horizontalpodautoscalers.autoscaling/web';
+const RULE = ['--min=2', '--max=6', '--cpu-percent=70'];
+
+const holdOf = (world, target = 'deployment/web') =>
+  world.client.workflow.getHandle(`hold:${world.namespace}:${target}`);
+
+function expectBounds(world, minReplicas, maxReplicas) {
+  return eventually(async () => {
+    expect((await world.get(HPA)).spec).toMatchObject({ minReplicas, maxReplicas });
+  });
+}
+
+function expectCount(world, replicas, target = 'deployment/web') {
+  return eventually(async () => expect(await world.replicas(target)).toBe(replicas));
+}
+
+async function expectSuccess(command) {
+  const result = await command;
+  expect(result).toMatchObject({ code: 0 });
+  return result;
+}
+
+test.concurrent(
+  'an HPA is set and unset without touching the count, and manual scaling keeps working',
+  withZonegate(async (world) => {
+    await world.deploy(web);
+    await expectSuccess(world.cli('autoscale', 'set', 'deploy/web', ...RULE));
+    expect((await world.get('deployment/web')).metadata.generation).toBe(1);
+
+    const { stderr } = await expectSuccess(world.cli('scale', 'deploy/web', '--replicas=7'));
+    expect(stderr).toMatch(/allows 2 to 6 replicas and will move the count to 6/);
+    await expectCount(world, 6);
+
+    await expectSuccess(world.cli('autoscale', 'unset', 'deploy/web'));
+    const again = await expectSuccess(world.cli('autoscale', 'unset', 'deploy/web'));
+    expect(again.stdout).toMatch(/has no HPA/);
+    expect(await world.replicas('deployment/web')).toBe(6);
+  }),
+);
+
+test.concurrent(
+  'a stale scaleTargetRef is flagged and repaired, and the rest of the HPA is kept',
+  withZonegate(async (world) => {
+    const hpa = autoscaler({ ...web, apiVersion: 'extensions/v1beta1' }, 4, 5);
+    const target = { type: 'Utilization', averageUtilization: 50 };
+    const memory = { type: 'Resource', resource: { name: 'memory', target } };
+    const behavior = { scaleDown: { stabilizationWindowSeconds: 77 } };
+    await world.deploy(web, { ...hpa, spec: { ...hpa.spec, metrics: [memory], behavior } });
+    const { stdout } = await expectSuccess(world.cli('autoscale', 'list'));
+    expect(stdout).toMatch(
+      /web +Deployment\/web +4 +5 .*stale scaleTargetRef "extensions\/v1beta1"/,
+    );
+    expect(await world.replicas('deployment/web')).toBe(3);
+
+    const rule = ['--min=4', '--max=5', '--cpu-percent=70%'];
+    await expectSuccess(world.cli('autoscale', 'set', 'Deployment/web', ...rule));
+    expect((await world.get(HPA)).spec).toMatchObject({
+      scaleTargetRef: { apiVersion: 'apps/v1' },
+      metrics: [memory, { resource: { name: 'cpu', target: { averageUtilization: 70 } } }],
+      behavior,
+    });
+    await expectCount(world, 4);
+  }),
+);
+
+test.concurrent(
+  'a follower is refused with its leader named, and a mirror is scaled by its reference',
+  withZonegate(async (world) => {
+    const key = 'grafana.com/rollout-mirror-replicas-from-resource';
+    const template = replicaTemplate('size', 2);
+    const annotations = {
+      [`${key}-name`]: 'size',
+      [`${key}-kind`]: template.kind,
+      [`${key}-api-version`]: template.apiVersion,
+    };
+    await world.apply(
+      template,
+      zone('store-zone-a', { replicas: 2, annotations }),
+      zone('store-zone-b', { replicas: 2, leader: 'store-zone-a' }),
+    );
+    expect(await world.cli('autoscale', 'set', 'sts/store-zone-b', ...RULE)).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/^error: .* follows its leader StatefulSet\/store-zone-a.*\n$/),
+    });
+    await expectSuccess(world.cli('autoscale', 'set', 'sts/store-zone-a', ...RULE));
+    expect(await world.list('horizontalpodautoscalers.autoscaling')).toMatchObject([
+      { spec: { scaleTargetRef: { apiVersion: template.apiVersion, name: 'size' } } },
+    ]);
+  }),
+);
+
+test.concurrent(
+  'scale passes the gate: it waits for the preparation, and a refusal starts no hold',
+  withZonegate(async (world) => {
+    await world.deploy(threeZones({ replicas: 2, cooldown: '1h' }));
+    world.kubelet.answer('ingester-zone-a-1', { method: 'POST', delayMs: 14_000 });
+    const shrink = (name, flag) => world.cli('scale', `sts/${name}`, '--replicas=1', flag);
+    const { stderr } = await expectSuccess(shrink('ingester-zone-a', '--wait'));
+    expect(stderr).toMatch(/^Waiting \(\d+s\): .*prepar/m);
+    await eventually(() => {
+      expect(world.kubelet.removals).toMatchObject([{ pod: 'ingester-zone-a-1', prepared: true }]);
+    });
+
+    expect(await shrink('ingester-zone-b', '--for=1h')).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/^error: Cannot shrink .*ingester-zone-a/m),
+    });
+    await expect(holdOf(world, 'statefulset/ingester-zone-b').describe()).rejects.toThrow(
+      /not found/,
+    );
+  }),
+);
+
+test.concurrent(
+  'a second hold replaces the first, and its release keeps an edit made meanwhile',
+  withZonegate(async (world) => {
+    await world.deploy(web, autoscaler(web, 2, 4));
+    await expectSuccess(world.cli('scale', 'deploy/web', '--replicas=5', '--for=1h', QUEUE));
+    await expectSuccess(world.cli('scale', 'deploy/web', '--replicas=6', '--for=2h'));
+    await expectBounds(world, 6, 6);
+    await expectCount(world, 6);
+    await world.patch(HPA, { spec: { maxReplicas: 9 } });
+    await expectSuccess(world.cli('scale', 'deploy/web', '--release'));
+    const { metadata, spec } = await world.get(HPA);
+    expect(spec).toMatchObject({ minReplicas: 2, maxReplicas: 9 });
+    expect(metadata.labels).toBeUndefined();
+    expect(await holdOf(world).result()).toMatchObject({ kind: 'released' });
+  }),
+);
+
+test.concurrent(
+  'a hold at zero expires, so that the HPA does not stay suspended',
+  withZonegate(async (world) => {
+    await world.deploy(web, autoscaler(web, 2, 4));
+    expect(await world.cli('scale', 'deploy/web', '--replicas=0', '--for=4s')).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/No worker .* --task-queue/),
+    });
+    expect(await world.replicas('deployment/web')).toBe(3);
+    await expectSuccess(world.cli('scale', 'deploy/web', '--replicas=0', '--for=4s', QUEUE));
+    expect(await holdOf(world).result()).toMatchObject({ kind: 'expired' });
+    await eventually(() => expect(world.kubelet.removals).toHaveLength(3));
+    await expectCount(world, 3);
+  }),
+);
+
+test.concurrent(
+  'without an HPA, a cancelled hold goes back through the gate',
+  withZonegate(async (world) => {
+    await world.deploy(zone('ingester-zone-a', { replicas: 1 }));
+    await expectSuccess(
+      world.cli('scale', 'sts/ingester-zone-a', '--replicas=2', '--for=1h', QUEUE),
+    );
+    await world.settled();
+    await holdOf(world, 'statefulset/ingester-zone-a').cancel();
+    await expectCount(world, 1, 'ingester-zone-a');
+    await eventually(() => expect(world.kubelet.removals).toMatchObject([{ prepared: true }]));
+  }),
+);
+
+test.concurrent(
+  "an HPA that KEDA owns is held through KEDA's pause annotation",
+  withZonegate(async (world) => {
+    const openAPIV3Schema = { type: 'object', 'x-kubernetes-preserve-unknown-fields': true };
+    await world.apply({
+      apiVersion: 'apiextensions.k8s.io/v1',
+      kind: 'CustomResourceDefinition',
+      metadata: { name: 'scaledobjects.keda.sh' },
+      spec: {
+        ...{ group: 'keda.sh', scope: 'Namespaced' },
+        names: { kind: 'ScaledObject', plural: 'scaledobjects' },
+        versions: [{ name: 'v1alpha1', served: true, storage: true, schema: { openAPIV3Schema } }],
+      },
+    });
+    const keda = { apiVersion: 'keda.sh/v1alpha1', kind: 'ScaledObject' };
+    const spec = { scaleTargetRef: { name: 'web' } };
+    await eventually(() => world.apply({ ...keda, metadata: { name: 'web' }, spec }));
+    const scaledObject = async () => (await world.get('scaledobjects.keda.sh/web')).metadata;
+    const owner = { ...keda, name: 'web', uid: (await scaledObject()).uid, controller: true };
+    const metadata: any = { name: 'web', ownerReferences: [owner] };
+    await world.deploy(web, { ...autoscaler(web, 1, 9), metadata });
+
+    await expectSuccess(world.cli('scale', 'deploy/web', '--replicas=5', '--for=1h', QUEUE));
+    const pause = { 'autoscaling.keda.sh/paused-replicas': '5' };
+    expect((await scaledObject()).annotations).toMatchObject(pause);
+    await expectBounds(world, 1, 9);
+    await holdOf(world).signal('release');
+    await holdOf(world).result();
+    expect((await scaledObject()).annotations).toBeUndefined();
+  }),
+);
+
+test.concurrent(
+  'a hold outlives kill -9 and the termination of its workflow, and still expires',
+  withOwnZonegate({ webhooks: 0 }, async (world) => {
+    const api = deployment('api', { replicas: 1, prepare: false });
+    await world.deploy(web, autoscaler(web, 2, 4), api);
+    const held = await Promise.all([
+      expectSuccess(world.cli('scale', 'deploy/web', '--replicas=6', '--for=15s')),
+      expectSuccess(world.cli('scale', 'deploy/api', '--replicas=2', '--for=15s')),
+    ]);
+    expect(held[0].stdout).toMatch(/held at 6 until/);
+    await world.worker.kill();
+    await holdOf(world, 'deployment/api').terminate();
+    await consistently(async () => expect(await world.replicas('deployment/web')).toBe(6), 2000);
+    await world.worker.start();
+    await expectBounds(world, 2, 4);
+    await expectCount(world, 4);
+    await expectCount(world, 1, 'deployment/api');
+  }),
+);
