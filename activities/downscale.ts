@@ -9,6 +9,7 @@ import {
   confirmDownscale,
   fenceValue,
   hasShrunk,
+  mayHaveGoneAndReturned,
 } from '../rules/preparation.ts';
 import { SECOND_MS } from '../rules/time.ts';
 import { describeChange, removesPods, sameRange } from '../rules/workload.ts';
@@ -25,11 +26,7 @@ async function confirm(tools: Tools, { group, order }: DownscaleStart): Promise<
   return confirmDownscale(await readSituation(tools, group, emptyLedger()), order);
 }
 
-async function lookForWrite(
-  tools: Tools,
-  start: DownscaleStart,
-  generation = Infinity,
-): Promise<Write | undefined> {
+async function lookForWrite(tools: Tools, start: DownscaleStart): Promise<Write | undefined> {
   const { workload, from } = start.order;
   const live = await tools.reader.workload(workload);
   if (live?.uid !== workload.uid) return { kind: 'withdrawn', reason: 'the workload was deleted' };
@@ -40,9 +37,9 @@ async function lookForWrite(
       reason: `it was scaled ${describeChange(from, live.range)} instead`,
     };
   }
-  const wentThereAndBack = live.generation >= generation + 2;
+  const wentThereAndBack = mayHaveGoneAndReturned(live, start.order);
   return wentThereAndBack
-    ? { kind: 'withdrawn', reason: `its count is back at ${from.count}` }
+    ? { kind: 'withdrawn', reason: `it was changed, and its count is ${from.count}` }
     : undefined;
 }
 
@@ -70,12 +67,12 @@ export function downscaleActivities(tools: Tools): DownscaleActivities {
 
     confirmDownscale: (start) => confirm(tools, start),
 
-    awaitWrite: ({ generation, ...start }) =>
+    awaitWrite: (start) =>
       lookUntil(
         tools,
         start.order.workload,
         () => SECOND_MS,
-        () => lookForWrite(tools, start, generation),
+        () => lookForWrite(tools, start),
       ),
 
     writeReplicas: (start) =>

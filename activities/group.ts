@@ -1,4 +1,4 @@
-import { readPause, writePause } from '../kube/pauses.ts';
+import { readBackup, writeBackup } from '../kube/group-backup.ts';
 import { subjectOf } from '../kube/workload.ts';
 import { describePause } from '../rules/disruption.ts';
 import { followWorkflowId, rotationWorkflowId } from '../rules/ids.ts';
@@ -18,21 +18,41 @@ import { readSituation, type Tools } from './tools.ts';
 const TEMPORAL_TIMEOUT_MS = 5 * SECOND_MS;
 const STAMP_RETRY_MS = 30 * SECOND_MS;
 
-async function withStoredPause(tools: Tools, input: ReviewInput): Promise<Ledger> {
-  if (input.storedPause !== 'unread') return input.ledger;
-  const pause = await readPause(tools.kube, input.group);
-  const isOver = (pause?.untilMs ?? Infinity) <= tools.now();
-  return { ...input.ledger, pause: isOver ? undefined : pause };
+async function restoredLedger(
+  tools: Tools,
+  { group, ledger, restored, backup }: ReviewInput,
+): Promise<Ledger> {
+  if (restored) return ledger;
+  const stored = await readBackup(tools.kube, group, tools.now());
+  // A pause or resume that came with the start is newer than the copy.
+  return backup === 'stale' ? { ...stored, pause: ledger.pause } : stored;
 }
 
-/** A copy that cannot be written weakens only the pause's backup, so it holds nothing up. */
-async function storePause(tools: Tools, input: ReviewInput): Promise<ReviewInput['storedPause']> {
-  if (input.storedPause !== 'stale') return 'current';
+function hasNewPermit(before: Ledger, after: Ledger): boolean {
+  const keysOf = ({ downscales, pods }: Ledger): string[] => [
+    ...downscales.map(({ holder }) => holder),
+    ...pods.map(({ uid, lapsesAtMs }) => `${uid} ${lapsesAtMs}`),
+  ];
+  const known = new Set(keysOf(before));
+  return keysOf(after).some((key) => !known.has(key));
+}
+
+/** Runs before any grant is given out. A spent pod permit may stay in the copy, as its pod is gone. */
+async function backUp(
+  tools: Tools,
+  input: ReviewInput,
+  ledger: Ledger,
+): Promise<ReviewInput['backup']> {
+  if (input.backup === 'current' && !hasNewPermit(input.ledger, ledger)) return 'current';
   try {
-    await writePause(tools.kube, input.group, input.ledger.pause);
+    await writeBackup(tools.kube, input.group, ledger);
     return 'current';
   } catch (error) {
-    tools.log.warn(input.group, `Cannot copy the pause into the cluster: ${messageOf(error)}`);
+    // Temporal still has the ledger, so this holds nothing up.
+    tools.log.warn(
+      input.group,
+      `Cannot copy the group's state into the cluster: ${messageOf(error)}`,
+    );
     return 'stale';
   }
 }
@@ -55,7 +75,7 @@ async function stampUnrecorded(tools: Tools, seen: Situation, result: Review): P
   )) {
     const subject = subjectOf(workload);
     try {
-      await writeStamp(tools, workload, seen.nowMs);
+      await writeStamp(tools, workload, seen.readByMs ?? seen.nowMs);
     } catch (error) {
       // Left as it was, the next review notices the shrink again.
       const known = seen.ledger.sizes[workload.uid];
@@ -94,7 +114,7 @@ function postEvents(tools: Tools, input: ReviewInput, result: Review): void {
     for (const problem of problems)
       void tools.events.record(subject, { type: 'Warning', ...problem });
     for (const wait of waits) if (wait.zone === name) void recordWait(tools, workload, wait);
-    if (pause && input.storedPause === 'stale') {
+    if (pause && input.backup === 'stale') {
       const message = `Shrinks and pod deletions are held: ${describePause(input.group, pause)}.`;
       void tools.events.record(subject, { type: 'Normal', reason: 'Paused', message });
     }
@@ -104,17 +124,13 @@ function postEvents(tools: Tools, input: ReviewInput, result: Review): void {
 export function groupActivities(tools: Tools): GroupActivities {
   return {
     async reviewGroup(input) {
-      const [read, ledger, storedPause] = await Promise.all([
-        readSituation(tools, input.group, input.ledger),
-        withStoredPause(tools, input),
-        storePause(tools, input),
-      ]);
-      const found = input.adopted ? [] : await runningChildren(tools, read.snapshot);
-      const situation = { ...read, ledger };
+      const situation = await readSituation(tools, input.group, await restoredLedger(tools, input));
+      const found = input.restored ? [] : await runningChildren(tools, situation.snapshot);
       const result = review(situation, input.requests);
       await stampUnrecorded(tools, situation, result);
+      const backup = await backUp(tools, input, result.ledger);
       postEvents(tools, input, result);
-      return { ...result, storedPause, found };
+      return { ...result, backup, found };
     },
 
     async announceWait({ group, workload, wait }) {

@@ -106,7 +106,12 @@ class Attempt {
       openCallsMs: [],
       costBefore: pod.deletionCost,
     };
-    const note = pod.note ?? fresh;
+    // What an earlier downscale left is taken over, once none of its calls can land any more.
+    const isLeftover =
+      pod.note &&
+      pod.note.sinceMs < sinceMs &&
+      pod.note.openCallsMs.every((openMs) => openMs < Date.now());
+    const note = isLeftover ? { ...fresh, costBefore: pod.note?.costBefore } : (pod.note ?? fresh);
     if (note.owner !== owner || this.cancelled.aborted) return undefined;
     const steering = isStateful(this.zone) ? undefined : { [KEYS.deletionCost]: LOWEST_COST };
     return { note: withCall(note, deadlineMs), annotations: steering };
@@ -186,7 +191,7 @@ export function prepareActivities(tools: Tools): Pick<DownscaleActivities, 'prep
           message,
         });
       }
-      return { answers: byAnswer(results), generation: zone.workload.generation };
+      return byAnswer(results);
     },
   };
 }

@@ -20,6 +20,7 @@ export async function readSituation(
   group: GroupId,
   ledger: Ledger,
 ): Promise<Situation> {
+  const nowMs = tools.now();
   const snapshot = await tools.reader.group(group);
-  return { snapshot, ledger, limits: tools.worker.limits, nowMs: tools.now() };
+  return { snapshot, ledger, limits: tools.worker.limits, nowMs, readByMs: tools.now() };
 }

@@ -27,7 +27,7 @@ export interface ReaderOptions {
   kube: KubeClient;
   discovery: Discovery;
   markers?: readonly Marker[];
-  drainingNodes?: ReadonlyMap<string, string>;
+  drainingNodes?: () => Promise<ReadonlyMap<string, string>>;
 }
 
 const KINDS: readonly WorkloadKind[] = ['StatefulSet', 'Deployment', 'ReplicaSet'];
@@ -81,7 +81,7 @@ export class GroupReader {
       group,
       zones,
       budgets: budgets.ok ? valid(budgetsOfGroup(group, [...known.values()], readable)) : budgets,
-      drainingNodes: this.options.drainingNodes ?? new Map(),
+      drainingNodes: (await this.options.drainingNodes?.()) ?? new Map(),
     };
   }
 

@@ -16,8 +16,7 @@ function cooldownAfter(other: Zone, ownMinTimeMs: number): Refusal | undefined {
 
   const shrankAtMs = stampMs.value ?? 0;
   const untilMs = shrankAtMs + lengthMs;
-  // Rounded up, so that trying again at the stated second works.
-  const end = formatTime(Math.ceil(untilMs / 1000) * 1000);
+  const end = formatTime(untilMs);
   const cooldown = `its ${formatDuration(lengthMs)} cooldown ends at ${end}`;
   const reason = `${other.name} shrank at ${formatTime(shrankAtMs)} and ${cooldown}`;
   return refuse('cooldown', reason, untilMs);

@@ -4,15 +4,9 @@ import { isOutdated } from './zone.ts';
 
 function podDigest(snapshot: Snapshot, zone: Zone, pod: Pod): unknown[] {
   const reason = standingReason(snapshot, zone, pod);
-  // Only a pod with a reason to rotate is judged by where it has landed.
-  return [
-    pod.terminating,
-    pod.readySinceMs,
-    pod.hasRun,
-    isOutdated(zone, pod),
-    reason,
-    reason && pod.node,
-  ];
+  // Where a pod has landed matters only if that can make it one to rotate.
+  const node = reason !== undefined || snapshot.drainingNodes.size > 0 ? pod.node : undefined;
+  return [pod.terminating, pod.readySinceMs, pod.hasRun, isOutdated(zone, pod), reason, node];
 }
 
 /**

@@ -12,6 +12,7 @@ import {
   withSetback,
 } from './ledger.ts';
 import { valueOr } from './parsed.ts';
+import { livePodPermits } from './permits.ts';
 import { findZone, type Snapshot, type Zone } from './snapshot.ts';
 import { targetOf } from './target.ts';
 import { listOf, quoted } from './text.ts';
@@ -72,7 +73,7 @@ function heldByBackoff({ ledger, nowMs }: Situation, zone: Zone): Refusal | unde
   if (!setback || backoffEndMs(setback) <= nowMs) return undefined;
   const untilMs = backoffEndMs(setback);
   const history = `its last ${setback.strikes} downscales did not hold (${setback.reason})`;
-  const next = `try again after ${formatTime(untilMs + 999)}, or send the group "resume"`;
+  const next = `try again after ${formatTime(untilMs)}, or send the group "resume"`;
   return refuse('backoff', `${history}; ${next}`, untilMs);
 }
 
@@ -111,6 +112,9 @@ export function heldStart(
     const what = recovery ? 'an unfinished downscale' : `a downscale ${describeChange(from, to)}`;
     return refuse('busy', `${what} is still being handled by ${permit.holder}`);
   }
+  const leaving = leavers(zone, shrink.to).map(({ pod }) => pod?.uid);
+  const taken = livePodPermits(situation).find(({ uid }) => leaving.includes(uid));
+  if (taken) return refuse('busy', `the ${taken.kind} of ${taken.pod} has just been allowed`);
   // A person may always take back pods that never ran.
   const isHarmless = !shrink.byFollower && dataHolders(zone, shrink.to).length === 0;
   return isHarmless ? undefined : heldByBackoff(situation, zone);
@@ -142,6 +146,7 @@ function orderFor(situation: Situation, zone: Zone, request: DownscaleRequest): 
   const preparation = valueOr(zone.workload.settings.preparation, undefined);
   return {
     workload,
+    generation: zone.workload.generation,
     from,
     to,
     askedBy,

@@ -33,6 +33,8 @@ export interface DownscalePermit {
 
 export interface DownscaleOrder {
   workload: WorkloadRef;
+  /** The workload's, at the grant. */
+  generation: number;
   from: Range;
   to: Range;
   askedBy: string;
@@ -94,7 +96,10 @@ export interface Situation {
   snapshot: Snapshot;
   ledger: Ledger;
   limits: Limits;
+  /** From before the snapshot was read, so that a permit never lapses ahead of what it shows. */
   nowMs: number;
+  /** From after, so that a cooldown never starts ahead of its shrink. */
+  readByMs?: number;
 }
 
 export interface Decision {

@@ -3,9 +3,10 @@ import { recoveryWorkflowId } from './ids.ts';
 import type { DownscaleOrder, DownscalePermit, Situation } from './ledger.ts';
 import type { Pod, Zone } from './snapshot.ts';
 import { listOf } from './text.ts';
+import { SECOND_MS } from './time.ts';
 import { type Refusal, refuse } from './verdict.ts';
-import { inRange, refOf, removesPods } from './workload.ts';
-import { activePods, dataHolders, isStateful, type Leaver } from './zone.ts';
+import { inRange, refOf, removesPods, type Workload } from './workload.ts';
+import { activePods, dataHolders, isStateful, type Leaver, ordinalsOf } from './zone.ts';
 
 export type Confirmation =
   Refusal | { kind: 'unprepared'; pods: string } | { kind: 'confirmed'; resourceVersion: string };
@@ -50,8 +51,27 @@ export function notedPods({ pods }: Zone, owner: string): Pod[] {
 /** Whether a noted pod is going to stay, and so must be undone. */
 export function stays(zone: Zone, pod: Pod): boolean {
   const { range, statusIsCurrent } = zone.workload;
+  // Until the controller has caught up, it may still act on a count that has been taken back.
+  if (!statusIsCurrent) return false;
   if (isStateful(zone)) return inRange(range, pod.ordinal);
-  return !pod.terminating && statusIsCurrent && activePods(zone).length <= range.count;
+  return !pod.terminating && activePods(zone).length <= range.count;
+}
+
+/** Two writes, one down and one up, are the least that leave the count as it was. */
+export function mayHaveGoneAndReturned({ generation }: Workload, order: DownscaleOrder): boolean {
+  return generation >= order.generation + 2;
+}
+
+function hasLostPods(zone: Zone, { from, to, grantedAtMs }: DownscaleOrder): boolean {
+  const isOriginal = (pod: Pod): boolean =>
+    !pod.terminating && pod.createdAtMs + SECOND_MS <= grantedAtMs;
+  const concerned = zone.pods.filter(
+    (pod) => !isStateful(zone) || (inRange(from, pod.ordinal) && !inRange(to, pod.ordinal)),
+  );
+  const expected = isStateful(zone)
+    ? ordinalsOf(from).filter((ordinal) => !inRange(to, ordinal)).length
+    : from.count;
+  return concerned.filter(isOriginal).length < expected;
 }
 
 /** Whether pods have been told to go, even if the count has been put back since. */
@@ -60,7 +80,8 @@ export function hasShrunk(zone: Zone, order: DownscaleOrder): boolean {
   if (uid !== order.workload.uid) return false;
   const isGoing = (pod: Pod): boolean =>
     pod.terminating || (isStateful(zone) && !inRange(range, pod.ordinal));
-  return removesPods(order.from, range) || notedPods(zone, order.owner).some(isGoing);
+  if (removesPods(order.from, range) || notedPods(zone, order.owner).some(isGoing)) return true;
+  return mayHaveGoneAndReturned(zone.workload, order) && hasLostPods(zone, order);
 }
 
 function orderFromNotes({ limits }: Situation, zone: Zone): DownscaleOrder | undefined {
@@ -69,6 +90,7 @@ function orderFromNotes({ limits }: Situation, zone: Zone): DownscaleOrder | und
   const { range } = zone.workload;
   return {
     workload: refOf(zone.workload),
+    generation: zone.workload.generation,
     from: range,
     to: range,
     askedBy: note.owner,

@@ -130,7 +130,10 @@ function nextChangeMs(situation: Situation, holds: (Refusal | undefined)[]): num
 /** The one function that grants every downscale, rotation and eviction of a group. */
 export function review(seen: Situation, requests: readonly Request[]): Review {
   const unrecorded = unrecordedShrinks(seen);
-  const stamped = { ...seen, snapshot: withStamps(seen.snapshot, unrecorded, seen.nowMs) };
+  const stamped = {
+    ...seen,
+    snapshot: withStamps(seen.snapshot, unrecorded, seen.readByMs ?? seen.nowMs),
+  };
   const [verdicts, ledger] = decideAll({ ...stamped, ledger: reconciled(stamped) }, requests);
 
   const situation = { ...stamped, ledger };

@@ -1,8 +1,8 @@
 import type { Context } from '../kube/context.ts';
 import type { GroupReader } from '../kube/group-reader.ts';
-import { readPause } from '../kube/pauses.ts';
+import { readBackup } from '../kube/group-backup.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
-import { DEFAULT_LIMITS, emptyLedger } from '../rules/ledger.ts';
+import { DEFAULT_LIMITS } from '../rules/ledger.ts';
 import { review } from '../rules/review.ts';
 import type { GroupId } from '../rules/snapshot.ts';
 import { messageOf } from '../rules/text.ts';
@@ -86,9 +86,7 @@ export class Gate {
     const deadlineMs = Math.max(...batch.map(({ request }) => request.deadlineMs));
     // The ledger first: a permit that ends after this is then seen in the cluster, never in neither.
     const view = await groups.ledger(group, deadlineMs).catch(asTemporalDown);
-    const ledger = view?.restored
-      ? view.ledger
-      : { ...emptyLedger(), pause: await readPause(kube, group) };
+    const ledger = view?.restored ? view.ledger : await readBackup(kube, group, Date.now());
     // Noticing and stamping a shrink that bypassed us is for the group to do.
     const situation = {
       snapshot: await this.reader.group(group),

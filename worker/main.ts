@@ -17,7 +17,7 @@ export function createTools(context: Context, worker: WorkerSettings, watcher: W
     reader: new GroupReader({
       ...context,
       markers: worker.markers,
-      drainingNodes: watcher.nodes.reasons,
+      drainingNodes: () => watcher.drainingNodes(),
     }),
     now: Date.now,
     nextChange: (workload, signal) => watcher.nextChange(workload, signal),

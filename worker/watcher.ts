@@ -24,8 +24,8 @@ const NOTE_AUDIT_MS = 3 * SECOND_MS;
 
 /** Turns watch events into signals to groups. Every replica does so, and duplicates are harmless. */
 export class Watcher {
-  readonly nodes: DrainingNodes;
   private readonly stopping = new AbortController();
+  private readonly nodes: DrainingNodes;
   private readonly caches: Map<string | undefined, Cache>;
   private readonly references: References;
   private readonly prompter: Prompter;
@@ -76,6 +76,13 @@ export class Watcher {
 
   async nextChange({ uid }: WorkloadRef, signal: AbortSignal): Promise<void> {
     await once(this.workloadChanges, uid, { signal }).catch(() => undefined);
+  }
+
+  /** Waits for the first list. A review that saw no draining node would end a running rotation. */
+  async drainingNodes(): Promise<ReadonlyMap<string, string>> {
+    const { signal } = this.stopping;
+    while (!this.nodes.isSynced() && !signal.aborted) await rest(50, signal);
+    return this.nodes.reasons;
   }
 
   groupIds(): GroupId[] {

@@ -16,12 +16,17 @@ const { confirmDownscale } = proxyLocalActivities<DownscaleActivities>({
   retry: { maximumAttempts: 1 },
 });
 
+// client-go comes back one second after a 429.
+const RETRY_GAP_MS = 4000;
+
 /** Answers the webhook on behalf of one downscale. Once closed it never says yes again. */
 export class AdmissionGate {
   isPrepared = false;
   /** Set by a pause, or by a recovery that has taken over. */
   halted?: Refusal;
   private closed?: Refusal;
+  /** Until when a caller that was told to try again is expected back. */
+  private expectedUntilMs = 0;
 
   constructor(private readonly start: DownscaleStart) {
     setHandler(haltSignal, (refusal) => void (this.halted ??= refusal));
@@ -34,13 +39,23 @@ export class AdmissionGate {
     this.closed = refusal;
   }
 
+  /** A caller that is between two tries would start all over, and never learn why this one failed. */
+  async untilCallerIsTold(): Promise<void> {
+    const leftMs = this.expectedUntilMs - Date.now();
+    if (leftMs <= 0 || this.closed?.cause !== 'preparation-failed') return;
+    await condition(() => this.expectedUntilMs === 0, leftMs, summary('Wait to tell the caller'));
+  }
+
   private refusal(): Refusal | undefined {
     return this.closed ?? this.halted;
   }
 
   private async admit({ askedBy, waitMs }: AdmitRequest): Promise<Admission> {
-    // Who comes after the end should try again: the next downscale may fare better.
+    const wasExpected = this.expectedUntilMs > Date.now();
+    this.expectedUntilMs = 0;
     const ended = this.refusal();
+    if (ended && wasExpected) return ended;
+    // Anyone else who comes after the end should try again: the next downscale may fare better.
     if (ended) return refuse('busy', `the last such request is being wound up: ${ended.reason}`);
 
     const deadlineMs = Date.now() + waitMs;
@@ -49,6 +64,7 @@ export class AdmissionGate {
       const leftMs = Math.max(1, deadlineMs - Date.now());
       const purpose = summary(`${askedBy} waits for the preparation`);
       if (!canAnswer() && !(await condition(canAnswer, leftMs, purpose))) {
+        this.expectedUntilMs = Date.now() + RETRY_GAP_MS;
         return refuse('preparing', `${this.start.order.leaving} must be prepared first`);
       }
       const admission = this.refusal() ?? (await this.confirm());

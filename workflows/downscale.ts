@@ -59,6 +59,7 @@ export async function downscale(start: DownscaleStart): Promise<DownscaleOutcome
 
   const outcome = await CancellationScope.nonCancellable(async () => {
     const finished = await finish(run, attempt);
+    await run.gate.untilCallerIsTold();
     await release(run, finished);
     return finished;
   });
@@ -94,25 +95,25 @@ async function prepareAndStore(run: Run): Promise<Attempt> {
   const { start, gate } = run;
   const deadlineMs = Date.now() + (start.order.preparation?.limitMs ?? 0);
   for (;;) {
-    const generation = await prepare(run, deadlineMs);
+    await prepare(run, deadlineMs);
     gate.isPrepared = true;
-    const write = await untilStored(run, generation);
+    const write = await untilStored(run);
     if (write.kind !== 'unprepared') return write;
     // A pod has restarted or been replaced since its POST.
     gate.isPrepared = false;
   }
 }
 
-async function prepare({ start, narrator }: Run, deadlineMs: number): Promise<number | undefined> {
+async function prepare({ start, narrator }: Run, deadlineMs: number): Promise<void> {
   const { preparation, leaving } = start.order;
-  if (!preparation) return undefined;
+  if (!preparation) return;
   narrator.say(`Preparing ${leaving}`, deadlineMs);
   const scheduleToCloseTimeout = Math.max(1, deadlineMs - Date.now());
   const options = { scheduleToCloseTimeout, ...summary(`Prepare ${leaving}`) };
-  return (await activities.preparePods.executeWithOptions(options, [start])).generation;
+  await activities.preparePods.executeWithOptions(options, [start]);
 }
 
-async function untilStored({ start, gate, narrator }: Run, generation?: number): Promise<Write> {
+async function untilStored({ start, gate, narrator }: Run): Promise<Write> {
   const { to, byFollower, askedBy, writeWindowMs } = start.order;
   if (byFollower) {
     narrator.say(`Setting the replicas to ${to.count}`);
@@ -132,7 +133,7 @@ async function untilStored({ start, gate, narrator }: Run, generation?: number):
   const reason = `the new count was not stored within ${formatDuration(writeWindowMs)}`;
   const watching = summary(`Watch for the count of ${to.count} to be stored`);
   return firstOf<Write>(() => [
-    activities.awaitWrite.executeWithOptions(watching, [{ ...start, generation }]),
+    activities.awaitWrite.executeWithOptions(watching, [start]),
     sleep(writeWindowMs, summary('Time for the write to arrive')).then(() => ({
       kind: 'not-stored',
       reason,

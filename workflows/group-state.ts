@@ -45,8 +45,8 @@ export class GroupState {
     this.group = group;
     this.memory = carried ?? {
       ledger: emptyLedger(),
-      storedPause: 'unread',
-      adopted: false,
+      backup: 'current',
+      restored: false,
       advised: {},
       reported: {},
     };
@@ -62,7 +62,6 @@ export class GroupState {
   }
 
   setPause(pause: Pause | undefined): void {
-    this.memory.storedPause = 'stale';
     this.amend({ ...this.memory.ledger, pause });
     this.unannouncedPause = pause;
   }
@@ -105,7 +104,7 @@ export class GroupState {
     });
     setHandler(ledgerQuery, () => ({
       ledger: memory.ledger,
-      restored: memory.adopted,
+      restored: memory.restored,
       children: this.children.running(),
     }));
     setHandler(
@@ -129,11 +128,14 @@ export class GroupState {
 
   private release(release: Release): void {
     this.children.forget(release.holder);
-    this.amend(released(this.memory.ledger, release, Date.now()));
+    const ledger = released(this.memory.ledger, release, Date.now());
+    if (ledger === this.memory.ledger) this.isStale = true;
+    else this.amend(ledger);
   }
 
   private amend(ledger: Ledger): void {
     this.memory.ledger = ledger;
+    this.memory.backup = 'stale';
     this.isStale = true;
   }
 }

@@ -59,12 +59,12 @@ async function answerQuestions(state: GroupState): Promise<void> {
   const { memory } = state;
   const questions = state.questions.slice();
   const requests = questions.flatMap((question) => question.requests);
-  const { ledger, storedPause, adopted } = memory;
+  const { ledger, backup, restored } = memory;
   state.isStale = false;
 
   let verdicts: Verdict[];
   try {
-    const input = { group: state.group, ledger, storedPause, adopted, requests };
+    const input = { group: state.group, ledger, backup, restored, requests };
     const review = await reviewGroup.executeWithOptions(summary(purposeOf(requests)), [input]);
     // A pause or a release came in meanwhile, so these verdicts rest on a ledger that is no more.
     if (memory.ledger !== ledger) return;
@@ -87,8 +87,8 @@ async function carryOut(state: GroupState, review: ReviewResult): Promise<void> 
   const holders = memory.ledger.downscales.map(({ holder }) => holder);
   const granted = review.ledger.downscales.filter(({ holder }) => !holders.includes(holder));
   memory.ledger = review.ledger;
-  memory.storedPause = review.storedPause;
-  memory.adopted = true;
+  memory.backup = review.backup;
+  memory.restored = true;
   state.review = review;
   state.unreadable = undefined;
   children.adviseAfresh(review.found);

@@ -1,7 +1,7 @@
 import { untilNoConflict } from '../../kube/autoscale/conflicts.ts';
 import { hasStatus } from '../../kube/client.ts';
 import type { Context } from '../../kube/context.ts';
-import { readPause, writePause } from '../../kube/pauses.ts';
+import { readPause, writePause } from '../../kube/group-backup.ts';
 import { PODS } from '../../kube/resources.ts';
 import { crashLoopingPods, deleteIfUnchanged } from '../../kube/watchdog/dependants.ts';
 import { carryOut } from '../../kube/watchdog/moves.ts';

@@ -6,12 +6,12 @@ import type { Refusal, Request, Verdict } from '../../rules/verdict.ts';
 import type { Delay, MaintenanceWindow, Range, WorkloadRef } from '../../rules/workload.ts';
 import type { DownscaleStart, GroupMemory, GrowthRecord, InGroup, Retired } from './starts.ts';
 
-export interface ReviewInput extends InGroup, Pick<GroupMemory, 'storedPause' | 'adopted'> {
+export interface ReviewInput extends InGroup, Pick<GroupMemory, 'backup' | 'restored'> {
   ledger: Ledger;
   requests: Request[];
 }
 
-export interface ReviewResult extends Review, Pick<GroupMemory, 'storedPause'> {
+export interface ReviewResult extends Review, Pick<GroupMemory, 'backup'> {
   /** Children that an earlier run of the group left running. */
   found: string[];
 }
@@ -39,9 +39,9 @@ export interface Settled {
 }
 
 export interface DownscaleActivities {
-  preparePods(input: DownscaleStart): Promise<{ answers: Answers; generation: number }>;
+  preparePods(input: DownscaleStart): Promise<Answers>;
   confirmDownscale(input: DownscaleStart): Promise<Confirmation>;
-  awaitWrite(input: DownscaleStart & { generation?: number }): Promise<Write>;
+  awaitWrite(input: DownscaleStart): Promise<Write>;
   writeReplicas(input: DownscaleStart): Promise<Write>;
   fenceWorkload(input: DownscaleStart): Promise<void>;
   /** When the shrink was seen, or null if it has not happened. */

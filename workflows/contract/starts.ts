@@ -27,10 +27,10 @@ export interface GroupStart extends InGroup {
 /** What a group carries over when it continues as new. */
 export interface GroupMemory {
   ledger: Ledger;
-  /** How the copy of the pause in the cluster stands to the ledger's. */
-  storedPause: 'unread' | 'stale' | 'current';
-  /** False until the group has looked for children that an earlier run left running. */
-  adopted: boolean;
+  /** Whether the copy of the pause and the permits in the cluster must be written again. */
+  backup: 'stale' | 'current';
+  /** False until the group has read that copy, and looked for children that were left running. */
+  restored: boolean;
   /** By workflow ID: the last advice that each running child got, as JSON. */
   advised: Record<string, string>;
   /** By workflow ID. */

@@ -1,0 +1,107 @@
+import { z } from 'zod';
+import { type DownscalePermit, emptyLedger, type Ledger, type Pause } from '../rules/ledger.ts';
+import type { GroupId } from '../rules/snapshot.ts';
+import type { KubeClient } from './client.ts';
+import { patchConfigMap, readConfigMap } from './config-maps.ts';
+
+/** Holds a copy of each group's pause and permits, for when its workflow is terminated or lost. */
+export const STATE_CONFIG_MAP = 'zonegate-state';
+
+const timeSchema = z.iso.datetime({ offset: true }).transform((time) => Date.parse(time));
+const pauseSchema = z.object({
+  reason: z.string().optional(),
+  since: timeSchema,
+  until: timeSchema.optional(),
+});
+
+const rangeSchema = z.object({ first: z.int(), count: z.int() });
+// What a recovery needs of an order. Writing through this schema also drops the rest.
+const orderSchema = z.object({
+  workload: z.object({
+    kind: z.enum(['StatefulSet', 'Deployment', 'ReplicaSet']),
+    namespace: z.string(),
+    name: z.string(),
+    uid: z.string(),
+  }),
+  generation: z.number(),
+  from: rangeSchema,
+  to: rangeSchema,
+  askedBy: z.string(),
+  grantedAtMs: z.number(),
+  owner: z.string().startsWith('downscale:'),
+  leaving: z.string(),
+});
+const permitsSchema = z.object({
+  downscales: z.array(z.object({ zone: z.string(), order: orderSchema })),
+  pods: z.array(
+    z.object({
+      kind: z.enum(['eviction', 'rotation']),
+      zone: z.string(),
+      pod: z.string(),
+      uid: z.string(),
+      holder: z.string(),
+      sinceMs: z.number(),
+      lapsesAtMs: z.number(),
+    }),
+  ),
+});
+
+/** A key cannot hold a slash, and a rollout group cannot begin with an underscore. */
+function keyOf(part: 'pause' | 'permits', { name }: GroupId): string {
+  return `${part}.${name.includes('/') ? `_${name.replace('/', '_')}` : name}`.slice(0, 253);
+}
+
+function parsed<T>(schema: z.ZodType<T>, text: string): T | undefined {
+  try {
+    return schema.parse(JSON.parse(text));
+  } catch {
+    return undefined;
+  }
+}
+
+function pauseIn(text: string | undefined, nowMs: number): Pause | undefined {
+  if (text === undefined) return undefined;
+  const pause = parsed(pauseSchema, text);
+  if (!pause) return { reason: `its entry in ${STATE_CONFIG_MAP} cannot be read`, sinceMs: nowMs };
+  const { reason, since: sinceMs, until: untilMs } = pause;
+  return (untilMs ?? Infinity) > nowMs ? { reason, sinceMs, untilMs } : undefined;
+}
+
+/** The ledger that a new workflow starts from. Its downscales have lost their group, so are abandoned. */
+export async function readBackup(kube: KubeClient, group: GroupId, nowMs: number): Promise<Ledger> {
+  const entries = await readConfigMap(kube, group.namespace, STATE_CONFIG_MAP);
+  const permits = parsed(permitsSchema, entries.get(keyOf('permits', group)) ?? '');
+  const downscales = (permits?.downscales ?? [])
+    .filter(({ order }) => order.workload.namespace === group.namespace)
+    .map(({ zone, order }): DownscalePermit => ({
+      zone,
+      holder: order.owner,
+      order: { ...order, byFollower: false, recovery: true, writeWindowMs: 0 },
+      abandoned: true,
+    }));
+  const pause = pauseIn(entries.get(keyOf('pause', group)), nowMs);
+  return { ...emptyLedger(), pause, downscales, pods: permits?.pods ?? [] };
+}
+
+export async function writeBackup(kube: KubeClient, group: GroupId, ledger: Ledger): Promise<void> {
+  const { pause, downscales, pods } = ledger;
+  const pauseEntry = pause && {
+    reason: pause.reason,
+    since: new Date(pause.sinceMs),
+    until: pause.untilMs === undefined ? undefined : new Date(pause.untilMs),
+  };
+  const hasPermits = downscales.length + pods.length > 0;
+  await patchConfigMap(kube, group.namespace, STATE_CONFIG_MAP, {
+    [keyOf('pause', group)]: pauseEntry ? JSON.stringify(pauseEntry) : null,
+    [keyOf('permits', group)]: hasPermits ? JSON.stringify(permitsSchema.parse(ledger)) : null,
+  });
+}
+
+/** For a workflow that has a pause and no permits. */
+export async function readPause(kube: KubeClient, id: GroupId): Promise<Pause | undefined> {
+  return (await readBackup(kube, id, Date.now())).pause;
+}
+
+export function writePause(kube: KubeClient, id: GroupId, pause: Pause | undefined): Promise<void> {
+  return writeBackup(kube, id, { ...emptyLedger(), pause });
+}
