@@ -209,7 +209,7 @@ test.concurrent(
   withZonegate(async (world) => {
     const { outside } = await watchOne(world);
     await workflowOf(world).signal('pause', 'moving the load balancer');
-    await eventually(() => world.get('configmap/zonegate-pauses'));
+    await eventually(() => world.get('configmap/zonegate-state'));
     await workflowOf(world).terminate();
     outside.cut();
     const pause = { reason: 'moving the load balancer' };
