@@ -1,4 +1,8 @@
 import { expect, test } from '@jest/globals';
+import { retireHolds } from '../../cli/autoscale/retire.ts';
+import { pinHold } from '../../kube/autoscale/holds.ts';
+import { createContext } from '../../kube/context.ts';
+import { createLog } from '../../runtime/log.ts';
 import {
   autoscaler,
   consistently,
@@ -8,6 +12,7 @@ import {
   sharedZonegate,
   threeZones,
   uniqueName,
+  withCluster,
   withOwnZonegate,
   zone,
 } from '../support/index.ts';
@@ -225,5 +230,26 @@ test.concurrent(
     await expectBounds(world, 2, 4);
     await expectCount(world, 4);
     await expectCount(world, 1, 'deployment/api');
+  }),
+);
+
+test.concurrent(
+  'retiring releases a hold with no worker left',
+  withCluster(async (world) => {
+    await world.deploy(web, autoscaler(web, 2, 4));
+    const { kube, namespace, temporalAddress } = world;
+    const settings = { namespaces: [namespace], taskQueue: 'unserved', temporalAddress };
+    const context = createContext(settings, kube, createLog('silent'));
+    world.cleanup.add(() => context.temporal.close());
+    const target = { apiVersion: 'apps/v1', kind: 'Deployment', name: 'web' };
+    const order = { replicas: 5, replicasBefore: 3, untilMs: Date.now() + 3600_000, by: 'a test' };
+    await pinHold(context, { namespace, target }, order);
+    await expectCount(world, 5);
+
+    expect(await retireHolds(context)).toEqual({
+      done: [expect.stringMatching(/^Released Deployment\/web .* allows 2 to 4 replicas$/)],
+      left: [],
+    });
+    await expectCount(world, 4);
   }),
 );

@@ -178,13 +178,12 @@ test.concurrent(
     const { outside } = await watchOne(world);
     outside.cut();
     await expectCounts(world, { kcm: 0 });
-    const undoneAtMs = [];
+    const firstRaiseAtMs = Date.now();
     for (let round = 0; round < 4; round++) {
       await world.patch('deployment/kcm', { spec: { replicas: 1 } });
       await expectCounts(world, { kcm: 0 });
-      undoneAtMs.push(Date.now());
     }
-    expect(undoneAtMs[3] - undoneAtMs[1]).toBeGreaterThan(4000);
+    expect(Date.now() - firstRaiseAtMs).toBeGreaterThan(1000 + 2000 + 4000);
     await expectEvent(world, 'kcm', 'WatchdogRaiseUndone');
     outside.restore();
     await expectCounts(world, { kcm: 2 });
@@ -300,10 +299,11 @@ test.concurrent(
     const { removals } = world.kubelet;
     await consistently(() => expect(removals).toEqual([]), 1000);
 
+    const readyAtMs = Date.now();
     await world.apply(slice(true));
     await expectStatus(world, { restarted: 7 }, 'service/etcd');
     await eventually(() => expect(removals).toHaveLength(7));
     expect(removals.filter(({ pod }) => !pod.startsWith('api-'))).toEqual([]);
-    expect(removals[5].atMs - removals[0].atMs).toBeGreaterThan(4000);
+    expect(removals[5].atMs - readyAtMs).toBeGreaterThan(5000);
   }),
 );
