@@ -65,11 +65,12 @@ async function warnIfSchedulable(
 
 export function rotationActivities(tools: Tools): RotationActivities {
   return {
-    async replacePods({ group, workload, mending }) {
+    async replacePods({ group, workload, mending, afterBatches }) {
       const verdict = await askGroup(tools, group, {
         kind: 'rotation',
         zone: workload.name,
         mending,
+        afterBatches,
       });
       if (verdict.kind === 'refused') return verdict;
       if (verdict.kind !== 'granted') return { kind: 'replaced', pods: {} };

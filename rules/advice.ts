@@ -2,12 +2,12 @@ import { candidatesOf } from './candidates.ts';
 import { heldStart } from './downscale.ts';
 import type { Situation } from './ledger.ts';
 import { pacingOf, type RotationPlan } from './rotation.ts';
-import type { Zone } from './snapshot.ts';
+import { findZone, type Zone } from './snapshot.ts';
 import { targetOf } from './target.ts';
 import { listOf } from './text.ts';
 import { type Refusal, refuse } from './verdict.ts';
 import { type Delay, type Pacing, type Range, refOf, type WorkloadRef } from './workload.ts';
-import { rangeThatRan } from './zone.ts';
+import { downPods, rangeThatRan } from './zone.ts';
 
 // Advice tells a child workflow what to try next. It grants nothing: the child must still ask.
 
@@ -36,6 +36,9 @@ interface RotationWork {
   left: number;
   why: string;
   stallAfterMs: number;
+  /** From the ledger, so that pacing outlives a lost activity result or a terminated rotation. */
+  batches: number;
+  lastZone?: { name: string; isWell: boolean };
 }
 
 export interface BatchAdvice extends RotationWork {
@@ -76,7 +79,10 @@ export function adviseRotation(situation: Situation, plan: RotationPlan): Rotati
   const found = pacingOf(situation, plan.zone);
   const pacing = 'kind' in found ? {} : found;
   const left = snapshot.zones.flatMap((zone) => candidatesOf(snapshot, zone, ledger.rotation));
+  const last = findZone(snapshot, ledger.rotation.zone ?? '');
   const common = {
+    batches: ledger.rotation.batches ?? 0,
+    lastZone: last && { name: last.name, isWell: downPods(last, situation.nowMs).length === 0 },
     workload: refOf(plan.zone.workload),
     left: left.length,
     why: listOf([...new Set(left.map(({ why }) => why))].sort()),

@@ -70,6 +70,8 @@ export interface Setback {
 export interface RotationMemory {
   /** The zone in hand, until the rotation is done. */
   zone?: string;
+  /** How many batches have been granted, leaving out those that only mend. */
+  batches?: number;
   /** By pod name: the UID that was deleted, until its replacement is scheduled. */
   replacing: Record<string, string>;
   /** UIDs of replacements that were born with a reason to rotate. */

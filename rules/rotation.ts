@@ -8,7 +8,7 @@ import {
   leavingNames,
   takenNames,
 } from './disruption.ts';
-import type { Decision, Situation } from './ledger.ts';
+import type { Decision, RotationMemory, Situation } from './ledger.ts';
 import { valueOr } from './parsed.ts';
 import { livePodPermits, withPodPermit } from './permits.ts';
 import { findZone, type Zone } from './snapshot.ts';
@@ -128,31 +128,33 @@ export function planRotation(situation: Situation): RotationPlan {
   return { kind: 'batch', zone, candidates: picked, mending: false };
 }
 
-/** Pods that were granted to an attempt which died before it deleted them. */
+/** Pods that were granted to an attempt which died before it deleted them, if they still may go. */
 function undeleted(situation: Situation, request: RotationRequest): Batch | undefined {
-  const work = workOf(situation).find(({ zone }) => zone.name === request.zone);
-  if (!work || heldByPause(situation)) return undefined;
-  const granted = livePodPermits(situation).filter(({ kind }) => kind === 'rotation');
-  const isAlone = !heldByOtherZone(situation, work.zone);
-  const candidates = work.candidates.filter(
-    ({ pod, mends }) => (mends || isAlone) && granted.some(({ uid }) => uid === pod.uid),
-  );
-  if (candidates.length === 0) return undefined;
-  return { kind: 'batch', zone: work.zone, candidates, mending: request.mending };
+  const own = livePodPermits(situation).filter(({ kind }) => kind === 'rotation');
+  if (own.length === 0) return undefined;
+  const pods = situation.ledger.pods.filter((permit) => !own.includes(permit));
+  const plan = planRotation({ ...situation, ledger: { ...situation.ledger, pods } });
+  if (plan.kind !== 'batch' || plan.zone.name !== request.zone) return undefined;
+  const uids = new Set(own.map(({ uid }) => uid));
+  const candidates = plan.candidates.filter(({ pod }) => uids.has(pod.uid));
+  return candidates.length > 0 ? { ...plan, candidates } : undefined;
 }
 
-export function decideRotation(situation: Situation, request: RotationRequest): Decision {
+/** The pacing that the rotation sat through was for the step that it asks for, and no other. */
+function isAskedFor(
+  batch: Batch,
+  request: RotationRequest,
+  { batches = 0 }: RotationMemory,
+): boolean {
+  if (batch.zone.name !== request.zone || batch.mending !== request.mending) return false;
+  return batch.mending || batches === (request.afterBatches ?? 0);
+}
+
+function granted(situation: Situation, batch: Batch, holder: string): Decision {
   const { nowMs } = situation;
   let { ledger } = situation;
-  const plan = undeleted(situation, request) ?? planRotation(situation);
-  if (plan.kind === 'held') return { verdict: plan.by, ledger };
-  // The pacing that the rotation sat through was for the step that it asks for, and no other.
-  if (plan.kind === 'done' || plan.zone.name !== request.zone || plan.mending !== request.mending) {
-    return { verdict: { kind: 'granted', pods: [], atMs: nowMs }, ledger };
-  }
-
-  const zone = plan.zone.name;
-  const pods = plan.candidates.map(({ pod: { name, uid, node, marks }, why }) => ({
+  const zone = batch.zone.name;
+  const pods = batch.candidates.map(({ pod: { name, uid, node, marks }, why }) => ({
     name,
     uid,
     node,
@@ -161,12 +163,30 @@ export function decideRotation(situation: Situation, request: RotationRequest): 
   }));
   const replacing = { ...ledger.rotation.replacing };
   for (const { name, uid } of pods) {
-    const grant = { zone, pod: name, uid, holder: request.askedBy };
-    ledger = withPodPermit(ledger, { kind: 'rotation', ...grant }, nowMs);
+    ledger = withPodPermit(ledger, { kind: 'rotation', zone, pod: name, uid, holder }, nowMs);
     replacing[name] = uid;
   }
   return {
     verdict: { kind: 'granted', pods, atMs: nowMs },
-    ledger: { ...ledger, rotation: { ...ledger.rotation, zone, replacing } },
+    ledger: { ...ledger, rotation: { ...ledger.rotation, replacing } },
   };
+}
+
+export function decideRotation(situation: Situation, request: RotationRequest): Decision {
+  const { ledger, nowMs } = situation;
+  const again = undeleted(situation, request);
+  if (again) return granted(situation, again, request.askedBy);
+
+  const plan = planRotation(situation);
+  if (plan.kind === 'held') return { verdict: plan.by, ledger };
+  if (plan.kind === 'done' || !isAskedFor(plan, request, ledger.rotation)) {
+    return { verdict: { kind: 'granted', pods: [], atMs: nowMs }, ledger };
+  }
+  const { zone, batches = 0 } = ledger.rotation;
+  // Mending is not paced, so it must not open the way into a zone whose turn has not come.
+  const step = plan.mending
+    ? { zone: zone ?? plan.zone.name }
+    : { zone: plan.zone.name, batches: batches + 1 };
+  const rotation = { ...ledger.rotation, ...step };
+  return granted({ ...situation, ledger: { ...ledger, rotation } }, plan, request.askedBy);
 }

@@ -27,6 +27,8 @@ export interface RotationRequest extends Asked {
   kind: 'rotation';
   zone: string;
   mending: boolean;
+  /** The batches that the asker knew of. A repeated request gets its own batch again, or nothing. */
+  afterBatches?: number;
 }
 
 export type Request = DownscaleRequest | EvictionRequest | RotationRequest;

@@ -17,25 +17,22 @@ const HEALTH_INTERVAL_MS = 30 * SECOND_MS;
 /** What a batch that the group would grant must still wait for. */
 export async function paceBefore(
   group: GroupRef,
-  { workload, pacing, mending }: BatchAdvice,
+  { workload, pacing, mending, batches, lastZone }: BatchAdvice,
   progress: RotationProgress,
 ): Promise<Rest | undefined> {
   // Replacing pods that are already down disrupts nothing, so there is nothing to pace.
   if (mending || progress.hurry !== undefined) return undefined;
-  const dueSinceMs = (progress.dueSinceMs ??= Date.now());
-  const { lastZone } = progress;
+  if (progress.due?.afterBatches !== batches) {
+    progress.due = { afterBatches: batches, sinceMs: Date.now() };
+  }
+  const { sinceMs } = progress.due;
   if (lastZone === undefined) return outsideWindow(group, pacing);
-  if (lastZone === workload.name) {
-    const batchWait = timed(
-      'batch-wait',
-      'the wait between batches',
-      dueSinceMs,
-      pacing.batchWaitMs,
-    );
+  if (lastZone.name === workload.name) {
+    const batchWait = timed('batch-wait', 'the wait between batches', sinceMs, pacing.batchWaitMs);
     return batchWait ?? outsideWindow(group, pacing);
   }
   return (
-    timed('soak', `the soak after ${lastZone}`, dueSinceMs, pacing.zoneSoakMs) ??
+    timed('soak', `the soak after ${lastZone.name}`, sinceMs, pacing.zoneSoakMs) ??
     (await outsideWindow(group, pacing)) ??
     (await unhealthy(group, pacing, workload.name))
   );

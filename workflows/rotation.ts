@@ -64,16 +64,18 @@ class Rotation {
     if (advice.kind === 'batch') {
       return (await paceBefore(this.start.group, advice, this.progress)) ?? this.replace(advice);
     }
-    // A soak counts only while the zones stay well.
-    if (advice.by.cause !== 'pause') this.progress.dueSinceMs = undefined;
+    // A soak counts only while its zone stays well. Nothing else sets a wait back.
+    const { lastZone, workload } = advice;
+    if (lastZone?.isWell === false && lastZone.name !== workload.name)
+      this.progress.due = undefined;
     return { reason: advice.by.reason };
   }
 
-  private async replace({ workload, pods, mending }: BatchAdvice): Promise<Rest> {
+  private async replace({ workload, pods, mending, batches }: BatchAdvice): Promise<Rest> {
     const { advisee, progress } = this;
     const doing = mending ? `Replace ${pods}, outdated and already down` : `Replace ${pods}`;
     advisee.narrator.say(doing);
-    const input = { group: this.start.group, workload, mending };
+    const input = { group: this.start.group, workload, mending, afterBatches: batches };
     const result = await replacePods.executeWithOptions(summary(doing), [input]);
     if (result.kind === 'refused') return restAfter(result);
 
@@ -81,8 +83,6 @@ class Rotation {
     if (count > 0) {
       progress.replaced += count;
       progress.progressAtMs = Date.now();
-      progress.dueSinceMs = undefined;
-      if (!mending) progress.lastZone = workload.name;
     }
     return { reason: 'the replacements are starting' };
   }

@@ -75,7 +75,7 @@ export type Health = { kind: 'passed' } | { kind: 'failed' | 'unknown'; reason: 
 export interface RotationActivities {
   /** Pod names by why they were replaced. */
   replacePods(
-    input: AtWorkload & { mending: boolean },
+    input: AtWorkload & { mending: boolean; afterBatches?: number },
   ): Promise<Refusal | { kind: 'replaced'; pods: Answers }>;
   checkHealth(input: InGroup & { query: string }): Promise<Health>;
   /** When the window next opens, or null while it is open. */

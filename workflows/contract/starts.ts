@@ -74,10 +74,8 @@ export interface RotationStart extends InGroup {
 export interface RotationProgress {
   replaced: number;
   progressAtMs: number;
-  /** The zone of the last batch that was a disruption. */
-  lastZone?: string;
-  /** Since when the next batch has been possible. */
-  dueSinceMs?: number;
+  /** Since when the batch that follows so many others has been possible. */
+  due?: { afterBatches: number; sinceMs: number };
   /** The reason for skipping all pacing. */
   hurry?: string;
 }
