@@ -1,3 +1,4 @@
+import { ApplicationFailure } from '@temporalio/activity';
 import { Cron } from 'croner';
 import pLimit from 'p-limit';
 import { hasStatus } from '../kube/client.ts';
@@ -9,7 +10,7 @@ import { DAY_MS, SECOND_MS } from '../rules/time.ts';
 import type { TakenPod } from '../rules/verdict.ts';
 import type { MaintenanceWindow, WorkloadRef } from '../rules/workload.ts';
 import { metrics } from '../runtime/metrics.ts';
-import type { RotationActivities } from '../workflows/contract/activities.ts';
+import type { Answers, RotationActivities } from '../workflows/contract/activities.ts';
 import { askGroup } from './asking.ts';
 import { measureHealth } from './health.ts';
 import { byAnswer } from './pod-http.ts';
@@ -29,74 +30,83 @@ export function nextOpeningMs(
   return opensAtMs <= nowMs ? null : opensAtMs;
 }
 
+/** False where the permit has become too old to use. */
 async function deletePod(
   tools: Tools,
-  namespace: string,
+  workload: WorkloadRef,
   { name, uid }: TakenPod,
   grantedAtMs: number,
-): Promise<void> {
-  // The retry asks the group again, which renews the permit if it still may.
-  if (tools.now() > grantedAtMs + DELETE_WITHIN_MS)
-    throw new Error(`the permit for ${name} is too old to use`);
+): Promise<boolean> {
+  if (tools.now() > grantedAtMs + DELETE_WITHIN_MS) return false;
+  const { namespace } = workload;
   try {
     await tools.kube.remove(pathOf(PODS, namespace, name), { preconditions: { uid } });
     metrics.rotatedPods.inc({ namespace });
   } catch (error) {
+    if (hasStatus(error, 400, 403, 422)) {
+      const message = `Cannot delete ${name}: ${error.message}`;
+      const event = {
+        type: 'Warning',
+        reason: 'RotationFailed',
+        message,
+        topic: 'delete',
+      } as const;
+      await tools.events.record(subjectOf(workload), event);
+      throw ApplicationFailure.nonRetryable(error.message);
+    }
+    // Otherwise it is gone already, or replaced.
     if (!hasStatus(error, 404, 409)) throw error;
+  }
+  return true;
+}
+
+async function warnOfSchedulableNodes(
+  tools: Tools,
+  workload: WorkloadRef,
+  deleted: readonly TakenPod[],
+): Promise<void> {
+  const marked = deleted.filter((pod) => pod.marked);
+  for (const node of new Set(marked.flatMap((pod) => pod.node ?? []))) {
+    // Reading nodes is a right that an installation may not have, and this is only a warning.
+    const object = await tools.kube.find(pathOf(NODES, undefined, node)).catch(() => undefined);
+    if (object === undefined || !parseNode(object).isSchedulable) continue;
+    const pods = listOf(marked.filter((pod) => pod.node === node).map(({ name }) => name));
+    await tools.events.record(subjectOf(workload), {
+      type: 'Warning',
+      reason: 'NodeStillSchedulable',
+      message: `Node ${node} is still schedulable, so what replaces the marked ${pods} may land there again.`,
+    });
   }
 }
 
-async function warnIfSchedulable(
-  tools: Tools,
-  workload: WorkloadRef,
-  pod: TakenPod,
-): Promise<void> {
-  if (!pod.marked || pod.node === undefined) return;
-  // Reading nodes is a right that an installation may not have, and this is only a warning.
-  const node = await tools.kube.find(pathOf(NODES, undefined, pod.node)).catch(() => undefined);
-  if (node === undefined || !parseNode(node).isSchedulable) return;
-  const message = `${pod.name} is ${pod.why}, but node ${pod.node} is still schedulable, so its replacement may land there again.`;
-  await tools.events.record(subjectOf(workload), {
-    type: 'Warning',
-    reason: 'NodeStillSchedulable',
-    message,
-  });
+function announce(tools: Tools, workload: WorkloadRef, deleted: readonly TakenPod[]): Answers {
+  const pods = byAnswer(deleted.map(({ name, why }) => ({ name, answer: why })));
+  for (const [why, names] of Object.entries(pods)) {
+    const message = `Replacing ${listOf(names)}: ${why}.`;
+    void tools.events.record(subjectOf(workload), { type: 'Normal', reason: 'Rotating', message });
+  }
+  void warnOfSchedulableNodes(tools, workload, deleted);
+  return pods;
 }
 
 export function rotationActivities(tools: Tools): RotationActivities {
   return {
     async replacePods({ group, workload, mending, afterBatches }) {
-      const verdict = await askGroup(tools, group, {
-        kind: 'rotation',
-        zone: workload.name,
-        mending,
-        afterBatches,
-      });
-      if (verdict.kind === 'refused') return verdict;
-      if (verdict.kind !== 'granted') return { kind: 'replaced', pods: {} };
-
-      const subject = subjectOf(workload);
-      try {
-        await pLimit(PARALLEL_DELETES).map(verdict.pods, (pod) =>
-          deletePod(tools, group.namespace, pod, verdict.atMs),
+      const request = { kind: 'rotation', zone: workload.name, mending, afterBatches } as const;
+      const deleted: TakenPod[] = [];
+      // A large batch may take several rounds. Asking again renews the permits of what is left.
+      for (;;) {
+        const verdict = await askGroup(tools, group, request);
+        if (verdict.kind === 'refused' && deleted.length === 0) return verdict;
+        if (verdict.kind !== 'granted') break;
+        const inTime = await pLimit(PARALLEL_DELETES).map(verdict.pods, (pod) =>
+          deletePod(tools, workload, pod, verdict.atMs),
         );
-      } catch (error) {
-        if (hasStatus(error, 400, 403, 422)) {
-          void tools.events.record(subject, {
-            type: 'Warning',
-            reason: 'RotationFailed',
-            message: error.message,
-          });
-        }
-        throw error;
+        deleted.push(...verdict.pods.filter((_, index) => inTime[index]));
+        if (inTime.every(Boolean)) break;
+        if (!inTime.some(Boolean)) throw new Error('the permits were too old to use on arrival');
       }
-      const pods = byAnswer(verdict.pods.map(({ name, why }) => ({ name, answer: why })));
-      for (const [why, names] of Object.entries(pods)) {
-        const message = `Replacing ${listOf(names)}: ${why}.`;
-        void tools.events.record(subject, { type: 'Normal', reason: 'Rotating', message });
-      }
-      for (const pod of verdict.pods) void warnIfSchedulable(tools, workload, pod);
-      return { kind: 'replaced', pods };
+      return { kind: 'replaced', pods: announce(tools, workload, deleted) };
     },
 
     checkHealth: ({ query }) => measureHealth(tools.worker.prometheusUrl, query),

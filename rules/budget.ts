@@ -15,6 +15,12 @@ export function ruleOf(budget: GroupBudget): Parsed<BudgetRule> {
   return invalid(`budget ${budget.name} spans several groups (${others}); give each group its own`);
 }
 
+/** Why a budget that is otherwise sound can allow no eviction. */
+export function lackOfZones({ name, zones, otherGroups }: GroupBudget): string | undefined {
+  if (zones.length > 1 || otherGroups.length > 0) return undefined;
+  return `budget ${name} selects only ${listOf(zones)}, and needs at least two zones`;
+}
+
 export function budgetedPods({ maxUnavailable }: BudgetRule, { workload, pods }: Zone): number {
   return allowedPods(maxUnavailable, Math.min(workload.range.count, pods.length));
 }

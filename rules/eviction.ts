@@ -1,4 +1,4 @@
-import { budgetedPods, partitionGate, ruleOf } from './budget.ts';
+import { budgetedPods, lackOfZones, partitionGate, ruleOf } from './budget.ts';
 import { heldByOtherZone, heldByPause, leavingNames, takenNames } from './disruption.ts';
 import type { Decision, Situation } from './ledger.ts';
 import { unusedEviction, withPodPermit } from './permits.ts';
@@ -28,13 +28,13 @@ function heldByBudget(
   }
   const rule = ruleOf(budget);
   if (!rule.ok) return refuse('bad-value', rule.error);
-  if (budget.zones.length < 2) {
-    return refuse('bad-value', `${named} selects only ${zone.name}, and needs at least two zones`);
-  }
+  const lack = lackOfZones(budget);
+  if (lack !== undefined) return refuse('bad-value', lack);
   const allowed = budgetedPods(rule.value, zone);
   if (allowed === 0) return refuse('budget', `${named} allows no evictions`);
-  if (rule.value.partitionOf)
+  if (rule.value.partitionOf) {
     return partitionGate(situation, zone, budget, rule.value)(request.pod);
+  }
 
   const taken = [...takenNames(situation, zone)].filter((name) => name !== request.pod);
   const usedUp = `${named} allows ${counted(allowed, 'pod')} down in ${zone.name}`;

@@ -1,5 +1,4 @@
 import { filtered, type Ledger, type PodPermit, type Situation, withSetback } from './ledger.ts';
-import { findZone } from './snapshot.ts';
 import { SECOND_MS } from './time.ts';
 
 // The API server gives up on a write after 34 s.
@@ -10,8 +9,10 @@ export const POD_PERMIT_MS = 40 * SECOND_MS;
 const RENEWAL_MS = 15 * SECOND_MS;
 const TURN_MS = 10 * SECOND_MS;
 
-function turnEndMs(permit: PodPermit): number {
-  return permit.sinceMs + RENEWAL_MS + POD_PERMIT_MS + TURN_MS;
+/** One end for all zones, or two that are blocked would take turns and never let a third in. */
+function turnEndMs(permits: readonly PodPermit[]): number {
+  const starts = permits.filter(({ kind }) => kind === 'eviction').map(({ sinceMs }) => sinceMs);
+  return Math.max(...starts) + RENEWAL_MS + POD_PERMIT_MS + TURN_MS;
 }
 
 export function livePodPermits({ ledger, nowMs }: Situation): PodPermit[] {
@@ -20,11 +21,13 @@ export function livePodPermits({ ledger, nowMs }: Situation): PodPermit[] {
 
 /** Drops the pod permits that the cluster now shows by itself, and those that are long unused. */
 export function unspentPodPermits({ snapshot, ledger, nowMs }: Situation): PodPermit[] {
-  return ledger.pods.filter((permit) => {
-    const pod = findZone(snapshot, permit.zone)?.pods.find(({ uid }) => uid === permit.uid);
-    const keptUntilMs = permit.kind === 'eviction' ? turnEndMs(permit) : 0;
-    return pod && !pod.terminating && nowMs < Math.max(keptUntilMs, permit.lapsesAtMs);
-  });
+  const staying = snapshot.zones.flatMap(({ pods }) => pods.filter((pod) => !pod.terminating));
+  const uids = new Set(staying.map(({ uid }) => uid));
+  const unused = ledger.pods.filter(({ uid }) => uids.has(uid));
+  const isTurnOver = turnEndMs(unused) <= nowMs;
+  return unused.filter(
+    ({ kind, lapsesAtMs }) => lapsesAtMs > nowMs || (kind === 'eviction' && !isTurnOver),
+  );
 }
 
 /** The unused eviction for whose sake a zone must now let the others go first. */
@@ -35,7 +38,7 @@ export function unusedEviction(
   const permit = ledger.pods.find(
     (held) => held.kind === 'eviction' && held.zone === zone && nowMs > held.sinceMs + RENEWAL_MS,
   );
-  return permit && { pod: permit.pod, untilMs: turnEndMs(permit) };
+  return permit && { pod: permit.pod, untilMs: turnEndMs(ledger.pods) };
 }
 
 /** Grants a permit, or renews the one that the pod has. */

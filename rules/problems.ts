@@ -1,4 +1,4 @@
-import { ruleOf } from './budget.ts';
+import { lackOfZones, ruleOf } from './budget.ts';
 import { standingReason } from './candidates.ts';
 import { describeRival, rivalOf } from './downscale.ts';
 import { KEYS } from './keys.ts';
@@ -24,7 +24,10 @@ function settingProblems({ snapshot, nowMs }: Situation, zone: Zone): string[] {
 function budgetProblems({ snapshot: { budgets } }: Situation, zone: Zone): string[] {
   if (!budgets.ok) return [budgets.error];
   const over = budgets.value.filter(({ zones }) => zones.includes(zone.name));
-  const errors = over.map(ruleOf).flatMap((rule) => (rule.ok ? [] : [rule.error]));
+  const errors = over.flatMap((budget) => {
+    const rule = ruleOf(budget);
+    return rule.ok ? (lackOfZones(budget) ?? []) : rule.error;
+  });
   const names = listOf(over.map(({ name }) => name));
   return over.length > 1 ? [...errors, `budgets ${names} overlap on ${zone.name}`] : errors;
 }

@@ -54,7 +54,13 @@ export function pacingOf({ snapshot }: Situation, zone: Zone): Pacing | Refusal 
 }
 
 function waitingFor(taken: Set<string>): Refusal {
-  return refuse('budget', `waiting for ${listOf([...taken].sort())} to be available`);
+  return refuse('budget', `${listOf([...taken].sort())} must be available first`);
+}
+
+/** The pods that a downscale, an eviction or an earlier batch is already taking. */
+function promisedNames(situation: Situation, zone: Zone): Set<string> {
+  const permitted = livePodPermits(situation).map(({ pod }) => pod);
+  return new Set([...leavingNames(situation, zone), ...permitted]);
 }
 
 /** A sliding window: as many pods as the zone's allowance and every budget over it have room for. */
@@ -73,8 +79,11 @@ function pick(situation: Situation, { zone, candidates }: Work): Candidate[] | R
   }
 
   const taken = takenNames(situation, zone);
-  const promised = leavingNames(situation, zone);
-  for (const permit of livePodPermits(situation)) promised.add(permit.pod);
+  // Between two steps of a rolling update all pods are up, and its controller is about to take one.
+  const unseen = taken.size === 0 ? disruptionOf(situation, zone) : undefined;
+  if (unseen !== undefined) return refuse('zone-disrupted', unseen);
+
+  const promised = promisedNames(situation, zone);
   const picked: Candidate[] = [];
   let gated: Refusal | undefined;
   for (const candidate of candidates.filter(({ pod }) => !promised.has(pod.name))) {
@@ -90,9 +99,9 @@ function pick(situation: Situation, { zone, candidates }: Work): Candidate[] | R
 }
 
 function mendingBatch(situation: Situation, work: readonly Work[]): Batch | undefined {
-  const promised = new Set(livePodPermits(situation).map(({ uid }) => uid));
   for (const { zone, candidates } of work.filter((due) => !heldBySettings(due.zone))) {
-    const down = candidates.filter(({ mends, pod }) => mends && !promised.has(pod.uid));
+    const promised = promisedNames(situation, zone);
+    const down = candidates.filter(({ mends, pod }) => mends && !promised.has(pod.name));
     if (down.length > 0) return { kind: 'batch', zone, candidates: down, mending: true };
   }
   return undefined;

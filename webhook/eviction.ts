@@ -20,6 +20,9 @@ import { type AdmissionRequest, type Answer, type Handler, PASS } from './review
 
 // `kubectl drain --dry-run=server` says so only in the body.
 const dryRunSchema = z.object({ deleteOptions: z.object({ dryRun: z.array(z.string()).min(1) }) });
+const preconditionSchema = z.object({
+  deleteOptions: z.object({ preconditions: z.object({ uid: z.string() }) }),
+});
 const labelsSchema = z.object({ metadata: metadataSchema });
 
 export class EvictionHandler implements Handler {
@@ -44,7 +47,9 @@ export class EvictionHandler implements Handler {
     // The API server's own 404 tells a drain that the pod is gone.
     if (object === undefined) return PASS;
     const pod = parsePod(object);
-    if (isFreeToEvict(pod)) return PASS;
+    // An eviction that was meant for the pod's predecessor gets the API server's own 409.
+    const meant = preconditionSchema.safeParse(request.object).data?.deleteOptions.preconditions;
+    if (isFreeToEvict(pod) || (meant && meant.uid !== pod.uid)) return PASS;
 
     const { labels } = labelsSchema.parse(object).metadata;
     const over = budgets.ok ? budgets.value.filter((budget) => selects(budget, labels)) : [];

@@ -14,6 +14,11 @@ spec:
     - name: v1
       served: true
       storage: true
+      additionalPrinterColumns:
+        - { name: Max-Unavailable, type: integer, jsonPath: .spec.maxUnavailable }
+        - { name: Percentage, type: integer, jsonPath: .spec.maxUnavailablePercentage }
+        - { name: Partition-Pattern, type: string, jsonPath: .spec.podNamePartitionRegex }
+        - { name: Age, type: date, jsonPath: .metadata.creationTimestamp }
       subresources:
         status: {}
       schema:
@@ -61,6 +66,12 @@ spec:
                   type: string
                   maxLength: 1024
                   description: An RE2 pattern for the whole pod name. Its group names the partition.
+                  x-kubernetes-validations:
+                    # Either result will do: only a pattern that does not compile fails.
+                    - rule: "''.matches(self) in [true, false]"
+                      message: must be an RE2 pattern
+                    - rule: "size(self) == 0 || self.contains('(')"
+                      message: needs a group, such as ([0-9]+), to name the partition
                 podNameRegexGroup:
                   type: integer
                   minimum: 1
