@@ -1,0 +1,110 @@
+import { expect } from '@jest/globals';
+import type { WorkflowHandle } from '@temporalio/client';
+import { eventually, type World, type ZonegateWorld } from '../support/index.ts';
+
+export const A = 'ingester-zone-a';
+export const B = 'ingester-zone-b';
+export const C = 'ingester-zone-c';
+export const ZONES = [A, B, C];
+export const NEW_IMAGE = 'ingester:2';
+
+// Several tests share one worker, on a machine that may be busy.
+export const PATIENCE = { timeoutMs: 150_000 };
+
+export function podsOf(zones: string[], replicas: number): string[] {
+  return zones.flatMap((zone) => Array.from({ length: replicas }, (_, at) => `${zone}-${at}`));
+}
+
+export function groupOf(world: World, name = 'ingester'): WorkflowHandle {
+  return world.client.workflow.getHandle(`group:${world.namespace}:${name}`);
+}
+
+export function rotationOf(world: World): WorkflowHandle {
+  return world.client.workflow.getHandle(`rotation:${world.namespace}:ingester`);
+}
+
+export function statusOf(world: World, group?: string): Promise<any> {
+  return groupOf(world, group).query('status');
+}
+
+export async function release(world: World, image = NEW_IMAGE, zones = ZONES): Promise<void> {
+  for (const zone of zones) await world.setImage(zone, image);
+}
+
+export async function mark(world: World, ...pods: string[]): Promise<void> {
+  const annotations = { 'zonegate.io/rotate': 'true' };
+  for (const pod of pods) await world.patch(`pod/${pod}`, { metadata: { annotations } });
+}
+
+/** Waits until every pod of the zones runs the image and is ready. */
+export async function expectRolledOut(
+  world: World,
+  image = NEW_IMAGE,
+  zones = ZONES,
+): Promise<void> {
+  await eventually(() => {
+    const updated = new Set(world.kubelet.pods({ image }));
+    const pods = world.kubelet.pods(({ name }) => zones.some((zone) => name.startsWith(zone)));
+    expect(pods.filter((pod) => !updated.has(pod)).map(({ name }) => name)).toEqual([]);
+  }, PATIENCE);
+  await world.settled(PATIENCE);
+}
+
+/** Waits until the group's status gives this cause for the rotation's wait, and returns the wait. */
+export function expectWait(world: World, cause: string, reason = /./): Promise<any> {
+  return eventually(async () => {
+    const { waits } = await statusOf(world);
+    const wanted = { operation: 'rotation', cause, reason: expect.stringMatching(reason) };
+    expect(waits).toContainEqual(expect.objectContaining(wanted));
+    return waits.find((wait: any) => wait.cause === cause);
+  }, PATIENCE);
+}
+
+export function expectEvent(world: World, reason: string, message: RegExp): Promise<void> {
+  return eventually(async () => {
+    const wanted = { reason, message: expect.stringMatching(message) };
+    expect(await world.events()).toContainEqual(expect.objectContaining(wanted));
+  });
+}
+
+/** Waits until just these pods have been deleted, in any order, and all is well again. */
+export async function expectReplaced(world: World, pods: string[]): Promise<void> {
+  const removed = () => world.kubelet.removals.map(({ pod }) => pod).filter(isOfZone);
+  await eventually(() => expect(removed().sort()).toEqual(pods.toSorted()), PATIENCE);
+  await eventually(() => {
+    const gone = new Set(world.kubelet.removals.map(({ uid }) => uid));
+    const back = world.kubelet.pods().filter(({ uid, ready }) => ready && !gone.has(uid));
+    expect(back.map(({ name }) => name)).toEqual(expect.arrayContaining(pods));
+  }, PATIENCE);
+  await world.settled(PATIENCE);
+}
+
+function isOfZone(pod: string): boolean {
+  return pod.includes('-zone-');
+}
+
+/** Waits until the group has seen that nothing is left to rotate. */
+export function expectIdle(world: World): Promise<void> {
+  return eventually(async () => {
+    expect(await statusOf(world)).toMatchObject({ running: [], waits: [] });
+  }, PATIENCE);
+}
+
+/** Waits until the API server shows the pods as not ready. */
+export async function breakPods(world: World, ...pods: string[]): Promise<() => void> {
+  const uids = pods.map((pod) => world.kubelet.pod(pod).uid);
+  const mend = world.kubelet.keepUnready(({ uid }) => uids.includes(uid));
+  for (const pod of pods) {
+    await eventually(async () => {
+      const { conditions } = (await world.get(`pod/${pod}`)).status;
+      expect(conditions).toContainEqual(
+        expect.objectContaining({ type: 'Ready', status: 'False' }),
+      );
+    });
+  }
+  return mend;
+}
+
+export async function metricsOf(world: ZonegateWorld): Promise<string> {
+  return (await fetch(`${world.worker.httpUrl}/metrics`)).text();
+}
