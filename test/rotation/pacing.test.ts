@@ -1,0 +1,198 @@
+import { expect, test } from '@jest/globals';
+import { measureHealth } from '../../activities/health.ts';
+import { LOOPBACK, reservePort } from '../../sandbox/ports.ts';
+import { eventually, sharedZonegate, threeZones, type World } from '../support/index.ts';
+import { startPrometheus } from './prometheus.ts';
+import { refereed } from './referee.ts';
+import {
+  A,
+  B,
+  breakPods,
+  C,
+  expectEvent,
+  expectIdle,
+  expectReplaced,
+  expectRolledOut,
+  expectWait,
+  groupOf,
+  mark,
+  metricsOf,
+  NEW_IMAGE,
+  PATIENCE,
+  release,
+  rotationOf,
+  statusOf,
+} from './steps.ts';
+
+const prometheusPort = await reservePort();
+const prometheusUrl = new URL(`http://${LOOPBACK}:${prometheusPort}`);
+const withZonegate = sharedZonegate({
+  spareNamespaces: 0,
+  workerFlags: [`--prometheus-url=${prometheusUrl}`, '--resync-interval=5s'],
+});
+
+function paced(replicas: number, pacing: Record<string, string>) {
+  const keys = Object.entries(pacing).map(([key, value]) => [`zonegate.io/rotation-${key}`, value]);
+  return threeZones({ replicas, a: { annotations: Object.fromEntries(keys) } });
+}
+
+/** Holds a rotation by disrupting a zone, and lets it go again. */
+async function disturb(world: World, pod: string): Promise<void> {
+  const mend = await breakPods(world, pod);
+  await eventually(async () => {
+    expect((await rotationOf(world).query<any>('status')).doing).toMatch(/be available|disrupted/);
+  });
+  mend();
+}
+
+test.concurrent(
+  'holds the next zone until a real Prometheus passes it, and tells failed from unmeasured',
+  withZonegate(
+    refereed({}, async (world, referee) => {
+      const query = 'error_ratio{path="a&b=c"} < bool 0.01';
+      await world.deploy(paced(1, { 'health-query': query, 'health-interval': '1s' }));
+      await release(world);
+      await expectWait(world, 'health-unknown', /could not be measured: .* cannot be queried/);
+
+      let exposed = 'other 1';
+      await startPrometheus(world, prometheusPort, () => exposed);
+      await expectWait(world, 'health-unknown', /returns no data/);
+      exposed = 'error_ratio{path="a&b=c"} 0.5';
+      await expectWait(world, 'health-failed', new RegExp(`before ${B} failed: .* is 0 for`));
+      await expectEvent(world, 'Waiting', /health gate .* failed/);
+      expect(await referee.taken()).toEqual([`${A}-0`]);
+
+      const queries = ['1', 'vector(+Inf)', '0', 'vector(0) / 0', 'up[1m]', 'sum('];
+      const found = await Promise.all(queries.map((text) => measureHealth(prometheusUrl, text)));
+      expect(found).toMatchObject([
+        { kind: 'passed' },
+        { kind: 'passed' },
+        { kind: 'failed' },
+        { kind: 'unknown', reason: expect.stringContaining('NaN') },
+        { kind: 'unknown', reason: expect.stringContaining('instant vector') },
+        { kind: 'unknown', reason: expect.stringContaining('parse error') },
+      ]);
+
+      exposed = 'error_ratio{path="a&b=c"} 0';
+      await expectRolledOut(world);
+    }),
+  ),
+);
+
+test.concurrent(
+  'waits between batches and between zones',
+  withZonegate(
+    refereed({}, async (world) => {
+      await world.deploy(paced(2, { 'batch-wait': '2s', 'zone-soak': '3s' }));
+      await mark(world, `${A}-0`, `${A}-1`, `${B}-0`);
+      await expectReplaced(world, [`${A}-0`, `${A}-1`, `${B}-0`]);
+
+      const readyAtMs = (pod: string) => world.kubelet.pod(pod).readyChangedAtMs;
+      const [, second, third] = world.kubelet.removals;
+      expect(second.atMs - readyAtMs(`${A}-0`)).toBeGreaterThanOrEqual(2000);
+      expect(third.atMs - readyAtMs(`${A}-1`)).toBeGreaterThanOrEqual(3000);
+    }),
+  ),
+);
+
+test.concurrent(
+  'keeps the end of a soak through other news and continue-as-new, until its own zone falters',
+  withZonegate(
+    refereed({}, async (world, referee) => {
+      await world.deploy(paced(1, { 'zone-soak': '12h' }));
+      await release(world, NEW_IMAGE, [A, B]);
+      const { until } = await expectWait(world, 'soak', new RegExp(`soak after ${A} \\(12h\\)`));
+      const { runId } = await rotationOf(world).describe();
+
+      // Temporal suggests continuing as new once a history passes 4 MiB.
+      for (let sent = 0; sent < 3; sent++) await rotationOf(world).signal('x', 'x'.repeat(15e5));
+      await disturb(world, `${C}-0`);
+      expect((await expectWait(world, 'soak')).until).toBe(until);
+      const earlierRun = world.client.workflow.getHandle(rotationOf(world).workflowId, runId);
+      expect((await earlierRun.describe()).status.name).toBe('CONTINUED_AS_NEW');
+
+      await disturb(world, `${A}-0`);
+      await eventually(async () => {
+        const restarted = await expectWait(world, 'soak');
+        expect(Date.parse(restarted.until)).toBeGreaterThan(Date.parse(until));
+      });
+      expect(await referee.taken()).toEqual([`${A}-0`]);
+    }),
+  ),
+);
+
+test.concurrent(
+  'starts again after a cancel and after a terminate, and still owes its soak',
+  withZonegate(
+    refereed({}, async (world, referee) => {
+      await world.deploy(paced(1, { 'zone-soak': '12h' }));
+      await release(world);
+      await expectWait(world, 'soak');
+      for (const end of ['cancel', 'terminate'] as const) {
+        const { runId } = await rotationOf(world).describe();
+        await rotationOf(world)[end]();
+        await eventually(async () => {
+          const next = await rotationOf(world).describe();
+          expect(next.runId).not.toBe(runId);
+          expect((await rotationOf(world).query<any>('status')).doing).toContain('the soak');
+        }, PATIENCE);
+      }
+      expect(await referee.taken()).toEqual([`${A}-0`]);
+    }),
+  ),
+);
+
+test.concurrent(
+  'waits for its window, and in a hurry skips all pacing but not the budget, for that rotation only',
+  withZonegate(
+    refereed({}, async (world, referee) => {
+      const hour = (new Date().getUTCHours() + 12) % 24;
+      const pacing = {
+        window: `30 ${(hour + 5) % 24} * * *`,
+        'window-length': '1h',
+        'window-time-zone': 'Asia/Kolkata',
+        'batch-wait': '1h',
+        'zone-soak': '1h',
+        'health-query': '0',
+      };
+      await world.deploy(paced(2, pacing));
+      await release(world, NEW_IMAGE, [A, B]);
+      const { until } = await expectWait(world, 'window');
+      expect(until).toContain(`T${String(hour).padStart(2, '0')}:00:00`);
+      expect(await referee.taken()).toEqual([]);
+
+      await groupOf(world).signal('hurry', 'rolling back');
+      await expectRolledOut(world, NEW_IMAGE, [A, B]);
+      await rotationOf(world).result();
+      const { memo } = await rotationOf(world).describe();
+      expect(memo?.reason).toBe('replaced 4 pods, hurried because "rolling back"');
+
+      await mark(world, `${C}-0`);
+      await expectWait(world, 'window');
+      const annotations = { 'zonegate.io/rotation-window': '* * * * *' };
+      await world.patch(A, { metadata: { annotations } });
+      await expectReplaced(world, [`${A}-0`, `${A}-1`, `${B}-0`, `${B}-1`, `${C}-0`]);
+    }),
+  ),
+);
+
+test.concurrent(
+  'tells of a stall in the status, an Event and a metric, and goes on when it can',
+  withZonegate(
+    refereed({}, async (world) => {
+      await world.deploy(paced(1, { 'stall-after': '1s' }));
+      const start = world.kubelet.keepPending(`${A}-0`);
+      await release(world);
+      const stuck = new RegExp(`no progress since .*${A}-0 is not ready`);
+      await expectWait(world, 'stalled', stuck);
+      await expectEvent(world, 'RotationStalled', /no progress since/);
+      const series = `zonegate_rotation_stalls_total{namespace="${world.namespace}",group="ingester"}`;
+      expect(await metricsOf(world)).toContain(series);
+      expect((await statusOf(world)).running).toEqual([rotationOf(world).workflowId]);
+
+      start();
+      await expectRolledOut(world);
+      await expectIdle(world);
+    }),
+  ),
+);
