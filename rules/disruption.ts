@@ -5,7 +5,7 @@ import { listOf, quoted } from './text.ts';
 import { formatTime } from './time.ts';
 import { type Refusal, refuse } from './verdict.ts';
 import { describeChange, inRange } from './workload.ts';
-import { type DownPod, downPods, isOutdated, leavers } from './zone.ts';
+import { type DownPod, downPods, isOutdated, leavers, MOST_PODS_PER_ZONE } from './zone.ts';
 
 export function describePause({ name }: GroupId, pause: Pause): string {
   const end = pause.untilMs === undefined ? 'it is resumed' : formatTime(pause.untilMs);
@@ -54,6 +54,9 @@ export function disruptionOf(situation: Situation, zone: Zone): string | undefin
   if (order?.recovery) return `${zone.name} is being cleaned up after an unfinished downscale`;
   if (order) return `${zone.name} is shrinking ${describeChange(order.from, order.to)}`;
 
+  if (zone.workload.range.count > MOST_PODS_PER_ZONE) {
+    return `${zone.name} asks for more pods than the ${MOST_PODS_PER_ZONE} that can be measured`;
+  }
   const down = downPods(zone, situation.nowMs);
   if (down.length > 0) return `${zone.name} is disrupted (${describeDown(down)})`;
 

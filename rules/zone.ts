@@ -3,7 +3,7 @@ import { SECOND_MS } from './time.ts';
 import { rankVictims } from './victims.ts';
 import { inRange, type Range } from './workload.ts';
 
-/** Bounds the work for a count with a few zeros too many. So many missing pods exceed any budget. */
+/** Bounds the work for a count with a few zeros too many. A larger zone counts as disrupted. */
 export const MOST_PODS_PER_ZONE = 10_000;
 
 export interface DownPod {

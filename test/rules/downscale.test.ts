@@ -1,0 +1,196 @@
+import { expect, test } from '@jest/globals';
+import { invalid, valid } from '../../rules/parsed.ts';
+import { released } from '../../rules/permits.ts';
+import { hasShrunk } from '../../rules/preparation.ts';
+import { review } from '../../rules/review.ts';
+import { HOUR_MS } from '../../rules/time.ts';
+import type { DownscaleRequest } from '../../rules/verdict.ts';
+import { rankVictims } from '../../rules/victims.ts';
+import { refOf } from '../../rules/workload.ts';
+import {
+  ASKED,
+  budget,
+  eviction,
+  MISSING,
+  NOW_MS,
+  OUTDATED,
+  PENDING,
+  pod,
+  situation,
+  type SituationSketch,
+  TERMINATING,
+  UNREADY,
+  workload,
+  zone,
+} from './builders.ts';
+
+function shrink(name: string, count = 2, from = 3): DownscaleRequest {
+  const ranges = { from: { first: 0, count: from }, to: { first: 0, count } };
+  return {
+    kind: 'downscale',
+    workload: refOf(workload(name)),
+    ...ranges,
+    byFollower: false,
+    ...ASKED,
+  };
+}
+
+const verdictOn = (sketch: SituationSketch, request = shrink('a')) =>
+  review(situation(sketch), [request]).verdicts[0];
+const GRANTED = { kind: 'downscaling' };
+
+test.each([
+  ['is not ready', { pods: { 0: UNREADY } }],
+  ['is missing', { pods: { 0: MISSING } }],
+  ['is terminating beyond the range', { pods: { 7: TERMINATING } }],
+  ['is still there beyond the range', { pods: { 3: {} } }],
+  ['is not yet available', { workload: { minReadyMs: 2 * HOUR_MS } }],
+  ['is outdated', { pods: { 0: OUTDATED } }],
+  [
+    'is about to be updated by the controller',
+    { workload: { selfUpdatingFrom: 0 }, pods: { 0: OUTDATED } },
+  ],
+])("refuses a shrink while another zone's pod %s, and allows that zone's own", (_, b) => {
+  expect(verdictOn({ b })).toMatchObject({ cause: 'zone-disrupted' });
+  expect(verdictOn({ b }, shrink('b'))).toMatchObject(GRANTED);
+});
+
+test('is not held by outdated pods that nobody is going to roll', () => {
+  expect(
+    verdictOn({ b: { everyPod: OUTDATED, settings: { rolloutPaused: valid(true) } } }),
+  ).toMatchObject(GRANTED);
+  expect(
+    verdictOn({ b: { workload: { selfUpdatingFrom: 1 }, pods: { 0: OUTDATED } } }),
+  ).toMatchObject(GRANTED);
+});
+
+test("does not trust another zone's status while it lags behind the spec", () => {
+  expect(verdictOn({ b: { workload: { statusIsCurrent: false } } })).toMatchObject({
+    cause: 'busy',
+  });
+});
+
+test('grants one zone of a batch, joins its repeat, and makes another target wait', () => {
+  const { verdicts, ledger } = review(situation(), [
+    shrink('a'),
+    shrink('b'),
+    shrink('a'),
+    shrink('a', 1),
+  ]);
+  expect(verdicts).toMatchObject([
+    GRANTED,
+    { cause: 'zone-disrupted' },
+    verdicts[0],
+    { cause: 'busy' },
+  ]);
+  expect(ledger.downscales).toHaveLength(1);
+});
+
+test('does not prepare a pod whose eviction has just been allowed', () => {
+  const { verdicts } = review(situation({ budgets: [budget()] }), [eviction('a-2'), shrink('a')]);
+  expect(verdicts).toMatchObject([{ kind: 'granted' }, { cause: 'busy' }]);
+});
+
+test('starts nothing for a request whose deadline has passed', () => {
+  expect(verdictOn({}, { ...shrink('a'), deadlineMs: NOW_MS })).toMatchObject({
+    cause: 'temporal',
+  });
+});
+
+test.each([
+  [1, 12],
+  [12, 1],
+  [0, 12],
+])('cools down for the longer of %d h and %d h, to the millisecond', (own, other) => {
+  const sketch = {
+    a: { settings: { minTimeMs: valid(own * HOUR_MS) } },
+    b: { settings: { minTimeMs: valid(other * HOUR_MS), stampMs: valid(NOW_MS) } },
+  };
+  const untilMs = NOW_MS + 12 * HOUR_MS;
+  expect(verdictOn({ ...sketch, nowMs: untilMs - 1 })).toMatchObject({
+    cause: 'cooldown',
+    untilMs,
+  });
+  expect(verdictOn({ ...sketch, nowMs: untilMs })).toMatchObject(GRANTED);
+  expect(verdictOn(sketch, shrink('b'))).toMatchObject(GRANTED);
+});
+
+test('takes a stamp that cannot be read for a running cooldown, unless there is no min-time', () => {
+  const stampMs = invalid('b has a bad stamp');
+  expect(verdictOn({ b: { settings: { stampMs, minTimeMs: valid(1) } } })).toMatchObject({
+    reason: 'b has a bad stamp',
+  });
+  expect(verdictOn({ b: { settings: { stampMs } } })).toMatchObject(GRANTED);
+});
+
+test('starts the cooldown of a shrink that it did not grant, in the review that notices it', () => {
+  const all = { settings: { minTimeMs: valid(HOUR_MS) } };
+  const { ledger } = review(situation({ all }), []);
+  const noticed = review(situation({ all, ledger, b: { replicas: 2 } }), [shrink('a')]);
+  expect(noticed).toMatchObject({ unrecorded: ['b'], verdicts: [{ cause: 'cooldown' }] });
+});
+
+test.each([
+  ['a Pending pod with no volume', PENDING, valid(new Map()), 'free'],
+  ['a missing pod with no volume', MISSING, valid(new Map()), 'free'],
+  [
+    'a Pending pod on its own new volume',
+    PENDING,
+    valid(new Map([[2, NOW_MS - 2 * HOUR_MS]])),
+    'free',
+  ],
+  ['a Pending pod on an older volume', PENDING, valid(new Map([[2, 0]])), 'refused'],
+  ['a missing pod that has a volume', MISSING, valid(new Map([[2, 0]])), 'refused'],
+  ['a Pending pod whose volumes are unknown', PENDING, invalid('forbidden'), 'refused'],
+])('judges the removal of %s while another zone is down', (_, top, claimedAtMs, kind) => {
+  expect(
+    verdictOn({ a: { pods: { 2: top }, claimedAtMs }, b: { pods: { 0: UNREADY } } }),
+  ).toMatchObject({ kind });
+});
+
+test('takes back a count of two billion, and names the way out of a partial scale-up', () => {
+  const a = { ...zone('a'), workload: workload('a', { range: { first: 0, count: 2e9 } }) };
+  const zones = [a, zone('b', { pods: { 0: UNREADY } })];
+  expect(verdictOn({ zones }, shrink('a', 3, 2e9))).toEqual({ kind: 'free' });
+  expect(verdictOn({ zones }, shrink('a', 2, 2e9))).toMatchObject({
+    reason: expect.stringContaining('Shrinking to 3 removes only'),
+  });
+  expect(verdictOn({ zones }, shrink('b'))).toMatchObject({
+    reason: expect.stringContaining('more pods than'),
+  });
+});
+
+test('hands the permit of a terminated downscale to a recovery, and holds the other zones', () => {
+  const granted = review(situation(), [shrink('a')]).ledger;
+  const [{ holder }] = granted.downscales;
+  const after = review(situation({ ledger: released(granted, { holder }, NOW_MS) }), [shrink('b')]);
+  expect(after.verdicts).toMatchObject([{ cause: 'zone-disrupted' }]);
+  expect(after.ledger.downscales).toMatchObject([
+    { holder: expect.stringContaining('recovery'), order: { owner: holder, recovery: true } },
+  ]);
+});
+
+test('sees a shrink that was stored and reversed, but not a mere edit', () => {
+  const [{ order }] = review(situation(), [shrink('a')]).ledger.downscales;
+  const twiceEdited = { workload: { generation: 3 } };
+  expect(hasShrunk(zone('a', twiceEdited), order)).toBe(false);
+  expect(
+    hasShrunk(zone('a', { ...twiceEdited, pods: { 2: { createdAtMs: NOW_MS } } }), order),
+  ).toBe(true);
+  expect(hasShrunk(zone('a', { ...twiceEdited, pods: { 2: MISSING } }), order)).toBe(true);
+});
+
+test("ranks a ReplicaSet's victims as its controller does", () => {
+  const ranked = [
+    { ...PENDING, node: undefined },
+    PENDING,
+    UNREADY,
+    { deletionCost: '-1' },
+    { node: 'shared', readySinceMs: 2 },
+    { node: 'shared', readySinceMs: 1 },
+    { restarts: 3 },
+    { createdAtMs: NOW_MS },
+    {},
+  ].map((state, index) => pod(workload('querier'), index, state));
+  expect(rankVictims(ranked.toReversed())).toEqual(ranked);
+});
