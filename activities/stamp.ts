@@ -1,5 +1,6 @@
 import { hasStatus } from '../kube/client.ts';
 import { workloadPath } from '../kube/workload.ts';
+import { writeTracker } from '../kube/zone-tracker.ts';
 import { KEYS } from '../rules/keys.ts';
 import type { WorkloadRef } from '../rules/workload.ts';
 import type { Tools } from './tools.ts';
@@ -20,6 +21,8 @@ export async function annotate(
 }
 
 /** With milliseconds, so that a cooldown counted from it never ends early. */
-export function writeStamp(tools: Tools, workload: WorkloadRef, atMs: number): Promise<void> {
-  return annotate(tools, workload, { [KEYS.stamp]: new Date(atMs).toISOString() });
+export async function writeStamp(tools: Tools, workload: WorkloadRef, atMs: number): Promise<void> {
+  // The tracker first, because a retry takes the annotation to mean that all is written.
+  await writeTracker(tools.kube, tools.settings.zoneTracker, workload, atMs);
+  await annotate(tools, workload, { [KEYS.stamp]: new Date(atMs).toISOString() });
 }

@@ -1,8 +1,9 @@
 import { KubeClient } from '../kube/client.ts';
 import { currentNamespace, loadKubeConfig } from '../kube/config.ts';
+import { ReadOnlyKubeClient } from '../kube/read-only.ts';
 import { quoted } from '../rules/text.ts';
 import { UserError } from '../runtime/errors.ts';
-import { type ConnectionSettings, defaultTaskQueue } from '../runtime/settings.ts';
+import { type ConnectionSettings, defaultTaskQueue, observersQueue } from '../runtime/settings.ts';
 import type { ConnectionOptions } from './options.ts';
 
 export interface Connected {
@@ -17,11 +18,20 @@ export function connect(options: ConnectionOptions): Connected {
   const namespaces = options.allNamespaces
     ? 'all'
     : [...new Set(named ?? [currentNamespace(config)])];
-  const { kubeconfig, context, temporalAddress } = options;
-  const taskQueue = options.taskQueue ?? defaultTaskQueue(namespaces);
+  const { kubeconfig, context, temporalAddress, zoneTracker, observeOnly } = options;
+  const queue = options.taskQueue ?? defaultTaskQueue(namespaces);
+  const taskQueue = observeOnly ? observersQueue(queue) : queue;
   return {
-    kube: new KubeClient(config),
-    settings: { namespaces, kubeconfig, context, temporalAddress, taskQueue },
+    kube: observeOnly ? new ReadOnlyKubeClient(config) : new KubeClient(config),
+    settings: {
+      namespaces,
+      kubeconfig,
+      context,
+      temporalAddress,
+      taskQueue,
+      zoneTracker,
+      observeOnly,
+    },
   };
 }
 

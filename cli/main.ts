@@ -6,6 +6,7 @@ import { addAutoscaleCommand } from './commands/autoscale.ts';
 import { addScaleCommand } from './commands/scale.ts';
 import { addServeCommands } from './commands/serve.ts';
 import { addSandboxCommand } from './commands/sandbox.ts';
+import { GoFlagError, translateRolloutOperatorFlags } from './rollout-operator-flags.ts';
 
 // Commands import what they need when they run, so that each process loads only its own part.
 const program = new Command('zonegate')
@@ -18,9 +19,11 @@ addScaleCommand(program);
 addSandboxCommand(program);
 
 try {
-  await program.parseAsync();
+  const { args, warnings } = translateRolloutOperatorFlags(process.argv.slice(2));
+  for (const warning of warnings) process.stderr.write(`warning: ${warning}\n`);
+  await program.parseAsync(args, { from: 'user' });
 } catch (error) {
   const lines = messageOf(error).split('\n').map(printable);
   process.stderr.write(`error: ${lines.join('\n')}\n`);
-  process.exitCode = 1;
+  process.exitCode = error instanceof GoFlagError ? error.exitCode : 1;
 }

@@ -8,6 +8,8 @@ export interface ConnectionOptions {
   context?: string;
   temporalAddress?: string;
   taskQueue?: string;
+  zoneTracker?: string;
+  observeOnly?: boolean;
 }
 
 /** The flags of every command that connects. */
@@ -23,6 +25,14 @@ export function withConnectionOptions(command: Command): Command {
     .option('--context <name>', 'kubeconfig context')
     .option('--temporal-address <host:port>', 'Temporal frontend (default: TEMPORAL_ADDRESS)')
     .option('--task-queue <name>', 'Temporal task queue (default: derived from the namespaces)');
+}
+
+export function zoneTrackerOption(): Option {
+  const description = "ConfigMap that also holds each zone's last shrink, as for rollout-operator";
+  return new Option('--zone-tracker <configmap>', description).argParser((typed) => {
+    if (/^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/.test(typed.trim())) return typed.trim();
+    throw new InvalidArgumentError("Give a ConfigMap's name, without its namespace.");
+  });
 }
 
 export function repeated(value: string, earlier: string[] = []): string[] {

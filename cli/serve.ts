@@ -24,6 +24,10 @@ const SHORTEST_LIFETIME_MS = 10_000;
 
 export function workerPart(options: WorkerOptions): Part {
   return async (context) => {
+    if (context.settings.observeOnly) {
+      const { startObserver } = await import('../worker/observer.ts');
+      return startObserver(context, workerSettingsFrom(options));
+    }
     const { startWorker } = await import('../worker/main.ts');
     return startWorker(context, workerSettingsFrom(options), options.watchdogConfig);
   };
@@ -41,10 +45,16 @@ function certificateSource(options: WebhookOptions, context: Context): TlsSettin
   const { namespaces } = context.settings;
   const watched = namespaces !== 'all' && namespaces.length === 1 ? namespaces[0] : undefined;
   const namespace = options.tlsSecretNamespace ?? watched ?? currentNamespace(context.kube.config);
+  const names = options.tlsDnsName ?? [`rollout-operator.${namespace}.svc`];
+  const isTheirs = (name: string): boolean => /^rollout-operator(\.|-self-signed-)/.test(name);
+  if (context.settings.observeOnly && [options.tlsSecret, ...names].some(isTheirs)) {
+    const remedy = 'Give it its own --tls-secret and --tls-dns-name.';
+    throw new UserError(`An observer must not touch rollout-operator's certificate. ${remedy}`);
+  }
   return {
     secret: options.tlsSecret,
     namespace,
-    names: options.tlsDnsName ?? [`rollout-operator.${namespace}.svc`],
+    names,
     organization: options.tlsOrganization,
     lifetimeMs,
     injectCa: options.injectCa,

@@ -10,6 +10,7 @@ import {
   repeated,
   wholeNumber,
   withConnectionOptions,
+  zoneTrackerOption,
 } from './options.ts';
 
 export interface ServerOptions extends ConnectionOptions {
@@ -93,6 +94,8 @@ function taintKey(text: string, earlier?: string[]): string[] {
 
 export function withServerOptions(command: Command): Command {
   return withConnectionOptions(command)
+    .option('--observe-only', 'record every decision, allow every request and change nothing')
+    .addOption(zoneTrackerOption())
     .option('--bind-address <ip>', 'address to listen on', '0.0.0.0')
     .option('--http-port <port>', 'port of /ready and /metrics', port, 8001)
     .addOption(

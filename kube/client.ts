@@ -132,7 +132,7 @@ export class KubeClient {
     return body === '' ? undefined : JSON.parse(body);
   }
 
-  private async open(request: ApiRequest): Promise<IncomingMessage> {
+  protected async open(request: ApiRequest): Promise<IncomingMessage> {
     const response = await this.transport.send(request).catch((error: unknown) => {
       const cause = errorCode(error) === 'ABORT_ERR' ? 'no answer in time' : messageOf(error);
       throw new Error(`the Kubernetes API server cannot be reached (${cause})`);

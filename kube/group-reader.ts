@@ -13,6 +13,7 @@ import {
 } from '../rules/snapshot.ts';
 import { messageOf } from '../rules/text.ts';
 import { mirrorOf, type Workload, type WorkloadKind, zoneName } from '../rules/workload.ts';
+import type { ConnectionSettings } from '../runtime/settings.ts';
 import { readBudgets } from './budget.ts';
 import type { KubeClient } from './client.ts';
 import type { Discovery } from './discovery.ts';
@@ -22,10 +23,12 @@ import { parsePod } from './pod.ts';
 import { readReference } from './reference.ts';
 import { pathOf, PODS, REPLICA_SETS, VOLUME_CLAIMS, WORKLOAD_RESOURCES } from './resources.ts';
 import { ownershipOf, parseWorkload, type WorkloadName, workloadPath } from './workload.ts';
+import { readTracker, withTrackedStamp } from './zone-tracker.ts';
 
 export interface ReaderOptions {
   kube: KubeClient;
   discovery: Discovery;
+  settings?: Pick<ConnectionSettings, 'zoneTracker'>;
   markers?: readonly Marker[];
   drainingNodes?: () => Promise<ReadonlyMap<string, string>>;
 }
@@ -72,14 +75,15 @@ export class GroupReader {
     const isMember = (workload: Workload): boolean =>
       groupOf(workload, readable)?.name === group.name;
     const members = named.filter(isMember).sort(byZoneName);
-    const [zones, outsiders] = await Promise.all([
+    const [zones, outsiders, tracked] = await Promise.all([
       this.zonesOf(members),
       this.budgetedElsewhere(group, members, readable),
+      readTracker(this.kube, group.namespace, this.options.settings?.zoneTracker),
     ]);
     const known = new Map([...outsiders, ...named].map((workload) => [workload.uid, workload]));
     return {
       group,
-      zones,
+      zones: zones.map((zone) => withTrackedStamp(zone, tracked)),
       budgets: budgets.ok ? valid(budgetsOfGroup(group, [...known.values()], readable)) : budgets,
       drainingNodes: (await this.options.drainingNodes?.()) ?? new Map(),
     };

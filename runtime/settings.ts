@@ -8,6 +8,9 @@ export interface ConnectionSettings {
   context?: string;
   temporalAddress?: string;
   taskQueue: string;
+  /** The ConfigMap in which rollout-operator keeps the time of each zone's last shrink. */
+  zoneTracker?: string;
+  observeOnly?: boolean;
 }
 
 /** Installations that watch different namespaces must not take each other's work. */
@@ -16,6 +19,11 @@ export function defaultTaskQueue(namespaces: ConnectionSettings['namespaces']): 
   const names = [...new Set(namespaces)].sort().join(',');
   const short = names.length > 200 ? createHash('sha256').update(names).digest('hex') : names;
   return `zonegate:${short}`;
+}
+
+/** An observer has no activities, so it must never take an enforcing installation's work. */
+export function observersQueue(taskQueue: string): string {
+  return `observe:${taskQueue}`;
 }
 
 export function covers(settings: ConnectionSettings, namespace: string): boolean {

@@ -25,6 +25,10 @@ const preconditionSchema = z.object({
 });
 const labelsSchema = z.object({ metadata: metadataSchema });
 
+export function isDryEviction({ object }: AdmissionRequest): boolean {
+  return dryRunSchema.safeParse(object).success;
+}
+
 export class EvictionHandler implements Handler {
   private readonly budgets = new SharedReads<Parsed<Budget[]>>();
   private readonly owners = new SharedReads<Workload | undefined>();
@@ -57,7 +61,7 @@ export class EvictionHandler implements Handler {
     const mayBeBudgeted = budgets.ok ? over.length > 0 : pod.owner?.kind === 'StatefulSet';
     if (!mayBeBudgeted && !pod.note) return PASS;
 
-    const dryRun = Boolean(request.dryRun) || dryRunSchema.safeParse(request.object).success;
+    const dryRun = Boolean(request.dryRun) || isDryEviction(request);
     const owner = await this.ownerOf(pod);
     if (owner && isBypassed(owner, Date.now())) {
       return admitByBypass(

@@ -11,6 +11,7 @@ import { budgetValidationHandler } from './budget-validation.ts';
 import { NoDownscaleHandler, PrepareDownscaleHandler } from './downscale.ts';
 import { EvictionHandler } from './eviction.ts';
 import { Gate } from './gate.ts';
+import { observingHandlers } from './observing.ts';
 import {
   type AdmissionRequest,
   type Answer,
@@ -63,13 +64,15 @@ function outOfScope({ namespace }: AdmissionRequest): Answer {
 
 export function addAdmissionRoutes(server: FastifyInstance, context: Context): void {
   const reader = new GroupReader(context);
-  const gate = new Gate(context, reader);
-  const handlers: Record<string, Handler> = {
+  const handlersWith = (gate: Gate): Record<string, Handler> => ({
     'prepare-downscale': new PrepareDownscaleHandler(context, gate),
     'no-downscale': new NoDownscaleHandler(context),
     'pod-eviction': new EvictionHandler(context, reader, gate),
     'zpdb-validation': budgetValidationHandler,
-  };
+  });
+  const handlers = context.settings.observeOnly
+    ? observingHandlers(context, reader, handlersWith)
+    : handlersWith(new Gate(context, reader));
 
   for (const [webhook, handler] of Object.entries(handlers)) {
     server.post(`/admission/${webhook}`, async ({ body, query }, reply) => {

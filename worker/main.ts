@@ -9,6 +9,7 @@ import { sweep } from './sweep.ts';
 import { installRuntime, TemporalWorker } from './temporal-worker.ts';
 import { startWatchdog } from './watchdog/index.ts';
 import { Watcher } from './watcher.ts';
+import { pollZoneTracker } from './zone-tracker.ts';
 
 export function createTools(context: Context, worker: WorkerSettings, watcher: Watcher): Tools {
   return {
@@ -40,6 +41,7 @@ export async function startWorker(
     const snapshot = watcher.snapshot(group);
     if (snapshot) await sweep(tools, snapshot);
   });
+  void pollZoneTracker(context, watcher, settings.resyncMs);
   return {
     unready: () => (watcher.isSynced() ? worker.unready() : 'listing workloads and pods'),
     async stop() {

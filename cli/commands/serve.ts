@@ -36,10 +36,15 @@ export function addServeCommands(program: Command): void {
     'Run the worker and the webhooks in one process',
     `${connection} ${certificate}`,
   );
+  run.option(
+    '--no-webhooks',
+    'serve no admission webhooks, so that no shrink or eviction is gated',
+  );
   withWebhookOptions(withWorkerOptions(run)).action(
-    async (options: ServerOptions & WorkerOptions & WebhookOptions) => {
+    async (options: ServerOptions & WorkerOptions & WebhookOptions & { webhooks: boolean }) => {
       const { serve, webhookPart, workerPart } = await import('../serve.ts');
-      await serve(options, [webhookPart(options), workerPart(options)]);
+      const webhooks = options.webhooks ? [webhookPart(options)] : [];
+      await serve(options, [...webhooks, workerPart(options)]);
     },
   );
 }

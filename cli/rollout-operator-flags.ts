@@ -1,0 +1,190 @@
+import { quoted } from '../rules/text.ts';
+import { UserError } from '../runtime/errors.ts';
+
+// rollout-operator's flags, in Go's spelling: `-x=v`, `-x v` or `--x`. A switch takes only `=v`.
+
+const CERTIFICATE = 'server-tls.self-signed-cert';
+const VALIDATION = 'server.cluster-validation.http';
+
+/** Those that are one of ours under another name. */
+const RENAMED: Record<string, string> = {
+  'log.level': '--log-level',
+  'server.port': '--http-port',
+  'kubernetes.namespace': '--namespace',
+  'kubernetes.config-file': '--kubeconfig',
+  'kubernetes.cluster-domain': '--cluster-domain',
+  'pods.client-timeout': '--prepare-attempt-timeout',
+  'server-tls.port': '--https-port',
+};
+
+/** The same, for those that count only with a self-signed certificate. */
+const SELF_SIGNED: Record<string, string> = {
+  [`${CERTIFICATE}.secret-name`]: '--tls-secret',
+  [`${CERTIFICATE}.dns-name`]: '--tls-dns-name',
+  [`${CERTIFICATE}.org`]: '--tls-organization',
+  [`${CERTIFICATE}.expiration`]: '--tls-lifetime',
+};
+
+const FILES: Record<string, string> = {
+  'server-tls.cert-file': '--tls-cert-file',
+  'server-tls.key-file': '--tls-key-file',
+};
+
+const TRACKER = 'zone-tracker.config-map-name';
+
+const SWITCHES = [
+  'server-tls.enabled',
+  `${CERTIFICATE}.enabled`,
+  'webhooks.update-ca-bundle',
+  'use-zone-tracker',
+  'replica-templates.watch-enabled',
+  `${VALIDATION}.enabled`,
+  `${VALIDATION}.soft-validation`,
+];
+
+const NO_CLUSTER_CHECK = 'the X-Cluster header of requests is not checked';
+const NO_RATE_LIMIT = "requests are limited only by the API server's priority and fairness";
+
+/** With the reason. */
+const WITHOUT_EFFECT: Record<string, string> = {
+  'log.format': 'logs are always JSON',
+  'kubernetes.api-url': "the kubeconfig's own server is used",
+  'kubernetes.client-timeout': 'each request has its own deadline',
+  'kubernetes.client-qps': NO_RATE_LIMIT,
+  'kubernetes.client-burst': NO_RATE_LIMIT,
+  'reconcile.interval': 'a change is acted on as soon as it is seen',
+  'server-tls.request-timeout': "the deadline is the webhook configuration's timeoutSeconds",
+  'zpdb.pod-ready-annotation-patch-timeout': "a pod's Ready condition is read, and nothing patched",
+  [`${VALIDATION}.enabled`]: NO_CLUSTER_CHECK,
+  [`${VALIDATION}.soft-validation`]: NO_CLUSTER_CHECK,
+  [`${VALIDATION}.excluded-paths`]: NO_CLUSTER_CHECK,
+  [`${VALIDATION}.excluded-user-agents`]: NO_CLUSTER_CHECK,
+};
+
+const KNOWN = [RENAMED, SELF_SIGNED, FILES, WITHOUT_EFFECT]
+  .flatMap((table) => Object.keys(table))
+  .concat(SWITCHES, TRACKER);
+
+// None of our own flags has a dot.
+const GO_FLAG = /^--?([a-z][a-z-]+\.[a-z.-]+|use-zone-tracker)(?:=(.*))?$/s;
+
+/** Go's flag package ends with status 2. */
+export class GoFlagError extends UserError {
+  readonly exitCode = 2;
+}
+
+export interface Translation {
+  args: string[];
+  warnings: string[];
+}
+
+class GoFlags {
+  readonly values = new Map<string, string>();
+  /** Our own flags, which may stand among them. */
+  readonly others: string[] = [];
+
+  constructor(args: readonly string[]) {
+    const rest = [...args];
+    for (let arg = rest.shift(); arg !== undefined; arg = rest.shift()) {
+      const [, name, attached] = GO_FLAG.exec(arg) ?? [];
+      if (name === undefined) {
+        this.others.push(arg);
+        continue;
+      }
+      if (!KNOWN.includes(name)) throw new GoFlagError(`rollout-operator has no flag -${name}.`);
+      const value = attached ?? (SWITCHES.includes(name) ? 'true' : rest.shift());
+      if (value === undefined) throw new GoFlagError(`The flag -${name} needs a value.`);
+      this.values.set(name, value);
+    }
+  }
+
+  isOn(name: string, byDefault: boolean): boolean {
+    const text = this.values.get(name);
+    if (text === undefined) return byDefault;
+    if (/^(1|t|true)$/i.test(text)) return true;
+    if (/^(0|f|false)$/i.test(text)) return false;
+    throw new GoFlagError(`The flag -${name} takes true or false, not ${quoted(text)}.`);
+  }
+
+  /** In Go an empty value is the same as none. */
+  text(name: string): string | undefined {
+    return this.values.get(name) || undefined;
+  }
+
+  as(ours: Record<string, string>): string[] {
+    return Object.entries(ours).flatMap(([name, flag]) => {
+      const value = this.text(name);
+      return value === undefined ? [] : [`${flag}=${value}`];
+    });
+  }
+
+  /** A warning for each of these that was given. */
+  idle(names: readonly string[], why: string): string[] {
+    const given = names.filter((name) => this.values.has(name));
+    return given.map((name) => `-${name} has no effect: ${why}.`);
+  }
+}
+
+function webhookFlags(flags: GoFlags): Translation {
+  const [selfSigned, files] = [Object.keys(SELF_SIGNED), Object.keys(FILES)];
+  if (!flags.isOn('server-tls.enabled', false)) {
+    const unused = [...selfSigned, ...files, 'server-tls.port', 'webhooks.update-ca-bundle'];
+    const why = 'the webhooks are off without -server-tls.enabled';
+    return { args: ['--no-webhooks'], warnings: flags.idle(unused, why) };
+  }
+  const injection = flags.isOn('webhooks.update-ca-bundle', true) ? [] : ['--no-inject-ca'];
+  const hasFiles = files.some((name) => flags.text(name) !== undefined);
+  if (!flags.isOn(`${CERTIFICATE}.enabled`, true) || hasFiles) {
+    if (!hasFiles) {
+      throw new GoFlagError(`-${CERTIFICATE}.enabled=false needs -${files.join(' and -')}.`);
+    }
+    const warnings = flags.idle(selfSigned, 'the certificate comes from files');
+    return { args: [...flags.as(FILES), ...injection], warnings };
+  }
+  const namespace = flags.text('kubernetes.namespace');
+  const defaults = [
+    '--tls-secret=rollout-operator-self-signed-certificate',
+    ...(namespace === undefined ? [] : [`--tls-secret-namespace=${namespace}`]),
+    ...(namespace === undefined || flags.text(`${CERTIFICATE}.dns-name`) !== undefined
+      ? []
+      : [`--tls-dns-name=rollout-operator.${namespace}.svc`]),
+  ];
+  return { args: [...defaults, ...flags.as(SELF_SIGNED), ...injection], warnings: [] };
+}
+
+function trackerFlags(flags: GoFlags): Translation {
+  if (!flags.isOn('use-zone-tracker', false)) {
+    return { args: [], warnings: flags.idle([TRACKER], '-use-zone-tracker is off') };
+  }
+  const name = flags.text(TRACKER) ?? 'rollout-operator-zone-tracker';
+  return { args: [`--zone-tracker=${name}`], warnings: [] };
+}
+
+/**
+ * Turns rollout-operator's command line into that of `zonegate run`, and leaves any other alone.
+ * `run` itself may be left out, so that a Deployment's `args` work as they stand.
+ */
+export function translateRolloutOperatorFlags(args: readonly string[]): Translation {
+  const isRun = args[0] === 'run';
+  const flags =
+    isRun || args[0]?.startsWith('-') ? new GoFlags(args.slice(Number(isRun))) : undefined;
+  if (!flags?.values.size) return { args: [...args], warnings: [] };
+
+  if (flags.text('log.format') === 'json') flags.values.delete('log.format');
+  const parts = [webhookFlags(flags), trackerFlags(flags)];
+  const watching = flags.isOn('replica-templates.watch-enabled', true);
+  return {
+    args: [
+      'run',
+      ...flags.as(RENAMED),
+      ...parts.flatMap((part) => part.args),
+      ...(watching ? [] : ['--no-watch-references']),
+      // Last, so that they win.
+      ...flags.others,
+    ],
+    warnings: [
+      ...Object.entries(WITHOUT_EFFECT).flatMap(([name, why]) => flags.idle([name], why)),
+      ...parts.flatMap((part) => part.warnings),
+    ],
+  };
+}

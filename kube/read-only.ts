@@ -1,0 +1,20 @@
+import type { IncomingMessage } from 'node:http';
+import { KubeClient } from './client.ts';
+import type { ApiRequest } from './transport.ts';
+
+// Its Events, and what its own certificate needs.
+const WRITABLE = [
+  /^\/api\/v1\/namespaces\/[^/]+\/(events|secrets)(\/[^/]+)?$/,
+  /^\/apis\/admissionregistration\.k8s\.io\/v1\/\w+webhookconfigurations\/[^/]+$/,
+];
+
+/** All that an observer gets. No code that holds it can change a workload or a pod. */
+export class ReadOnlyKubeClient extends KubeClient {
+  protected override open(request: ApiRequest): Promise<IncomingMessage> {
+    const { method, path } = request;
+    const [object = ''] = path.split('?');
+    const isWritable = method !== 'DELETE' && WRITABLE.some((pattern) => pattern.test(object));
+    if (method === 'GET' || isWritable) return super.open(request);
+    return Promise.reject(new Error(`--observe-only forbids ${method} ${object}`));
+  }
+}

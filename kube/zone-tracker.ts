@@ -1,0 +1,74 @@
+import { z } from 'zod';
+import { invalid, type Parsed, valid } from '../rules/parsed.ts';
+import type { Zone } from '../rules/snapshot.ts';
+import { quoted } from '../rules/text.ts';
+import { parseTime } from '../rules/time.ts';
+import type { WorkloadRef } from '../rules/workload.ts';
+import { hasStatus, type KubeClient } from './client.ts';
+import { patchConfigMap, readConfigMap } from './config-maps.ts';
+
+// rollout-operator can keep the time of each StatefulSet's last shrink in a ConfigMap.
+
+type Stamp = Parsed<number | undefined>;
+
+/** By the name of a StatefulSet. */
+export type TrackedStamps = Parsed<ReadonlyMap<string, Stamp>>;
+
+const entrySchema = z.object({ lastDownscaled: z.string() });
+
+function timeIn(entry: string): number | undefined {
+  try {
+    return parseTime(entrySchema.parse(JSON.parse(entry)).lastDownscaled);
+  } catch {
+    return undefined;
+  }
+}
+
+export async function readTracker(
+  kube: KubeClient,
+  namespace: string,
+  tracker: string | undefined,
+): Promise<TrackedStamps> {
+  if (tracker === undefined) return valid(new Map());
+  const where = `the zone tracker, ConfigMap ${namespace}/${tracker},`;
+  const stampOf = (zone: string, entry: string): Stamp => {
+    const timeMs = timeIn(entry);
+    const expected = 'which is not {"lastDownscaled":"<RFC 3339 time>"}';
+    if (timeMs === undefined) return invalid(`${where} has ${zone}=${quoted(entry)}, ${expected}`);
+    return valid(timeMs);
+  };
+  try {
+    const entries = [...(await readConfigMap(kube, namespace, tracker))];
+    return valid(new Map(entries.map(([zone, entry]) => [zone, stampOf(zone, entry)])));
+  } catch (error) {
+    if (hasStatus(error, 403)) return invalid(`${where} may not be read; let Zonegate get it`);
+    throw error;
+  }
+}
+
+/** The later of two stamps counts. If either is unknown, so is the later. */
+function later(one: Stamp, other: Stamp): Stamp {
+  if (!one.ok) return one;
+  if (!other.ok) return other;
+  return (one.value ?? -Infinity) >= (other.value ?? -Infinity) ? one : other;
+}
+
+export function withTrackedStamp(zone: Zone, tracked: TrackedStamps): Zone {
+  const { workload } = zone;
+  if (workload.kind !== 'StatefulSet') return zone;
+  const stamp = tracked.ok ? tracked.value.get(workload.name) : tracked;
+  if (!stamp) return zone;
+  const settings = { ...workload.settings, stampMs: later(workload.settings.stampMs, stamp) };
+  return { ...zone, workload: { ...workload, settings } };
+}
+
+export async function writeTracker(
+  kube: KubeClient,
+  tracker: string | undefined,
+  { kind, namespace, name }: WorkloadRef,
+  atMs: number,
+): Promise<void> {
+  if (tracker === undefined || kind !== 'StatefulSet') return;
+  const entry = JSON.stringify({ lastDownscaled: new Date(atMs) });
+  await patchConfigMap(kube, namespace, tracker, { [name]: entry });
+}

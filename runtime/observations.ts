@@ -1,0 +1,40 @@
+import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
+import type { Observation } from '../rules/observation.ts';
+import { markdownText, truncated } from '../rules/text.ts';
+import { SECOND_MS } from '../rules/time.ts';
+import { OBSERVATION_WORKFLOW } from '../workflows/contract/observation.ts';
+import type { Attributes } from '../workflows/contract/visibility.ts';
+import type { Temporal } from './temporal.ts';
+
+const CALL_MS = 10 * SECOND_MS;
+
+/** Does nothing where another replica has recorded it first. */
+export async function startObservation(
+  temporal: Temporal,
+  workflowId: string,
+  place: Attributes,
+  observation: Observation,
+): Promise<void> {
+  const { summary, reason, askedBy } = observation;
+  const details = [summary, `Why: ${reason}`, `Asked by: ${askedBy}`, 'Nothing was changed.'];
+  try {
+    await temporal.indexed(place, (typedSearchAttributes) =>
+      temporal.before(Date.now() + CALL_MS, () =>
+        temporal.client.workflow.start(OBSERVATION_WORKFLOW, {
+          workflowId,
+          workflowIdReusePolicy: 'REJECT_DUPLICATE',
+          // It must not stay open for good if the observer is uninstalled first.
+          workflowExecutionTimeout: '1h',
+          taskQueue: temporal.taskQueue,
+          args: [observation],
+          staticSummary: truncated(markdownText(summary), 128),
+          staticDetails: details.map((line) => `- ${markdownText(line)}`).join('\n'),
+          memo: { ...place, group: place.group ?? '', summary, askedBy },
+          typedSearchAttributes,
+        }),
+      ),
+    );
+  } catch (error) {
+    if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
+  }
+}

@@ -1,0 +1,85 @@
+import { expect, test } from '@jest/globals';
+import {
+  consistently,
+  eventually,
+  sharedZonegate,
+  threeZones,
+  type World,
+} from '../support/index.ts';
+
+const TRACKER = 'rollout-operator-zone-tracker';
+const STAMP = 'grafana.com/last-downscale';
+const HOUR_MS = 3_600_000;
+
+const withZonegate = sharedZonegate({
+  flags: [`--zone-tracker=${TRACKER}`],
+  workerFlags: ['--resync-interval=2s'],
+});
+
+/** As rollout-operator writes it. */
+function hoursAgo(hours: number): string {
+  return new Date(Date.now() - hours * HOUR_MS).toISOString().replace(/\.\d+/, '');
+}
+
+function track(world: World, data: Record<string, string>): Promise<void> {
+  return world.apply({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: TRACKER }, data });
+}
+
+const entry = (lastDownscaled: string) => JSON.stringify({ lastDownscaled });
+
+test.concurrent.each([
+  ['the tracker', 1, 20],
+  ['the annotation', 20, 1],
+])(
+  'takes over a running cooldown where %s has the later stamp',
+  withZonegate(async (world, _where: string, trackedHours: number, annotatedHours: number) => {
+    const [tracked, annotated] = [hoursAgo(trackedHours), hoursAgo(annotatedHours)];
+    await track(world, { 'ingester-zone-a': entry(tracked) });
+    const a = { annotations: { [STAMP]: annotated } };
+    await world.deploy(threeZones({ replicas: 2, cooldown: '12h', a }));
+
+    const later = [tracked, annotated].sort()[1].replace('T', ' ').replace('Z', ' UTC');
+    await expect(world.patch('ingester-zone-b', { spec: { replicas: 1 } })).rejects.toThrow(
+      `ingester-zone-a shrank at ${later} and its 12h cooldown ends`,
+    );
+    expect(world.kubelet.calls).toEqual([]);
+  }),
+);
+
+test.concurrent(
+  'writes a shrink to both places, and keeps the entries of other groups',
+  withZonegate(async (world) => {
+    const other = entry(hoursAgo(2));
+    await track(world, { 'store-gateway-zone-a': other });
+    await world.deploy(threeZones({ replicas: 2, cooldown: '12h' }));
+    expect(await world.scale('ingester-zone-a', 1)).toMatchObject({ code: 0 });
+
+    await eventually(async () => {
+      const stamp = (await world.get('ingester-zone-a')).metadata.annotations[STAMP];
+      expect(stamp).toMatch(/^\d{4}-/);
+      expect((await world.get(`configmap/${TRACKER}`)).data).toEqual({
+        'ingester-zone-a': entry(stamp),
+        'store-gateway-zone-a': other,
+      });
+    });
+  }),
+);
+
+test.concurrent(
+  'holds a shrink while an entry cannot be read, and goes on once it is mended',
+  withZonegate(async (world) => {
+    await track(world, { 'ingester-zone-a': '{"lastDownscaled":' });
+    const b = { replicas: 2, leader: 'ingester-zone-a' };
+    await world.apply(threeZones({ replicas: 1, cooldown: '12h', b }));
+    await eventually(async () => {
+      const messages = (await world.events('ingester-zone-b')).map(({ message }) => message);
+      expect(messages).toContainEqual(
+        expect.stringContaining(`ConfigMap ${world.namespace}/${TRACKER}, has ingester-zone-a=`),
+      );
+    });
+    await consistently(async () => expect(await world.replicas('ingester-zone-b')).toBe(2), 1000);
+
+    await track(world, { 'ingester-zone-a': entry(hoursAgo(13)) });
+    await eventually(async () => expect(await world.replicas('ingester-zone-b')).toBe(1));
+  }),
+);

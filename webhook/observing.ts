@@ -1,0 +1,155 @@
+import { z } from 'zod';
+import type { Context } from '../kube/context.ts';
+import type { EventSubject } from '../kube/events.ts';
+import type { GroupReader } from '../kube/group-reader.ts';
+import { Observations } from '../kube/observations.ts';
+import { BUDGETS, PODS, WORKLOAD_RESOURCES } from '../kube/resources.ts';
+import { subjectOf } from '../kube/workload.ts';
+import { DEFAULT_LIMITS, emptyLedger } from '../rules/ledger.ts';
+import type { Observation } from '../rules/observation.ts';
+import { review } from '../rules/review.ts';
+import type { GroupId, Snapshot } from '../rules/snapshot.ts';
+import { SECOND_MS } from '../rules/time.ts';
+import { refuse, type Request, type Verdict } from '../rules/verdict.ts';
+import { describeChange, type WorkloadRef, zoneName } from '../rules/workload.ts';
+import { SharedReads } from '../runtime/shared-reads.ts';
+import { within } from '../runtime/wait.ts';
+import { isDryEviction } from './eviction.ts';
+import { Gate } from './gate.ts';
+import type { AdmissionRequest, Answer, Handler } from './review.ts';
+
+// The cluster must be read before the answer, since afterwards it shows the request carried out.
+const LONGEST_WAIT_MS = 2 * SECOND_MS;
+
+const UNDECIDED: Answer = { allowed: true, outcome: 'undecided' };
+
+const uidSchema = z.object({ metadata: z.object({ uid: z.string() }) });
+
+interface Heard {
+  group: GroupId;
+  workload?: WorkloadRef;
+  /** What a yes would have meant. */
+  deed: string;
+  means: string;
+}
+
+/** Decides one request by the group's rule on a live read, and never asks Temporal. */
+class ObservingGate extends Gate {
+  heard?: Heard;
+
+  constructor(
+    context: Context,
+    reader: GroupReader,
+    private readonly read: (group: GroupId) => Promise<Snapshot>,
+  ) {
+    super(context, reader);
+  }
+
+  override async ask(group: GroupId, request: Request): Promise<Verdict> {
+    const snapshot = await this.read(group);
+    const situation = { snapshot, ledger: emptyLedger(), limits: DEFAULT_LIMITS };
+    const { verdicts, ledger } = review({ ...situation, nowMs: Date.now() }, [request]);
+    if (request.kind === 'eviction') {
+      const zone = snapshot.zones.find(({ pods }) => pods.some(({ uid }) => uid === request.uid));
+      const means = `budget ${request.budget} has room`;
+      this.heard = { group, workload: zone?.workload, deed: `evict ${request.pod}`, means };
+    } else if (request.kind === 'downscale') {
+      const { workload, from, to } = request;
+      const order = ledger.downscales.find(({ zone }) => zone === zoneName(workload))?.order;
+      const means = order?.preparation
+        ? `it would first prepare ${order.leaving} (POST ${order.preparation.endpoint.path})`
+        : 'no pod needs preparing';
+      const deed = `shrink ${zoneName(workload)} ${describeChange(from, to)}`;
+      this.heard = { group, workload, deed, means };
+    }
+    return verdicts[0] ?? refuse('unreadable', 'the rules gave no verdict');
+  }
+}
+
+function targetOf({
+  resource,
+  namespace,
+  name,
+  oldObject,
+  object,
+}: AdmissionRequest): EventSubject {
+  const known = [...Object.values(WORKLOAD_RESOURCES), BUDGETS];
+  const { apiVersion, kind } = known.find(({ plural }) => plural === resource.resource) ?? PODS;
+  const uid = uidSchema.safeParse(oldObject ?? object).data?.metadata.uid ?? '';
+  return { apiVersion, kind, namespace, name, uid };
+}
+
+function operationOf({ resource, subResource }: AdmissionRequest): Observation['operation'] {
+  if (resource.resource === BUDGETS.plural) return 'budget';
+  return subResource === 'eviction' ? 'eviction' : 'downscale';
+}
+
+/** Undefined where Zonegate would have had no part in the request. */
+function observationOf(
+  request: AdmissionRequest,
+  answer: Answer,
+  heard: Heard | undefined,
+): Observation | undefined {
+  const asked = { operation: operationOf(request), askedBy: request.userInfo.username };
+  if (answer.allowed) {
+    if (!heard) return undefined;
+    const summary = `Would admit the request to ${heard.deed}`;
+    return { ...asked, outcome: 'would-admit', summary, reason: heard.means };
+  }
+  const [, deed = `store ${BUDGETS.kind} ${request.name}`, reason = ''] =
+    /^(?:Cannot (.*?): )?(.*?)\.?$/s.exec(answer.message) ?? [];
+  const summary = `Would refuse to ${heard?.deed ?? deed}`;
+  return { ...asked, outcome: 'would-refuse', summary, reason };
+}
+
+/**
+ * Makes observers of the webhooks. Each puts its request to the real handler as a dry run, records
+ * the answer, and allows the request whatever that was.
+ */
+export function observingHandlers(
+  context: Context,
+  reader: GroupReader,
+  handlersWith: (gate: Gate) => Record<string, Handler>,
+): Record<string, Handler> {
+  const observations = new Observations(context);
+  const snapshots = new SharedReads<Snapshot>();
+  const read = (group: GroupId): Promise<Snapshot> =>
+    snapshots.read(`${group.namespace} ${group.name}`, () => reader.group(group));
+
+  const observe = async (
+    webhook: string,
+    request: AdmissionRequest,
+    deadlineMs: number,
+  ): Promise<Answer> => {
+    const gate = new ObservingGate(context, reader, read);
+    const handler = handlersWith(gate)[webhook];
+    const answering = handler?.answer({ ...request, dryRun: true }, deadlineMs);
+    const limitMs = Math.min(deadlineMs, Date.now() + LONGEST_WAIT_MS);
+    const answer = answering && (await within(limitMs, answering));
+    if (!answer) return UNDECIDED;
+    const observation = observationOf(request, answer, gate.heard);
+    if (!observation) return answer;
+
+    const { group, workload } = gate.heard ?? {};
+    const subject = workload ? subjectOf(workload) : targetOf(request);
+    const isRehearsal = Boolean(request.dryRun) || isDryEviction(request);
+    if (!isRehearsal) observations.record(subject, group?.name, observation);
+    const warnings = answer.allowed
+      ? answer.warnings
+      : [`Zonegate only observes. Otherwise it would answer: ${answer.message}`];
+    return { allowed: true, outcome: observation.outcome, warnings };
+  };
+
+  return Object.fromEntries(
+    Object.keys(handlersWith(new ObservingGate(context, reader, read))).map((webhook) => [
+      webhook,
+      {
+        answer: (request, deadlineMs) => observe(webhook, request, deadlineMs),
+        refusal: (_request, reason) => ({
+          ...UNDECIDED,
+          warnings: [`Zonegate only observes, and could not decide this: ${reason}.`],
+        }),
+      } satisfies Handler,
+    ]),
+  );
+}

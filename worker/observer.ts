@@ -1,0 +1,127 @@
+import type { Context } from '../kube/context.ts';
+import { GroupReader } from '../kube/group-reader.ts';
+import { Observations } from '../kube/observations.ts';
+import { subjectOf } from '../kube/workload.ts';
+import { groupWorkflowId } from '../rules/ids.ts';
+import { emptyLedger } from '../rules/ledger.ts';
+import { intentionsFor } from '../rules/observation.ts';
+import type { GroupId } from '../rules/snapshot.ts';
+import { gistOf, messageOf } from '../rules/text.ts';
+import { SECOND_MS } from '../rules/time.ts';
+import { mirrorOf } from '../rules/workload.ts';
+import type { Service } from '../runtime/health-server.ts';
+import { scopesOf } from '../runtime/settings.ts';
+import { rest } from '../runtime/wait.ts';
+import type { WorkerSettings } from '../runtime/worker-settings.ts';
+import { Cache } from './cache.ts';
+import { DrainingNodes } from './nodes.ts';
+import { installRuntime, TemporalWorker } from './temporal-worker.ts';
+
+const ROUND_MS = 500;
+// Neither a mirrored resource nor the end of a wait shows in a watch.
+const POLL_MS = 5 * SECOND_MS;
+
+interface Watched {
+  group: GroupId;
+  dueAtMs: number;
+  /** What the last look found, so that a standing intention is recorded once. */
+  known: string[];
+}
+
+/**
+ * Takes the worker's place under `--observe-only`. It has no activities, so nothing in it can call
+ * a pod, and it starts no group workflow, so an enforcing installation finds its IDs free.
+ */
+export function startObserver(context: Context, settings: WorkerSettings): Service {
+  installRuntime(context.log);
+  return new Observer(context, settings);
+}
+
+class Observer implements Service {
+  private readonly stopping = new AbortController();
+  private readonly watched = new Map<string, Watched>();
+  private readonly caches: Cache[];
+  private readonly nodes: DrainingNodes;
+  private readonly reader: GroupReader;
+  private readonly observations: Observations;
+  private readonly worker: TemporalWorker;
+
+  constructor(
+    private readonly context: Context,
+    private readonly settings: WorkerSettings,
+  ) {
+    const changed = (group: GroupId | undefined): void => group && this.markDue(group);
+    this.caches = scopesOf(context.settings).map(
+      (scope) => new Cache(context, scope, settings, { changed, noted: changed }),
+    );
+    this.nodes = new DrainingNodes(context, settings, () =>
+      this.watched.forEach(({ group }) => changed(group)),
+    );
+    const { markers } = settings;
+    const drainingNodes = (): Promise<ReadonlyMap<string, string>> =>
+      Promise.resolve(this.nodes.reasons);
+    this.reader = new GroupReader({ ...context, markers, drainingNodes });
+    this.observations = new Observations(context);
+    this.worker = new TemporalWorker(context, {});
+    void this.keepLooking();
+  }
+
+  /** Temporal plays no part: an unready pod would take the webhooks beside it out of service. */
+  unready(): string | undefined {
+    return this.caches.every((cache) => cache.isSynced())
+      ? undefined
+      : 'listing workloads and pods';
+  }
+
+  async stop(): Promise<void> {
+    this.stopping.abort();
+    for (const part of [...this.caches, this.nodes]) part.stop();
+    await this.worker.stop();
+  }
+
+  private markDue(group: GroupId): void {
+    const known = this.watched.get(groupWorkflowId(group));
+    if (known) known.dueAtMs = 0;
+    else this.watched.set(groupWorkflowId(group), { group, dueAtMs: 0, known: [] });
+  }
+
+  private async keepLooking(): Promise<void> {
+    const { signal } = this.stopping;
+    while (!signal.aborted) {
+      for (const watched of [...this.watched.values()]) {
+        if (watched.dueAtMs > Date.now()) continue;
+        watched.dueAtMs = Date.now() + this.settings.resyncMs;
+        await this.look(watched).catch((error: unknown) =>
+          this.context.log.warn(watched.group, `Cannot read the group: ${messageOf(error)}`),
+        );
+      }
+      await rest(ROUND_MS, signal);
+    }
+  }
+
+  private async look(watched: Watched): Promise<void> {
+    const { group } = watched;
+    const snapshot = await this.reader.group(group);
+    const { limits } = this.settings;
+    const situation = { snapshot, ledger: emptyLedger(), limits, nowMs: Date.now() };
+    const found = snapshot.zones.flatMap((zone) =>
+      intentionsFor(situation, zone).map((intention) => ({
+        zone,
+        intention,
+        topic: gistOf(`${intention.summary} ${intention.reason}`),
+      })),
+    );
+    for (const { zone, intention, topic } of found) {
+      if (watched.known.includes(topic)) continue;
+      this.observations.record(subjectOf(zone.workload), group.name, intention);
+    }
+    watched.known = found.map(({ topic }) => topic);
+
+    const isWaiting = found.some(({ intention }) => intention.outcome === 'would-wait');
+    if (isWaiting || snapshot.zones.some(({ workload }) => mirrorOf(workload))) {
+      watched.dueAtMs = Math.min(watched.dueAtMs, Date.now() + POLL_MS);
+    }
+    const isGone = snapshot.zones.length === 0 && watched.dueAtMs > 0;
+    if (isGone) this.watched.delete(groupWorkflowId(group));
+  }
+}

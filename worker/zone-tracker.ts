@@ -1,0 +1,28 @@
+import type { Context } from '../kube/context.ts';
+import { readTracker } from '../kube/zone-tracker.ts';
+import { groupWorkflowId } from '../rules/ids.ts';
+import { SECOND_MS } from '../rules/time.ts';
+import { changedSignal } from '../workflows/contract/messages.ts';
+import type { Watcher } from './watcher.ts';
+
+const CALL_MS = 10 * SECOND_MS;
+
+/** The zone tracker is not watched, so a group would not see an entry that someone has mended. */
+export async function pollZoneTracker(
+  { kube, groups, settings: { zoneTracker } }: Context,
+  watcher: Watcher,
+  periodMs: number,
+): Promise<void> {
+  if (zoneTracker === undefined) return;
+  const seen = new Map<string, string>();
+  await watcher.repeat(periodMs, async (group) => {
+    const tracked = await readTracker(kube, group.namespace, zoneTracker);
+    const zones = watcher.snapshot(group)?.zones ?? [];
+    const stamps = JSON.stringify(
+      tracked.ok ? zones.map(({ name }) => tracked.value.get(name)) : tracked,
+    );
+    if (stamps === seen.get(groupWorkflowId(group))) return;
+    await groups.signal(group, Date.now() + CALL_MS, changedSignal);
+    seen.set(groupWorkflowId(group), stamps);
+  });
+}
