@@ -1,3 +1,4 @@
+import { hasStatus } from '../kube/client.ts';
 import { readBackup, writeBackup } from '../kube/group-backup.ts';
 import { subjectOf } from '../kube/workload.ts';
 import { describePause } from '../rules/disruption.ts';
@@ -16,6 +17,7 @@ import { writeStamp } from './stamp.ts';
 import { readSituation, type Tools } from './tools.ts';
 
 const TEMPORAL_TIMEOUT_MS = 5 * SECOND_MS;
+const REVIEW_LIFETIME_MS = 10 * SECOND_MS;
 const STAMP_RETRY_MS = 30 * SECOND_MS;
 
 async function restoredLedger(
@@ -41,14 +43,18 @@ function hasNewPermit(before: Ledger, after: Ledger): boolean {
 async function backUp(
   tools: Tools,
   input: ReviewInput,
-  ledger: Ledger,
+  { ledger, atMs }: Review,
 ): Promise<ReviewInput['backup']> {
-  if (input.backup === 'current' && !hasNewPermit(input.ledger, ledger)) return 'current';
+  const isGranting = hasNewPermit(input.ledger, ledger);
+  if (input.backup === 'current' && !isGranting) return 'current';
+  // Temporal may have given this review to another worker by now, whose copy is newer.
+  if (tools.now() - atMs > REVIEW_LIFETIME_MS) throw new Error('reading it took too long');
   try {
     await writeBackup(tools.kube, input.group, ledger);
     return 'current';
   } catch (error) {
-    // Temporal still has the ledger, so this holds nothing up.
+    // An installation that may not keep the copy works without it.
+    if (isGranting && !hasStatus(error, 403)) throw error;
     tools.log.warn(
       input.group,
       `Cannot copy the group's state into the cluster: ${messageOf(error)}`,
@@ -128,7 +134,7 @@ export function groupActivities(tools: Tools): GroupActivities {
       const found = input.restored ? [] : await runningChildren(tools, situation.snapshot);
       const result = review(situation, input.requests);
       await stampUnrecorded(tools, situation, result);
-      const backup = await backUp(tools, input, result.ledger);
+      const backup = await backUp(tools, input, result);
       postEvents(tools, input, result);
       return { ...result, backup, found };
     },
