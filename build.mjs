@@ -1,29 +1,68 @@
 // Installs and builds whatever is missing or stale, so that `npm start` works on a fresh clone.
 import { execFileSync } from 'node:child_process';
 import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
-import { writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { mkdir, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 process.chdir(fileURLToPath(new URL('.', import.meta.url)));
 
 // Written last, so its age is the age of a complete build.
 const BUNDLE = 'dist/workflow-bundle.js';
-const COMPILER = 'node_modules/typescript/bin/tsc';
 
-function run(command, args) {
-  execFileSync(command, args, { stdio: ['ignore', 'inherit', 'inherit'] });
-}
-
-function isStale() {
-  if (!existsSync(BUNDLE)) return true;
-  const folders = JSON.parse(readFileSync('tsconfig.json', 'utf8')).include.filter(existsSync);
-  const sources = folders.flatMap((folder) => [
+function sourceFiles() {
+  const folders = JSON.parse(readFileSync('tsconfig.json', 'utf8')).include;
+  return folders.flatMap((folder) => [
     folder,
     ...readdirSync(folder, { recursive: true }).map((name) => join(folder, name)),
   ]);
-  const builtAtMs = statSync(BUNDLE).mtimeMs;
-  return [...sources, 'package.json'].some((path) => statSync(path).mtimeMs > builtAtMs);
+}
+
+function isNewer(paths, than) {
+  return !existsSync(than) || paths.some((path) => statSync(path).mtimeMs > statSync(than).mtimeMs);
+}
+
+function lacksPackages() {
+  const { dependencies, devDependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
+  const names = Object.keys({ ...dependencies, ...devDependencies });
+  return names.some((name) => !existsSync(join('node_modules', name)));
+}
+
+// Types are checked by `npm run typecheck`; skipping them here keeps a start quick.
+async function compile() {
+  const { transformFile } = await import('@swc/core');
+  const jsc = {
+    target: 'es2023',
+    parser: { syntax: 'typescript' },
+    transform: { verbatimModuleSyntax: true },
+    rewriteRelativeImportExtensions: true,
+  };
+  for (const source of sourceFiles().filter((path) => path.endsWith('.ts'))) {
+    const output = join('dist', source.replace(/ts$/, 'js'));
+    await mkdir(dirname(output), { recursive: true });
+    await writeFile(output, (await transformFile(source, { jsc })).code);
+  }
+  chmodSync('dist/cli/main.js', 0o755);
+}
+
+async function bundleKubeConfig() {
+  const { build } = await import('esbuild');
+  // KubeConfig imports the index of all generated clients, for two names.
+  const contents = "export * from './configuration.js'; export * from './servers.js';";
+  const slimIndex = ({ onLoad }) =>
+    onLoad({ filter: /client-node.dist.gen.index\.js$/ }, () => ({ contents }));
+  await build({
+    entryPoints: ['kube/kube-config.ts'],
+    outfile: 'dist/kube/kube-config.js',
+    bundle: true,
+    platform: 'node',
+    format: 'esm',
+    plugins: [{ name: 'slim-index', setup: slimIndex }],
+    // Its CommonJS dependencies require Node's own modules.
+    banner: {
+      js: "const require = process.getBuiltinModule('module').createRequire(import.meta.url);",
+    },
+  });
 }
 
 async function bundleWorkflows() {
@@ -35,16 +74,16 @@ async function bundleWorkflows() {
   await writeFile(BUNDLE, code);
 }
 
-if (!existsSync(COMPILER)) {
+if (lacksPackages()) {
   console.error('Installing packages...');
-  run('npm', ['ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund']);
+  const args = ['ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund'];
+  execFileSync('npm', args, { stdio: ['ignore', 'inherit', 'inherit'] });
 }
 
-if (isStale()) {
+if (isNewer([...sourceFiles(), 'package.json', 'build.mjs'], BUNDLE)) {
   console.error('Building...');
   rmSync('dist', { recursive: true, force: true });
-  // Types are checked by `npm run typecheck`; skipping them here keeps a start quick.
-  run(process.execPath, [COMPILER, '--noCheck']);
-  chmodSync('dist/cli/main.js', 0o755);
+  await compile();
+  await bundleKubeConfig();
   await bundleWorkflows();
 }

@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import { text } from 'node:stream/consumers';
-import type { KubeConfig } from '@kubernetes/client-node';
+import type { KubeConfig } from './kube-config.ts';
 import { z } from 'zod';
 import { errorCode, messageOf } from '../runtime/errors.ts';
 import { type ApiRequest, Transport } from './transport.ts';

@@ -1,5 +1,5 @@
 import { createSecureContext } from 'node:tls';
-import { KubeConfig } from '@kubernetes/client-node';
+import { KubeConfig } from '../kube-config.ts';
 import { parse } from 'yaml';
 import { z } from 'zod';
 import { invalid, type Parsed, valid } from '../../rules/parsed.ts';

@@ -1,4 +1,4 @@
-import type { KubeConfig } from '@kubernetes/client-node';
+import type { KubeConfig } from '../kube-config.ts';
 import { z } from 'zod';
 import { messageOf } from '../../rules/text.ts';
 import type { Probe } from '../../rules/watchdog/model.ts';
