@@ -5,6 +5,7 @@ import type { Pod } from '../rules/snapshot.ts';
 import { quoted } from '../rules/text.ts';
 import type { Endpoint, Workload } from '../rules/workload.ts';
 import { errorCode, messageOf } from '../runtime/errors.ts';
+import { timePodCall } from '../runtime/metrics-inherited.ts';
 import type { PodAddressing } from '../runtime/worker-settings.ts';
 
 export const LARGEST_REPLY_BYTES = 64 * 1024;
@@ -104,7 +105,8 @@ export function callPod(call: PodCall, addressing: PodAddressing): Promise<Reply
   const sendByMs = Math.min(call.deadlineMs, call.readAtMs + ADDRESS_LIFETIME_MS);
   const protocol = call.endpoint.scheme === 'https' && !addressing.proxy ? https : http;
 
-  return new Promise((resolve) => {
+  const stop = timePodCall(call.method, call.endpoint.path);
+  return new Promise<Reply>((resolve) => {
     let isSent = false;
     const request = protocol.request(requestOptions(call, ip, addressing), (response) => {
       request.removeListener('error', fail).on('error', () => undefined);
@@ -130,6 +132,9 @@ export function callPod(call: PodCall, addressing: PodAddressing): Promise<Reply
         request.end();
       }),
     );
+  }).then((reply) => {
+    stop(reply.kind === 'answered' ? reply.status : undefined);
+    return reply;
   });
 }
 

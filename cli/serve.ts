@@ -4,8 +4,10 @@ import { closeContext, type Context, createContext } from '../kube/context.ts';
 import { formatDuration } from '../rules/time.ts';
 import { UserError } from '../runtime/errors.ts';
 import { type Service, startHealthServer } from '../runtime/health-server.ts';
-import { createLog } from '../runtime/log.ts';
+import { createLog, type Log } from '../runtime/log.ts';
+import { startProcessMetrics } from '../runtime/metrics-process.ts';
 import { within } from '../runtime/wait.ts';
+import type { TemporalServer } from '../sandbox/temporal.ts';
 import type { TlsSettings } from '../webhook/certificate/credentials.ts';
 import { connect } from './connect.ts';
 import {
@@ -19,6 +21,7 @@ export type Part = (context: Context) => Promise<Service>;
 
 // Within Kubernetes' default grace period of 30 s.
 const DRAIN_MS = 25_000;
+const EMBEDDED_STOP_MS = 3000;
 // A renewal takes two steps, and the API server must load the first before the second.
 const SHORTEST_LIFETIME_MS = 10_000;
 
@@ -73,12 +76,24 @@ export function webhookPart(options: ServerOptions & WebhookOptions): Part {
   };
 }
 
+async function embeddedTemporal(
+  { temporalEmbedded }: ServerOptions,
+  log: Log,
+): Promise<TemporalServer | undefined> {
+  if (temporalEmbedded === undefined) return undefined;
+  const { startEmbeddedTemporal } = await import('./embedded-temporal.ts');
+  return startEmbeddedTemporal(temporalEmbedded, log);
+}
+
 /** Runs the parts until SIGTERM or SIGINT, then drains them in the order given. */
 export async function serve(options: ServerOptions, parts: readonly Part[]): Promise<void> {
   const told = Promise.race([once(process, 'SIGTERM'), once(process, 'SIGINT')]);
   const { kube, settings } = connect(options);
   const log = createLog(options.logLevel);
-  const context = createContext(settings, kube, log);
+  const embedded = await embeddedTemporal(options, log);
+  const temporalAddress = embedded?.address ?? settings.temporalAddress;
+  const context = createContext({ ...settings, temporalAddress }, kube, log);
+  startProcessMetrics(settings, context.temporal);
   const services: Service[] = [];
   const running: Pick<Service, 'stop'>[] = [];
   try {
@@ -98,6 +113,7 @@ export async function serve(options: ServerOptions, parts: readonly Part[]): Pro
       await closeContext(context);
     };
     await within(Date.now() + DRAIN_MS, drain());
+    await embedded?.terminate(EMBEDDED_STOP_MS);
     // A call to a pod may still be open. Its note lets another worker take over.
     setTimeout(() => process.exit(), 500).unref();
   }

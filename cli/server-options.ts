@@ -17,6 +17,8 @@ export interface ServerOptions extends ConnectionOptions {
   bindAddress: string;
   httpPort: number;
   logLevel: LogLevel;
+  /** Only `run` has it. */
+  temporalEmbedded?: string;
 }
 
 export interface WorkerOptions {
@@ -179,6 +181,13 @@ export function withWebhookOptions(command: Command): Command {
     .addOption(duration('--tls-lifetime', 'how long it is valid', 365 * DAY_MS))
     .option('--no-inject-ca', 'leave the caBundle of webhook configurations alone')
     .option('--tls-client-ca-file <file>', 'require a client certificate that this CA signed');
+}
+
+export function embeddedTemporalOption(): Option {
+  return new Option(
+    '--temporal-embedded <dir>',
+    'start a Temporal dev server that keeps its data here; not for production',
+  ).conflicts('temporalAddress');
 }
 
 export function workerSettingsFrom(options: WorkerOptions): WorkerSettings {

@@ -115,5 +115,6 @@ export function parsePod(object: unknown, markers: readonly Marker[] = []): Pod 
     deletionCost: annotations[KEYS.deletionCost],
     marks: marksOn(metadata, markers),
     note: parseNote(annotations[KEYS.preparation]),
+    undoRefused: annotations[KEYS.undoRefused],
   };
 }

@@ -2,6 +2,7 @@ import http, { type IncomingMessage } from 'node:http';
 import https, { type RequestOptions } from 'node:https';
 import type { KubeConfig } from './kube-config.ts';
 import { errorCode } from '../runtime/errors.ts';
+import { timeApiCall } from '../runtime/metrics-inherited.ts';
 
 export interface ApiRequest {
   method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
@@ -33,7 +34,12 @@ export class Transport {
 
   async send(request: ApiRequest): Promise<IncomingMessage> {
     const options = await this.authenticate();
-    const response = await this.sendWith(options, request);
+    const stop = timeApiCall(request);
+    const response = await this.sendWith(options, request).catch((error: unknown) => {
+      stop();
+      throw error;
+    });
+    stop(response.statusCode);
     if (response.statusCode === 401) this.credentials = undefined;
     return response;
   }

@@ -50,6 +50,8 @@ export interface Pod {
   deletionCost?: string;
   marks: string[];
   note?: PreparationNote;
+  /** What it answered when it refused for good to be undone. */
+  undoRefused?: string;
 }
 
 /** Stands on a pod from before its first POST until it is undone, whatever happens to Temporal. */

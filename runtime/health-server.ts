@@ -1,6 +1,6 @@
 import { fastify } from 'fastify';
 import { messageOf, UserError } from './errors.ts';
-import { registry } from './metrics.ts';
+import { registry, scrape } from './metrics.ts';
 
 /** One part of a process, such as the worker or the webhook. */
 export interface Service {
@@ -19,18 +19,20 @@ export function cannotListen({ host, port }: Address, error: unknown): UserError
   return new UserError(`Cannot listen on ${host}:${port}: ${messageOf(error)}`);
 }
 
-/** Serves `/ready` and `/metrics`. */
+/** Serves `/live`, `/ready` and `/metrics`. */
 export async function startHealthServer(
   address: Address,
   services: readonly Service[],
 ): Promise<Pick<Service, 'stop'>> {
   const server = fastify({ forceCloseConnections: true });
+  // Depends on nothing outside, since a restart mends neither Kubernetes nor Temporal.
+  server.get('/live', () => 'live\n');
   server.get('/ready', (_request, reply) => {
     const waits = services.flatMap((service) => service.unready() ?? []);
     return reply.code(waits.length > 0 ? 503 : 200).send(`${waits.join('\n') || 'ready'}\n`);
   });
   server.get('/metrics', async (_request, reply) =>
-    reply.type(registry.contentType).send(await registry.metrics()),
+    reply.type(registry.contentType).send(await scrape()),
   );
   await server.listen(address).catch((error: unknown) => {
     throw cannotListen(address, error);

@@ -58,3 +58,41 @@ export const failurePolicies = gauge(
   '1 for the failure policy that a webhook has, 0 for the other.',
   ['type', 'webhook', 'policy'],
 );
+
+export const nondeterminismErrors = counter(
+  'zonegate_nondeterminism_errors_total',
+  'Workflow tasks that failed because a history does not fit this version of the code.',
+  [],
+);
+
+export const lostWorkflows = counter(
+  'zonegate_lost_workflows_total',
+  'Group workflows that vanished or were terminated while their group stayed.',
+  ['namespace'],
+);
+
+/** Prometheus sees an increase only between two samples, so a series must exist before it counts. */
+export function startCountersOf(namespace: string): void {
+  metrics.bypasses.inc({ namespace }, 0);
+  metrics.rotatedPods.inc({ namespace }, 0);
+  lostWorkflows.inc({ namespace }, 0);
+  for (const outcome of ['prepared', 'failed']) metrics.preparations.inc({ namespace, outcome }, 0);
+  for (const outcome of ['undone', 'failed', 'refused'])
+    metrics.undos.inc({ namespace, outcome }, 0);
+}
+
+export const readiness = gauge('zonegate_ready', '1 while this role is ready in this process.', [
+  'role',
+]);
+
+const refreshers: (() => void | Promise<void>)[] = [];
+
+/** For values that are read when they are asked for. */
+export function beforeScrape(refresh: () => void | Promise<void>): void {
+  refreshers.push(refresh);
+}
+
+export async function scrape(): Promise<string> {
+  await Promise.all(refreshers.map(async (refresh) => refresh()));
+  return registry.metrics();
+}

@@ -1,6 +1,7 @@
 import { fastify } from 'fastify';
 import type { Context } from '../kube/context.ts';
 import { type Address, cannotListen, type Service } from '../runtime/health-server.ts';
+import { beforeScrape, readiness } from '../runtime/metrics.ts';
 import { rest } from '../runtime/wait.ts';
 import { Credentials, type TlsSettings } from './certificate/credentials.ts';
 import { addAdmissionRoutes } from './routes.ts';
@@ -45,8 +46,10 @@ export async function startWebhook(context: Context, settings: WebhookSettings):
   // Opens both connections, which would otherwise be the first request's wait.
   void context.temporal.registerAttributes();
   context.clusterId().catch(() => undefined);
+  const unready = (): string | undefined => (isDraining ? 'shutting down' : credentials.unready());
+  beforeScrape(() => readiness.set({ role: 'webhook' }, Number(unready() === undefined)));
   return {
-    unready: () => (isDraining ? 'shutting down' : credentials.unready()),
+    unready,
     async stop() {
       isDraining = true;
       await rest(settings.shutdownDelayMs);

@@ -4,7 +4,6 @@ import type { Context } from '../kube/context.ts';
 import { GroupReader } from '../kube/group-reader.ts';
 import { messageOf } from '../rules/text.ts';
 import { parseDuration, SECOND_MS } from '../rules/time.ts';
-import { metrics } from '../runtime/metrics.ts';
 import { covers } from '../runtime/settings.ts';
 import { within } from '../runtime/wait.ts';
 import { budgetValidationHandler } from './budget-validation.ts';
@@ -12,6 +11,7 @@ import { NoDownscaleHandler, PrepareDownscaleHandler } from './downscale.ts';
 import { EvictionHandler } from './eviction.ts';
 import { Gate } from './gate.ts';
 import { observingHandlers } from './observing.ts';
+import { measured, startCountersOfWebhook } from './metrics.ts';
 import {
   type AdmissionRequest,
   type Answer,
@@ -75,6 +75,7 @@ export function addAdmissionRoutes(server: FastifyInstance, context: Context): v
     : handlersWith(new Gate(context, reader));
 
   for (const [webhook, handler] of Object.entries(handlers)) {
+    startCountersOfWebhook(webhook);
     server.post(`/admission/${webhook}`, async ({ body, query }, reply) => {
       const deadlineMs = Date.now() + answerWithinMs(query);
       const review = reviewSchema.safeParse(body);
@@ -84,13 +85,14 @@ export function addAdmissionRoutes(server: FastifyInstance, context: Context): v
           .send({ message: `This is no AdmissionReview: ${faultsIn(review.error)}` });
       }
       const { request } = review.data;
-      const answer = covers(context.settings, request.namespace)
-        ? await answerBy(deadlineMs, handler, request)
-        : outOfScope(request);
+      const answer = await measured(webhook, async () =>
+        covers(context.settings, request.namespace)
+          ? answerBy(deadlineMs, handler, request)
+          : outOfScope(request),
+      );
 
       const { uid: requestUid, namespace, name } = request;
       const { outcome, workflowId } = answer;
-      metrics.admissions.inc({ webhook, outcome });
       const about = {
         requestUid,
         workflowId,

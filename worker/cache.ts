@@ -16,6 +16,7 @@ import {
   type Snapshot,
 } from '../rules/snapshot.ts';
 import { type Workload, zoneName } from '../rules/workload.ts';
+import { countBudget } from '../runtime/metrics-inherited.ts';
 import type { WorkerSettings } from '../runtime/worker-settings.ts';
 
 export interface CacheListener {
@@ -56,7 +57,10 @@ export class Cache {
       });
     this.budgets = this.watch(BUDGETS, {
       parse: parseBudget,
-      onChange: (before, after) => this.regroup((after ?? before)?.namespace),
+      onChange: (before, after) => {
+        countBudget(after);
+        this.regroup((after ?? before)?.namespace);
+      },
     });
     this.informers = [
       watchWorkloads('StatefulSet'),

@@ -5,6 +5,7 @@ import { GroupReader } from '../kube/group-reader.ts';
 import type { Service } from '../runtime/health-server.ts';
 import type { WorkerSettings } from '../runtime/worker-settings.ts';
 import { lookAfterHolds } from './autoscale.ts';
+import { GroupMetrics } from './group-metrics.ts';
 import { sweep } from './sweep.ts';
 import { installRuntime, TemporalWorker } from './temporal-worker.ts';
 import { startWatchdog } from './watchdog/index.ts';
@@ -35,6 +36,7 @@ export async function startWorker(
   const watchdog = await startWatchdog(context, watchdogFiles);
   const holds = lookAfterHolds(context);
   const watcher = new Watcher(context, settings);
+  new GroupMetrics(context, watcher).start(settings.resyncMs);
   const tools = createTools(context, settings, watcher);
   const worker = new TemporalWorker(context, createActivities(tools));
   void watcher.repeat(settings.sweepMs, async (group) => {

@@ -10,7 +10,9 @@ import type { Context } from '../kube/context.ts';
 import { messageOf } from '../rules/text.ts';
 import type { Service } from '../runtime/health-server.ts';
 import type { Log } from '../runtime/log.ts';
+import { beforeScrape, readiness } from '../runtime/metrics.ts';
 import { backoffMs, rest } from '../runtime/wait.ts';
+import { bufferIntoRegistry, measureReviews } from './temporal-metrics.ts';
 
 const BUNDLE = fileURLToPath(new URL('../workflow-bundle.js', import.meta.url));
 
@@ -29,7 +31,10 @@ function forward(log: Log, { level, message, meta }: LogEntry): void {
 export function installRuntime(log: Log): void {
   Runtime.install({
     logger: new DefaultLogger('WARN', (entry) => forward(log, entry)),
-    telemetryOptions: { logging: { filter: { core: 'WARN', other: 'ERROR' }, forward: {} } },
+    telemetryOptions: {
+      logging: { filter: { core: 'WARN', other: 'ERROR' }, forward: {} },
+      metrics: { buffer: bufferIntoRegistry() },
+    },
     // The command drains the whole process itself.
     shutdownSignals: [],
   });
@@ -47,6 +52,7 @@ export class TemporalWorker implements Service {
     private readonly activities: object,
   ) {
     this.running = this.keepRunning();
+    beforeScrape(() => readiness.set({ role: 'worker' }, Number(this.unready() === undefined)));
   }
 
   unready(): string | undefined {
@@ -86,6 +92,7 @@ export class TemporalWorker implements Service {
         taskQueue: temporal.taskQueue,
         workflowBundle: { codePath: BUNDLE },
         activities: this.activities,
+        interceptors: { activity: [measureReviews] },
         // Most activities only wait, for a pod or for a write.
         maxConcurrentActivityTaskExecutions: 1000,
         maxCachedWorkflows: 1000,

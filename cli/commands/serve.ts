@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import {
+  embeddedTemporalOption,
   type ServerOptions,
   type WebhookOptions,
   withServerOptions,
@@ -35,7 +36,7 @@ export function addServeCommands(program: Command): void {
     'run',
     'Run the worker and the webhooks in one process',
     `${connection} ${certificate}`,
-  );
+  ).addOption(embeddedTemporalOption());
   run.option(
     '--no-webhooks',
     'serve no admission webhooks, so that no shrink or eviction is gated',

@@ -1,0 +1,32 @@
+import { SECOND_MS } from '../rules/time.ts';
+import { beforeScrape, gauge, startCountersOf } from './metrics.ts';
+import type { ConnectionSettings } from './settings.ts';
+import type { Temporal } from './temporal.ts';
+
+// Well within Prometheus's default scrape timeout of 10 s.
+const PROBE_MS = 3 * SECOND_MS;
+
+const temporalReachable = gauge(
+  'zonegate_temporal_reachable',
+  '1 if Temporal answered this process during the scrape.',
+  [],
+);
+
+async function isReachable(temporal: Temporal): Promise<boolean> {
+  const { namespace } = temporal.target;
+  const { workflowService } = temporal.client;
+  try {
+    await temporal.before(Date.now() + PROBE_MS, () =>
+      workflowService.describeNamespace({ namespace }),
+    );
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** What every serving process reports, whatever its roles. */
+export function startProcessMetrics({ namespaces }: ConnectionSettings, temporal: Temporal): void {
+  if (namespaces !== 'all') namespaces.forEach(startCountersOf);
+  beforeScrape(async () => temporalReachable.set(Number(await isReachable(temporal))));
+}
