@@ -17,6 +17,8 @@ import { bufferIntoRegistry, measureReviews } from './temporal-metrics.ts';
 const BUNDLE = fileURLToPath(new URL('../workflow-bundle.js', import.meta.url));
 
 function forward(log: Log, { level, message, meta }: LogEntry): void {
+  // The watchdog's second worker has only activities, on purpose.
+  if (message.startsWith('No workflows registered')) return;
   const { workflowId, activityType, error } = (meta ?? {}) as Record<string, unknown>;
   const fields = {
     workflowId,
