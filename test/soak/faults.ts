@@ -1,0 +1,123 @@
+import { pathOf, PODS } from '../../kube/resources.ts';
+import type { Answer, Release } from '../../sandbox/kubelet/faults.ts';
+import type { Service } from '../../sandbox/service.ts';
+import type { Dice } from './dice.ts';
+import { GROUPS, type Stage, zonesOf } from './stage.ts';
+
+export interface Turn extends Stage {
+  dice: Dice;
+  /** Lets some seconds pass, or fewer once the soak's time is up. */
+  linger: (leastSeconds: number, mostSeconds: number) => Promise<void>;
+}
+
+/** Ends what it began, and returns what it hit. Undefined where it found nothing to hit. */
+export type Fault = (turn: Turn) => Promise<string | undefined>;
+
+async function restart(service: Service): Promise<string> {
+  await service.restart();
+  return service.name;
+}
+
+async function freeze({ linger }: Turn, service: Service): Promise<string> {
+  service.freeze();
+  // Around the 8 s after which Temporal gives a silent worker's activities to the other.
+  await linger(3, 12);
+  service.thaw();
+  return service.name;
+}
+
+async function interrupt({ apiProxy, linger }: Turn, how: 'cut' | 'stall'): Promise<string> {
+  apiProxy[how]();
+  await linger(1, 3);
+  apiProxy.restore();
+  return 'every connection to the API server';
+}
+
+/** Children live for moments, so this waits a little for one. */
+async function terminate({ world, dice, linger }: Turn, types: string[]) {
+  const { client } = world;
+  const query = `ExecutionStatus="Running" AND WorkflowType IN ("${types.join('","')}")`;
+  const attempt = async (): Promise<string | undefined> => {
+    const running = [];
+    for await (const { workflowId } of client.workflow.list({ query })) running.push(workflowId);
+    if (running.length === 0) return undefined;
+    const workflowId = dice.pick(running.sort());
+    await client.workflow.getHandle(workflowId).terminate('soak');
+    return workflowId;
+  };
+  for (let tries = 0; tries < 10; tries++) {
+    const hit = await client.withDeadline(Date.now() + 3000, attempt).catch(() => undefined);
+    if (hit) return hit;
+    await linger(0.2, 0.4);
+  }
+  return undefined;
+}
+
+export const PROCESS_FAULTS: Record<string, Fault> = {
+  'kill a worker': ({ dice, zonegate }) => restart(dice.pick(zonegate.workers)),
+  'kill a webhook': ({ dice, zonegate }) => restart(dice.pick(zonegate.webhooks)),
+  'freeze a worker': (turn) => freeze(turn, turn.dice.pick(turn.zonegate.workers)),
+  'freeze a webhook': (turn) => freeze(turn, turn.dice.pick(turn.zonegate.webhooks)),
+  'restart Temporal': ({ temporal }) => restart(temporal),
+  'restart the API server': ({ controlPlane }) => restart(controlPlane.apiServer),
+  'cut the watches': (turn) => interrupt(turn, 'cut'),
+  'stall the watches': (turn) => interrupt(turn, 'stall'),
+};
+
+export const WORKFLOW_FAULTS: Record<string, Fault> = {
+  'terminate a group': (turn) => terminate(turn, ['group']),
+  'terminate a downscale': (turn) => terminate(turn, ['downscale']),
+  'terminate a follow or a rotation': (turn) => terminate(turn, ['follow', 'rotation']),
+  'terminate any child': (turn) => terminate(turn, ['downscale', 'follow', 'rotation']),
+};
+
+/** One that is being prepared if there is any, or else the next that a zone would give up. */
+function victim({ world: { kubelet }, dice }: Turn) {
+  const zone = dice.pick(zonesOf(dice.pick(GROUPS)));
+  const prepared = kubelet.pods().find((pod) => pod.prepared && !pod.object.terminating);
+  return prepared ?? kubelet.pods(new RegExp(`^${zone}`)).at(-1);
+}
+
+async function afflict(turn: Turn, begin: (pod: string) => Release) {
+  const name = victim(turn)?.name;
+  if (name === undefined) return undefined;
+  const release = begin(name);
+  await turn.linger(1, 4);
+  release();
+  return name;
+}
+
+/** Hits a whole group, so that some call is likely to meet it. */
+async function misanswer({ world, dice, linger }: Turn, how: Answer): Promise<string> {
+  const { name } = dice.pick(GROUPS);
+  const release = world.kubelet.answer(new RegExp(`^${name}-`), how);
+  await linger(2, 5);
+  release();
+  return `the pods of ${name}`;
+}
+
+export const POD_FAULTS: Record<string, Fault> = {
+  'slow answers': (turn) => misanswer(turn, { delayMs: turn.dice.between(500, 5000) }),
+  'no answers': (turn) => misanswer(turn, { hang: true }),
+  'broken connections': (turn) => misanswer(turn, { drop: true }),
+  'errors that take effect': (turn) => misanswer(turn, { status: 500, lands: true }),
+  'errors that do not': (turn) => misanswer(turn, { status: 503 }),
+  'an unready pod': (turn) => afflict(turn, (pod) => turn.world.kubelet.keepUnready(pod)),
+  'a crashing pod': (turn) => afflict(turn, (pod) => turn.world.kubelet.keepCrashing(pod)),
+  'a restarted container': async (turn) => {
+    const pod = victim(turn);
+    await pod?.restartContainer();
+    return pod?.name;
+  },
+  'a dead pod': async (turn) => {
+    const { world, evidence } = turn;
+    const pod = victim(turn);
+    if (!pod) return undefined;
+    evidence.killed.push(pod.uid);
+    const options = { gracePeriodSeconds: 0, preconditions: { uid: pod.uid } };
+    return world.kube.remove(pathOf(PODS, world.namespace, pod.name), options).then(
+      () => pod.name,
+      () => undefined,
+    );
+  },
+};

@@ -1,0 +1,246 @@
+import type { Admission, Evidence, PodVersion } from './evidence.ts';
+import {
+  groupOf,
+  hasTrouble,
+  isOutdated,
+  isWanted,
+  podNames,
+  type State,
+  Timeline,
+  type Trouble,
+  zoneOf,
+} from './timeline.ts';
+
+export interface Violation {
+  promise: 'one zone' | 'prepared' | 'undone' | 'cooldown' | 'reason' | 'convergence';
+  what: string;
+}
+
+export interface Judgement {
+  violations: Violation[];
+  /** The disruptions that took place and were judged. */
+  landed: ('shrink' | 'eviction' | 'rotation')[];
+}
+
+/** A disruption that Zonegate allowed, until the cluster has recovered from it. */
+interface Wound extends Trouble {
+  healedAtRevision?: number;
+}
+
+interface Shrink {
+  zone: string;
+  revision: number;
+  /** It was not stored before this. */
+  notBeforeMs: number;
+  /** False for one that was reversed before any pod left. */
+  tookEffect: boolean;
+}
+
+const describe = (troubles: Trouble[]): string =>
+  troubles.map(({ pod, how }) => `${pod} was ${how}`).join(' and ');
+
+/** Judges one group. No check allows for slowness by a margin: each rests on order alone. */
+export function judge(group: string, cooldownMs: number, evidence: Evidence): Judgement {
+  return new Judge(group, cooldownMs, evidence).judge();
+}
+
+class Judge {
+  private readonly violations: Violation[] = [];
+  private readonly landed: Judgement['landed'] = [];
+  private readonly timeline: Timeline;
+  private readonly admissions: Admission[];
+  private readonly wounds: Wound[] = [];
+  private readonly shrinks: Shrink[] = [];
+  /** By UID: the pods that the controller may delete, with the shrink if they hold data. */
+  private readonly condemned = new Map<string, Shrink | undefined>();
+
+  constructor(
+    group: string,
+    private readonly cooldownMs: number,
+    private readonly evidence: Evidence,
+  ) {
+    this.timeline = new Timeline(group, evidence);
+    this.admissions = evidence.admissions.filter(({ name }) => groupOf(name) === group);
+  }
+
+  judge(): Judgement {
+    const { states } = this.timeline;
+    for (const [index, after] of states.slice(1).entries()) this.judgeStep(states[index], after);
+    for (const admission of this.admissions) {
+      if (!admission.allowed) this.judgeRefusal(admission);
+      else if (admission.shrink) this.judgeAdmittedShrink(admission);
+      else if (!this.isHarmlessEviction(admission)) this.judgeAdmittedEviction(admission);
+    }
+    return { violations: this.violations, landed: this.landed };
+  }
+
+  private judgeStep(before: State, after: State): void {
+    for (const { name, replicas } of before.zones.values()) {
+      if (after.zones.get(name)!.replicas < replicas) this.judgeStoredShrink(name, before, after);
+    }
+    for (const pod of before.pods.values()) {
+      const isGoing = after.pods.get(pod.name)?.terminating ?? true;
+      if (isGoing && !pod.terminating) this.judgeDeletion(pod, before, after);
+    }
+    for (const { name, uid } of after.pods.values()) {
+      if (!isWanted(after, name)) this.condemned.set(uid, this.condemned.get(uid));
+      else if (after.zones.get(zoneOf(name))?.observed) this.condemned.delete(uid);
+    }
+    for (const wound of this.wounds) {
+      if (!hasTrouble(after, wound)) wound.healedAtRevision ??= after.revision;
+    }
+  }
+
+  private judgeStoredShrink(zone: string, before: State, after: State): void {
+    const { revision } = before.zones.get(zone)!;
+    const to = after.zones.get(zone)!.replicas;
+    const what = `the shrink of ${zone} to ${to} at revision ${after.revision}`;
+    const yeses = this.admissions.filter(
+      ({ allowed, shrink }) => allowed && shrink?.revision === revision && shrink.to === to,
+    );
+    if (yeses.length === 0) return this.report('prepared', `${what} was never admitted`);
+    // Of several yeses to the same write, any may be the one that was stored.
+    const [holders] = yeses.map((yes) => this.dataHolders(yes)).sort((a, b) => a.length - b.length);
+    if (holders.length === 0) return;
+
+    const passage = this.evidence.passages.find((passed) => passed.revision === revision);
+    const notBeforeMs = (passage ?? { atMs: yeses[0].answeredAtMs }).atMs;
+    const shrink = { zone, revision: after.revision, notBeforeMs, tookEffect: false };
+    this.shrinks.push(shrink);
+    for (const { uid } of holders) this.condemned.set(uid, shrink);
+    const wounds = holders.map(({ name }): Wound => ({ pod: name, how: 'leaving' }));
+    this.land('shrink', what, wounds);
+  }
+
+  private judgeDeletion(pod: PodVersion, before: State, after: State): void {
+    const { name, uid } = pod;
+    if (this.evidence.killed.includes(uid)) return;
+    const yeses = this.admissions.filter((yes) => yes.allowed && yes.evictedUid === uid);
+    if (this.condemned.has(uid)) {
+      const shrink = this.condemned.get(uid);
+      if (shrink) shrink.tookEffect = true;
+      if (shrink && !isWanted(before, name)) this.judgeDeparture(pod);
+    } else if (yeses.length === 0) {
+      this.judgeRotation(pod, before, after);
+    } else if (!yeses.some((yes) => this.isHarmlessEviction(yes))) {
+      this.landOn(pod, 'eviction', after);
+    }
+  }
+
+  private judgeDeparture({ name, uid }: PodVersion): void {
+    const removal = this.evidence.removals.find((removed) => removed.uid === uid);
+    const post = this.evidence.calls.findLast((call) => call.uid === uid && call.method === 'POST');
+    // A restart after the yes makes a pod forget, and nobody can take the yes back.
+    if (!removal || removal.prepared || removal.restarts > (post?.restarts ?? Infinity)) return;
+    this.report('prepared', `${name} was unprepared when a shrink removed it`);
+  }
+
+  /** No webhook sees a rotation, so its grant is dated by what must have come before it. */
+  private judgeRotation(pod: PodVersion, before: State, after: State): void {
+    const life = this.timeline.between(0, before.revision).flatMap((state) => {
+      const version = state.pods.get(pod.name);
+      return version?.uid === pod.uid ? [{ ...version, state }] : [];
+    });
+    const due = life.filter((version) => version.marked || isOutdated(version.state, version));
+    if (due.length === 0) return this.report('one zone', `${pod.name} was deleted for no reason`);
+    if (due.some((version) => !version.ready && isOutdated(version.state, version))) return;
+
+    const healings = this.woundsInTheWayOf({ pod: pod.name, how: 'down' }).map(
+      ({ healedAtRevision }) => healedAtRevision ?? 0,
+    );
+    const earliest = Math.max(due[0].state.revision, ...healings);
+    const what = `the rotation of ${pod.name}`;
+    this.judgeGrant(what, zoneOf(pod.name), earliest, before.revision);
+    this.landOn(pod, 'rotation', after);
+  }
+
+  private landOn({ name, uid }: PodVersion, kind: 'eviction' | 'rotation', after: State): void {
+    const what = `the ${kind} of ${name} at revision ${after.revision}`;
+    this.land(kind, what, [{ pod: name, how: 'down' }]);
+    const removal = this.evidence.removals.find((removed) => removed.uid === uid);
+    if (removal?.prepared) this.report('undone', `${what} met a pod that was still prepared`);
+  }
+
+  /** A permit lasts until the cluster shows its use, so not even a race may let two overlap. */
+  private land(kind: Judgement['landed'][number], what: string, wounds: Wound[]): void {
+    const open = this.woundsInTheWayOf(wounds[0]).filter((wound) => !wound.healedAtRevision);
+    if (open.length > 0) {
+      this.report('one zone', `${what} took place while ${describe(open)} by Zonegate's leave`);
+    }
+    this.wounds.push(...wounds);
+    this.landed.push(kind);
+  }
+
+  /** Those of other zones, and those that use up its own zone's budget of one pod. */
+  private woundsInTheWayOf({ pod, how }: Trouble): Wound[] {
+    return this.wounds.filter(
+      (wound) => zoneOf(wound.pod) !== zoneOf(pod) || (how === 'down' && wound.how === 'down'),
+    );
+  }
+
+  private judgeAdmittedShrink(yes: Admission): void {
+    const holders = this.dataHolders(yes);
+    if (holders.length === 0) return;
+    const what = `the shrink of ${yes.name} to ${yes.shrink?.to}`;
+    this.judgeGrant(what, yes.name, yes.askedAtRevision, yes.answeredAtRevision);
+    for (const pod of holders.filter((holder) => !this.wasPrepared(holder, yes))) {
+      this.report('prepared', `${what} was admitted though ${pod.name} was not prepared`);
+    }
+    for (const { zone, revision, notBeforeMs } of this.shrinks.filter((one) => one.tookEffect)) {
+      const gapMs = yes.answeredAtMs - notBeforeMs;
+      if (zone === yes.name || revision > yes.askedAtRevision || gapMs >= this.cooldownMs) continue;
+      this.report('cooldown', `${what} was admitted at most ${gapMs} ms after ${zone} shrank`);
+    }
+  }
+
+  private judgeAdmittedEviction({ name, askedAtRevision, answeredAtRevision }: Admission): void {
+    this.judgeGrant(`the eviction of ${name}`, zoneOf(name), askedAtRevision, answeredAtRevision);
+  }
+
+  private judgeGrant(what: string, zone: string, first: number, last: number): void {
+    const troubles = this.timeline.troublesElsewhere(zone, first, last);
+    if (troubles.length === 0) return;
+    const when = `between revisions ${first} and ${last}`;
+    this.report('one zone', `${what} was granted ${when}, and all the while ${describe(troubles)}`);
+  }
+
+  /** Clients take other codes to mean "try for ever" or "the pod is gone". */
+  private judgeRefusal({ name, shrink, code, message }: Admission): void {
+    const hasFittingCode = code === 429 || (shrink !== undefined && code === 403);
+    if (hasFittingCode && message?.includes(name)) return;
+    this.report('reason', `a request about ${name} was refused with ${code}: ${message}`);
+  }
+
+  /** The leaving pods that had run, however early or late Zonegate looked. */
+  private dataHolders({ name, shrink, askedAtRevision, answeredAtRevision }: Admission) {
+    const states = this.timeline.between(askedAtRevision, answeredAtRevision);
+    return podNames(name, shrink!.to, shrink!.from)
+      .flatMap((pod) => states[0].pods.get(pod) ?? [])
+      .filter((pod) => !pod.pending && states.at(-1)!.pods.get(pod.name)?.uid === pod.uid);
+  }
+
+  private isHarmlessEviction({ name, evictedUid, askedAtRevision, answeredAtRevision }: Admission) {
+    return this.timeline.between(askedAtRevision, answeredAtRevision).some(({ pods }) => {
+      const pod = pods.get(name);
+      return !pod || pod.uid !== evictedUid || pod.pending || pod.terminating;
+    });
+  }
+
+  /** It answered 2xx before the yes, and was neither undone nor restarted before the question. */
+  private wasPrepared({ uid, restarts }: PodVersion, yes: Admission): boolean {
+    const calls = this.evidence.calls.filter((call) => call.uid === uid);
+    const undos = calls.filter(({ method, atMs }) => method === 'DELETE' && atMs < yes.askedAtMs);
+    return calls.some(
+      (call) =>
+        call.method === 'POST' &&
+        call.status === 204 &&
+        call.answeredAtMs! <= yes.answeredAtMs &&
+        call.restarts >= restarts &&
+        undos.every(({ atMs }) => atMs <= call.atMs),
+    );
+  }
+
+  private report(promise: Violation['promise'], what: string): void {
+    this.violations.push({ promise, what });
+  }
+}

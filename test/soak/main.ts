@@ -1,0 +1,29 @@
+import { Command, InvalidArgumentError } from 'commander';
+import { wholeNumber } from '../../cli/options.ts';
+import { soak } from './soak.ts';
+
+function minutes(text: string): number {
+  if (Number(text) > 0 && Number(text) <= 24 * 60) return Number(text);
+  throw new InvalidArgumentError('Give a number above 0 and up to 1440.');
+}
+
+function tally(names: string[]): string {
+  const counts = new Map<string, number>();
+  for (const name of names.toSorted()) counts.set(name, (counts.get(name) ?? 0) + 1);
+  return [...counts].map(([name, count]) => `\n${String(count).padStart(6)}  ${name}`).join('');
+}
+
+const options = new Command('npm run soak --')
+  .description('Use a sandbox while faults hit it, and check every promise from the outside')
+  .option('--seed <n>', 'decides the order of faults and deeds', wholeNumber(0, 2 ** 32), 1)
+  .option('--minutes <m>', 'how long the faults go on', minutes, 1)
+  .parse()
+  .opts<{ seed: number; minutes: number }>();
+
+const { faults, judged, violations, logFolder } = await soak({ ...options, onLine: console.log });
+console.log(`\nSeed ${options.seed}: ${faults.length} faults${tally(faults)}`);
+console.log(`Judged${tally(judged)}`);
+console.log(`Violations: ${violations.length}`);
+for (const { promise, what } of violations) console.log(`  ${promise}: ${what}`);
+if (logFolder) console.log(`The logs and the evidence are in ${logFolder}`);
+process.exitCode = violations.length > 0 ? 1 : 0;
