@@ -64,7 +64,10 @@ function readSource(keys: KeyReader): Leader | Mirror | undefined {
 }
 
 function readDelay(keys: KeyReader, kind: WorkloadKind): Delay | undefined {
-  if (keys.text(KEYS.mirrorName) === undefined) return undefined;
+  if (keys.text(KEYS.mirrorName) === undefined) {
+    if (keys.text(KEYS.delay) !== undefined) keys.warn(`${KEYS.delay}, which only a mirror uses`);
+    return undefined;
+  }
   const lengthMs = keys.optional(KEYS.delay, DURATION);
   if (!lengthMs) return undefined;
   if (kind !== 'StatefulSet') keys.reject(`${KEYS.delay}, which only a StatefulSet can use`);

@@ -56,6 +56,12 @@ test("keeps everything of the delay's URL but its host", () => {
   });
 });
 
+test('warns of a delay on a workload that does not mirror', () => {
+  expect(faultsOf(parse({ 'grafana.com/rollout-delayed-downscale': '1h' }))).toEqual([
+    expect.stringContaining('which only a mirror uses'),
+  ]);
+});
+
 test("does not gate a Deployment's ReplicaSet a second time", () => {
   const owned = JSON.parse(JSON.stringify(zone('a')));
   owned.metadata.ownerReferences = [{ kind: 'Deployment', name: 'a', uid: '1', controller: true }];
