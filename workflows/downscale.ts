@@ -110,7 +110,7 @@ async function prepare({ start, narrator }: Run, deadlineMs: number): Promise<vo
   narrator.say(`Preparing ${leaving}`, deadlineMs);
   const scheduleToCloseTimeout = Math.max(1, deadlineMs - Date.now());
   const options = { scheduleToCloseTimeout, ...summary(`Prepare ${leaving}`) };
-  await activities.preparePods.executeWithOptions(options, [start]);
+  narrator.recordAnswers(await activities.preparePods.executeWithOptions(options, [start]));
 }
 
 async function untilStored({ start, gate, narrator }: Run): Promise<Write> {

@@ -25,16 +25,23 @@ function zoneLine(zone: GroupStatus['zones'][number]): string {
   return `${zone.name}: ${facts.join(', ')}`;
 }
 
+function waitLine({ operation, zone, reason }: GroupStatus['waits'][number]): string {
+  const waiting = {
+    downscale: 'may not shrink',
+    follow: 'waits to follow down',
+    growth: 'waits to grow',
+    rotation: 'waits to rotate',
+  };
+  return `${zone} ${waiting[operation]}: ${reason}`;
+}
+
 /** The group's "current details" in the Temporal UI. */
 export function groupDetails(status: GroupStatus): string {
   const { zones, permits, waits, problems, running } = status;
   return [
     ...section('Paused', pauseLines(status)),
     ...section('Zones', zones.map(zoneLine)),
-    ...section(
-      'Waiting',
-      waits.map((wait) => `${wait.operation} of ${wait.zone}: ${wait.reason}`),
-    ),
+    ...section('Waiting', waits.map(waitLine)),
     ...section(
       'Permits',
       permits.map(({ kind, pods, holder }) => `${kind} of ${pods}, for ${holder}`),

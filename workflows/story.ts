@@ -7,10 +7,13 @@ import {
   upsertSearchAttributes,
   workflowInfo,
 } from '@temporalio/workflow';
-import { markdownText } from '../rules/text.ts';
+import { listOf, markdownText } from '../rules/text.ts';
 import { formatTime } from '../rules/time.ts';
+import type { Answers } from './contract/activities.ts';
 import { type ChildStatus, childStatusQuery } from './contract/messages.ts';
 import { attributePairs, SEARCH_ATTRIBUTES } from './contract/visibility.ts';
+
+const MOST_FACTS = 10;
 
 /** An unregistered search attribute fails a workflow, so one that started without any sets none. */
 export function isIndexed(): boolean {
@@ -20,6 +23,7 @@ export function isIndexed(): boolean {
 /** Tells the Temporal UI and the `status` query what a workflow is doing. */
 export class Narrator {
   private status: ChildStatus = { doing: 'Starting' };
+  private facts: string[] = [];
 
   constructor() {
     setHandler(childStatusQuery, () => this.status, { description: 'What it is doing now' });
@@ -29,7 +33,14 @@ export class Narrator {
     const until = untilMs === undefined ? undefined : new Date(untilMs).toISOString();
     this.status = { doing, until };
     const end = untilMs === undefined ? '' : `\n\nUntil ${formatTime(untilMs)}`;
-    setCurrentDetails(markdownText(doing) + end);
+    const facts = this.facts.map((fact) => `\n- ${markdownText(fact)}`).join('');
+    setCurrentDetails(`${markdownText(doing)}${end}\n${facts}`);
+  }
+
+  /** Stays under whatever is said from now on. */
+  recordAnswers(answers: Answers): void {
+    const news = Object.entries(answers).map(([answer, pods]) => `${listOf(pods)} ${answer}`);
+    this.facts = [...this.facts, ...news].slice(-MOST_FACTS);
   }
 
   conclude(outcome: string, reason: string): void {
