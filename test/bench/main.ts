@@ -1,0 +1,154 @@
+import { mkdtempSync } from 'node:fs';
+import { availableParallelism, cpus, tmpdir } from 'node:os';
+import { join, resolve } from 'node:path';
+import { Command } from 'commander';
+import { messageOf } from '../../rules/text.ts';
+import { rest } from '../../runtime/wait.ts';
+import { ControlPlane } from '../../sandbox/control-plane.ts';
+import { scratchFolder } from '../../sandbox/leftovers.ts';
+import type { Service } from '../../sandbox/service.ts';
+import { TemporalServer } from '../../sandbox/temporal.ts';
+import { uniqueName } from '../support/servers.ts';
+import { World } from '../support/world.ts';
+import { cpuSeconds, peer, residentMiB, type Subject, TUNED, zonegate } from './subjects.ts';
+import { deploy, groupsOfThirty, medianShrinkMs, probeZone, WORK, type Work } from './work.ts';
+
+const options = new Command('npm run bench --')
+  .option('--peer <binary>', 'also measure this rollout-operator, as shipped and tuned')
+  .option('--tuned-only', 'leave out the peer as shipped, which takes minutes')
+  .option('--only <rows>', `some of: ${WORK.map(({ key }) => key).join(',')},growth`)
+  .parse()
+  .opts();
+const isWanted = (key: string) => options.only?.split(',').includes(key) ?? true;
+
+const data = scratchFolder('zonegate-bench-data-');
+const folders = {
+  dataFolder: data.path,
+  logFolder: mkdtempSync(join(tmpdir(), 'zonegate-bench-logs-')),
+};
+const controlPlane = await ControlPlane.create(folders);
+const temporal = await TemporalServer.create(folders);
+
+async function openWorld(): Promise<World> {
+  const world = new World(uniqueName('bench'), controlPlane.kubeconfig, temporal.address);
+  await world.open();
+  return world;
+}
+
+/** Removes a row's objects, so that the next row starts from an empty namespace. */
+async function clear(world: World): Promise<void> {
+  world.kubelet.startDelayMs = 0;
+  await world.kubectl('delete', 'sts,zpdb', '--all', '--wait=false');
+  while (world.kubelet.pods().length > 0) await rest(200);
+  await rest(1000);
+}
+
+const shown = (value: number) => Number(value.toPrecision(3));
+
+async function measure(subject: Subject, rows: Work[]): Promise<Map<string, number>> {
+  console.log(`\n${subject.name}`);
+  const values = new Map<string, number>();
+  const world = await openWorld();
+  const processes = await subject.install(world, folders);
+  for (const row of rows) {
+    const before = [cpuSeconds(processes), cpuSeconds([temporal])];
+    try {
+      const { value, remark } = await row.run(world, processes);
+      values.set(row.key, value);
+      const [own, temporals] = [
+        cpuSeconds(processes) - before[0],
+        cpuSeconds([temporal]) - before[1],
+      ].map(shown);
+      const cost =
+        row.unit === 'MiB'
+          ? `Temporal: ${shown(residentMiB([temporal]))} MiB`
+          : `CPU with set-up: ${own} s, Temporal: ${temporals} s`;
+      console.log(
+        `  ${row.title}: ${shown(value)} ${row.unit}${remark ? ` (${remark})` : ''} [${cost}]`,
+      );
+    } catch (error) {
+      console.log(`  ${row.title}: ${messageOf(error)}`);
+      if (subject.name.startsWith('Zonegate')) process.exitCode = 1;
+    }
+    await clear(world);
+  }
+  await world.cleanup.run();
+  return values;
+}
+
+async function idleCpuPercent(services: Service[]): Promise<number> {
+  const before = cpuSeconds(services);
+  await rest(30_000);
+  return shown(((cpuSeconds(services) - before) / 30) * 100);
+}
+
+/** A shrink beside the other groups reads their namespace too, and one elsewhere does not. */
+async function measureGrowth(subject: Subject): Promise<void> {
+  console.log('\nZonegate as the cluster grows');
+  const [world, elsewhere] = [await openWorld(), await openWorld()];
+  const processes = await subject.install(world, folders, elsewhere.namespace);
+  const [worker] = processes;
+  // Each kubelet's proxy knows only its own pods.
+  worker.args = worker.args.filter((arg) => !arg.startsWith('--pod-proxy'));
+  for (const [had, groups] of [
+    [0, 20],
+    [20, 200],
+  ]) {
+    await worker.kill();
+    const probe = `probe-${groups}-zone-a`;
+    await deploy(world, [...groupsOfThirty(groups - had, had), probeZone(probe)], 0);
+    await deploy(elsewhere, [probeZone(probe)], 0);
+    await worker.start();
+    // Every group is reviewed once after a start.
+    while ((await busyPercent([controlPlane.apiServer, worker])) > 25);
+    const [own, temporals] = await Promise.all([
+      idleCpuPercent(processes),
+      idleCpuPercent([temporal]),
+    ]);
+    const memory = `${shown(residentMiB(processes))} MiB (Temporal ${shown(residentMiB([temporal]))})`;
+    const beside = shown(await medianShrinkMs(world, probe, 10));
+    const apart = shown(await medianShrinkMs(elsewhere, probe, 10));
+    console.log(
+      `  ${groups} groups, ${groups * 30} pods: ${memory}, idle CPU ${own}% (Temporal ${temporals}%)`,
+    );
+    console.log(`    one shrink: ${beside} ms in their namespace, ${apart} ms in another`);
+  }
+}
+
+async function busyPercent(services: Service[]): Promise<number> {
+  const before = cpuSeconds(services);
+  await rest(3000);
+  return ((cpuSeconds(services) - before) / 3) * 100;
+}
+
+try {
+  console.log(`${availableParallelism()} cores of ${cpus()[0].model}, Node ${process.version}`);
+  console.log(`Logs: ${folders.logFolder}`);
+  await Promise.all([controlPlane.start(), temporal.start()]);
+  const rows = WORK.filter(({ key }) => isWanted(key));
+  const ours = zonegate('Zonegate', ['worker', 'webhook']);
+  const values = rows.length > 0 ? await measure(ours, rows) : new Map();
+  const memory = rows.filter(({ unit }) => unit === 'MiB');
+  const combined =
+    memory.length > 0 && (await measure(zonegate('Zonegate in one process', ['run']), memory));
+
+  if (options.peer) {
+    const binary = resolve(process.env.INIT_CWD ?? '.', options.peer);
+    const tuned = await measure(peer('Peer, tuned', binary, TUNED), rows);
+    if (!options.tunedOnly) await measure(peer('Peer, as shipped', binary, []), rows);
+    console.log('\nZonegate against the tuned peer');
+    const ratio = (key: string, value: number) => `${shown(value / tuned.get(key)!)}x`;
+    for (const { key, title } of rows) console.log(`  ${title}: ${ratio(key, values.get(key))}`);
+    if (combined)
+      console.log(`  The same, in one process: ${ratio('memory', combined.get('memory')!)}`);
+  }
+  if (isWanted('growth')) await measureGrowth(ours);
+} catch (error) {
+  console.error(error);
+  process.exitCode = 1;
+} finally {
+  await Promise.all([controlPlane.stop(), temporal.kill()]);
+  data.remove();
+  // The sandbox's guard ends whatever still runs.
+  process.exit();
+}
