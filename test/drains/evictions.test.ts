@@ -1,22 +1,17 @@
 import { expect, test } from '@jest/globals';
 import { refereed } from '../rotation/referee.ts';
 import {
-  A,
-  B,
   breakPods,
-  C,
-  expectEvent,
   expectReplaced,
   expectRolledOut,
-  groupOf,
   mark,
   NEW_IMAGE,
   PATIENCE,
   podsOf,
   release,
-  statusOf,
   ZONES,
 } from '../rotation/steps.ts';
+import { A, B, C, expectEvent, groupHandle, groupStatus } from '../support/gate.ts';
 import { budget, deployment, eventually, sharedZonegate, threeZones } from '../support/index.ts';
 import { expectEvicted, expectRefused } from './steps.ts';
 
@@ -120,7 +115,7 @@ test.concurrent(
       });
       const meantForAnother = { preconditions: { uid: 'an-earlier-pod' } };
       expect((await world.evict(`${C}-0`, meantForAnother)).status).toBe(409);
-      expect((await eventually(() => statusOf(world))).permits).toEqual([]);
+      expect((await groupStatus(world)).permits).toEqual([]);
 
       await breakPods(world, `${A}-0`);
       world.kubelet.keepTerminating(`${A}-0`);
@@ -147,11 +142,11 @@ test.concurrent(
       await release(world);
       await expectRolledOut(world);
 
-      await groupOf(world).signal('pause', 'incident 7');
+      await groupHandle(world).signal('pause', 'incident 7');
       await expectRefused(world, `${A}-0`, /is paused/);
       await world.apply(budget());
       await expectRefused(world, `${A}-0`, /is paused until it is resumed \("incident 7"\)/);
-      await groupOf(world).signal('resume');
+      await groupHandle(world).signal('resume');
       await expectEvicted(world, `${A}-0`);
     }),
   ),
@@ -192,14 +187,14 @@ test.concurrent(
       const start = world.kubelet.keepPending(/./);
       await expectEvicted(world, `${A}-0`);
       await expectRefused(world, `${B}-0`, /only one zone may be disrupted/);
-      expect((await statusOf(world, 'zpdb/store')).zones).toHaveLength(3);
+      expect((await groupStatus(world, 'zpdb/store')).zones).toHaveLength(3);
       start();
       await expectReplaced(world, [`${A}-0`]);
 
       await world.patch(C, { metadata: { labels: { 'rollout-group': 'other' } } });
       await expectRefused(world, `${B}-0`, /budget store spans several groups/);
       await expectRefused(world, `${C}-0`, /budget store spans several groups/);
-      await expectEvent(world, 'InvalidBudget', /spans several groups/);
+      await expectEvent(world, B, 'InvalidBudget', /spans several groups/);
 
       await world.apply(budget('second', { selector: { matchLabels: labels } }));
       await expectRefused(world, `${B}-0`, /budgets second and store all select it/);

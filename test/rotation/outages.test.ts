@@ -1,8 +1,9 @@
 import { expect, test } from '@jest/globals';
 import { expectEvicted, expectRefused } from '../drains/steps.ts';
+import { A, B } from '../support/gate.ts';
 import { budget, eventually, threeZones, withOwnZonegate, zone } from '../support/index.ts';
 import { refereed } from './referee.ts';
-import { A, B, expectRolledOut, PATIENCE, podsOf, release, ZONES } from './steps.ts';
+import { expectRolledOut, PATIENCE, podsOf, release, ZONES } from './steps.ts';
 
 test.concurrent(
   'replaces each pod exactly once though the worker is killed twice',

@@ -1,27 +1,23 @@
 import { expect, test } from '@jest/globals';
 import { measureHealth } from '../../activities/health.ts';
+import { pathOf, PODS } from '../../kube/resources.ts';
 import { LOOPBACK, reservePort } from '../../sandbox/ports.ts';
+import { A, B, C, expectEvent, groupHandle, groupStatus, responseOf } from '../support/gate.ts';
 import { eventually, sharedZonegate, threeZones, type World } from '../support/index.ts';
 import { startPrometheus } from './prometheus.ts';
 import { refereed } from './referee.ts';
 import {
-  A,
-  B,
   breakPods,
-  C,
-  expectEvent,
   expectIdle,
   expectReplaced,
   expectRolledOut,
   expectWait,
-  groupOf,
   mark,
   metricsOf,
   NEW_IMAGE,
   PATIENCE,
   release,
   rotationOf,
-  statusOf,
 } from './steps.ts';
 
 const prometheusPort = await reservePort();
@@ -59,7 +55,7 @@ test.concurrent(
       await expectWait(world, 'health-unknown', /returns no data/);
       exposed = 'error_ratio{path="a&b=c"} 0.5';
       await expectWait(world, 'health-failed', new RegExp(`before ${B} failed: .* is 0 for`));
-      await expectEvent(world, 'Waiting', /health gate .* failed/);
+      await expectEvent(world, B, 'Waiting', /health gate .* failed/);
       expect(await referee.taken()).toEqual([`${A}-0`]);
 
       const queries = ['1', 'vector(+Inf)', '0', 'vector(0) / 0', 'up[1m]', 'sum('];
@@ -161,7 +157,7 @@ test.concurrent(
       expect(until).toContain(`T${String(hour).padStart(2, '0')}:00:00`);
       expect(await referee.taken()).toEqual([]);
 
-      await groupOf(world).signal('hurry', 'rolling back');
+      await groupHandle(world).signal('hurry', 'rolling back');
       await expectRolledOut(world, NEW_IMAGE, [A, B]);
       await rotationOf(world).result();
       const { memo } = await rotationOf(world).describe();
@@ -185,14 +181,54 @@ test.concurrent(
       await release(world);
       const stuck = new RegExp(`no progress since .*${A}-0 is not ready`);
       await expectWait(world, 'stalled', stuck);
-      await expectEvent(world, 'RotationStalled', /no progress since/);
+      await expectEvent(world, B, 'RotationStalled', /no progress since/);
       const series = `zonegate_rotation_stalls_total{namespace="${world.namespace}",group="ingester"}`;
       expect(await metricsOf(world)).toContain(series);
-      expect((await statusOf(world)).running).toEqual([rotationOf(world).workflowId]);
+      expect((await groupStatus(world)).running).toEqual([rotationOf(world).workflowId]);
 
       start();
       await expectRolledOut(world);
       await expectIdle(world);
+    }),
+  ),
+);
+
+test.concurrent(
+  'says why when the API server refuses a deletion, and counts that as a stall',
+  withZonegate(
+    refereed({}, async (world, referee) => {
+      await world.deploy(paced(1, { 'stall-after': '1s' }));
+      const apiVersion = 'admissionregistration.k8s.io/v1';
+      const metadata = { name: `${world.namespace}-keep` };
+      const rule = { apiGroups: [''], apiVersions: ['v1'], resources: ['pods'] };
+      const policy = {
+        matchConstraints: {
+          namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': world.namespace } },
+          objectSelector: { matchLabels: { keep: 'true' } },
+          resourceRules: [{ ...rule, operations: ['DELETE'] }],
+        },
+        validations: [{ expression: 'false', message: 'kept by policy' }],
+      };
+      const binding = { policyName: metadata.name, validationActions: ['Deny'] };
+      await world.apply(
+        { apiVersion, kind: 'ValidatingAdmissionPolicy', metadata, spec: policy },
+        { apiVersion, kind: 'ValidatingAdmissionPolicyBinding', metadata, spec: binding },
+      );
+      const keep = (value: string) =>
+        world.patch(`pod/${A}-0`, { metadata: { labels: { keep: value } } });
+      await keep('true');
+      world.cleanup.add(() => keep('false'));
+      await eventually(async () => {
+        const probe = world.kube.remove(pathOf(PODS, world.namespace, `${A}-0`), {
+          dryRun: ['All'],
+        });
+        expect((await responseOf(probe)).status).toBe(422);
+      });
+
+      await mark(world, `${A}-0`);
+      await expectEvent(world, A, 'RotationFailed', /Cannot delete .*-0: .*kept by policy/);
+      await expectWait(world, 'stalled');
+      expect(await referee.taken()).toEqual([]);
     }),
   ),
 );

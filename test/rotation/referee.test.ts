@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
+import { A, B } from '../support/gate.ts';
 import { threeZones, withCluster } from '../support/index.ts';
 import { refereed, type Terms } from './referee.ts';
-import { A, B } from './steps.ts';
 
 const cases: [string, Terms, string[], string][] = [
   ['a second zone', { perZone: 2 }, [`${A}-0`, `${B}-1`], `${B}-1 was taken from a second zone`],

@@ -1,23 +1,18 @@
 import { expect, test } from '@jest/globals';
+import { A, B, C, expectEvent, groupHandle, groupStatus } from '../support/gate.ts';
 import { eventually, IMAGE, sharedZonegate, threeZones } from '../support/index.ts';
 import { refereed } from './referee.ts';
 import {
-  A,
-  B,
   breakPods,
-  C,
-  expectEvent,
   expectIdle,
   expectReplaced,
   expectRolledOut,
   expectWait,
-  groupOf,
   mark,
   NEW_IMAGE,
   podsOf,
   release,
   rotationOf,
-  statusOf,
   ZONES,
 } from './steps.ts';
 
@@ -133,7 +128,7 @@ test.concurrent(
       const start = world.kubelet.keepPending(`${A}-0`);
       await release(world);
       await eventually(() => world.kubelet.pod({ image: NEW_IMAGE }));
-      await groupOf(world).signal('pause', 'incident 7');
+      await groupHandle(world).signal('pause', 'incident 7');
       start();
       await world.settled();
       await expectWait(world, 'pause', /incident 7/);
@@ -144,7 +139,7 @@ test.concurrent(
       await world.remove(C);
       await eventually(() => expect(world.kubelet.pods(new RegExp(C))).toEqual([]));
       const before = (await referee.taken()).length;
-      await groupOf(world).signal('resume');
+      await groupHandle(world).signal('resume');
       await expectRolledOut(world, 'ingester:3');
       expect((await referee.taken()).slice(before)).toEqual(podsOf([A, B], 2));
     }),
@@ -167,9 +162,9 @@ test.concurrent(
       await expectReplaced(world, [`${A}-1`, `${B}-1`, `${C}-0`]);
       await expectIdle(world);
       await expectReplaced(world, [`${A}-1`, `${B}-1`, `${C}-0`]);
-      await expectEvent(world, 'Rotating', new RegExp(`${B}-1: marked with example.com/cycle`));
-      await expectEvent(world, 'NodeStillSchedulable', new RegExp(`${A}-1`));
-      await expectEvent(world, 'NotRotated', new RegExp(`${C} .* uses RollingUpdate`));
+      await expectEvent(world, B, 'Rotating', new RegExp(`${B}-1: marked with example.com/cycle`));
+      await expectEvent(world, A, 'NodeStillSchedulable', new RegExp(`${A}-1`));
+      await expectEvent(world, C, 'NotRotated', new RegExp(`${C} .* uses RollingUpdate`));
     }),
   ),
 );
@@ -187,12 +182,17 @@ test.concurrent(
         await world.patch(`node/${node}`, { spec: { taints: [{ key, effect: 'NoSchedule' }] } });
       }
 
-      await expectEvent(world, 'NotRotated', new RegExp(`replacement ${C}-0 is again on a node`));
+      await expectEvent(
+        world,
+        C,
+        'NotRotated',
+        new RegExp(`replacement ${C}-0 is again on a node`),
+      );
       await expectIdle(world);
       await expectReplaced(world, podsOf(ZONES, 1));
       expect(world.kubelet.pod(`${A}-0`).nodeName).not.toBe(cordoned);
       expect(world.kubelet.pod(`${B}-0`).nodeName).not.toBe(tainted);
-      expect((await statusOf(world)).problems).toMatchObject([{ zone: C }]);
+      expect((await groupStatus(world)).problems).toMatchObject([{ zone: C }]);
     }),
   ),
 );

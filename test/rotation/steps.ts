@@ -1,10 +1,8 @@
 import { expect } from '@jest/globals';
 import type { WorkflowHandle } from '@temporalio/client';
+import { A, B, C, groupHandle } from '../support/gate.ts';
 import { eventually, type World, type ZonegateWorld } from '../support/index.ts';
 
-export const A = 'ingester-zone-a';
-export const B = 'ingester-zone-b';
-export const C = 'ingester-zone-c';
 export const ZONES = [A, B, C];
 export const NEW_IMAGE = 'ingester:2';
 
@@ -15,16 +13,8 @@ export function podsOf(zones: string[], replicas: number): string[] {
   return zones.flatMap((zone) => Array.from({ length: replicas }, (_, at) => `${zone}-${at}`));
 }
 
-export function groupOf(world: World, name = 'ingester'): WorkflowHandle {
-  return world.client.workflow.getHandle(`group:${world.namespace}:${name}`);
-}
-
 export function rotationOf(world: World): WorkflowHandle {
   return world.client.workflow.getHandle(`rotation:${world.namespace}:ingester`);
-}
-
-export function statusOf(world: World, group?: string): Promise<any> {
-  return groupOf(world, group).query('status');
 }
 
 export async function release(world: World, image = NEW_IMAGE, zones = ZONES): Promise<void> {
@@ -53,18 +43,11 @@ export async function expectRolledOut(
 /** Waits until the group's status gives this cause for the rotation's wait, and returns the wait. */
 export function expectWait(world: World, cause: string, reason = /./): Promise<any> {
   return eventually(async () => {
-    const { waits } = await statusOf(world);
+    const { waits } = await groupHandle(world).query<any>('status');
     const wanted = { operation: 'rotation', cause, reason: expect.stringMatching(reason) };
     expect(waits).toContainEqual(expect.objectContaining(wanted));
     return waits.find((wait: any) => wait.cause === cause);
   }, PATIENCE);
-}
-
-export function expectEvent(world: World, reason: string, message: RegExp): Promise<void> {
-  return eventually(async () => {
-    const wanted = { reason, message: expect.stringMatching(message) };
-    expect(await world.events()).toContainEqual(expect.objectContaining(wanted));
-  });
 }
 
 /** Waits until just these pods have been deleted, in any order, and all is well again. */
@@ -86,7 +69,7 @@ function isOfZone(pod: string): boolean {
 /** Waits until the group has seen that nothing is left to rotate. */
 export function expectIdle(world: World): Promise<void> {
   return eventually(async () => {
-    expect(await statusOf(world)).toMatchObject({ running: [], waits: [] });
+    expect(await groupHandle(world).query<any>('status')).toMatchObject({ running: [], waits: [] });
   }, PATIENCE);
 }
 
