@@ -16,6 +16,9 @@ import { listOf } from './text.ts';
 import { type Refusal, refuse, type RotationRequest } from './verdict.ts';
 import { allowedPods, type Pacing } from './workload.ts';
 
+// Keeps a batch's permits far below the size limits of a payload and of a ConfigMap.
+const LARGEST_BATCH = 250;
+
 interface Batch {
   kind: 'batch';
   zone: Zone;
@@ -95,13 +98,15 @@ function pick(situation: Situation, { zone, candidates }: Work): Candidate[] | R
     taken.add(name);
     picked.push(candidate);
   }
-  return picked.length > 0 ? picked : (gated ?? waitingFor(taken));
+  return picked.length > 0 ? picked.slice(0, LARGEST_BATCH) : (gated ?? waitingFor(taken));
 }
 
 function mendingBatch(situation: Situation, work: readonly Work[]): Batch | undefined {
   for (const { zone, candidates } of work.filter((due) => !heldBySettings(due.zone))) {
     const promised = promisedNames(situation, zone);
-    const down = candidates.filter(({ mends, pod }) => mends && !promised.has(pod.name));
+    const down = candidates
+      .filter(({ mends, pod }) => mends && !promised.has(pod.name))
+      .slice(0, LARGEST_BATCH);
     if (down.length > 0) return { kind: 'batch', zone, candidates: down, mending: true };
   }
   return undefined;

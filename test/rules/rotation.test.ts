@@ -131,6 +131,10 @@ describe('the next batch', () => {
     expect(next(sketch)).toEqual(pods);
   });
 
+  test.each([OUTDATED, CRASHING])('is at most 250 pods, however many may go', (everyPod) => {
+    expect(next({ a: { replicas: 600, everyPod, settings: atMost(600) } })).toHaveLength(250);
+  });
+
   const note = { owner: 'downscale:x', preparedAs: 'it' } as PreparationNote;
 
   test.each<[string, SituationSketch, string]>([
