@@ -176,9 +176,11 @@ function granted(situation: Situation, batch: Batch, holder: string): Decision {
     marked: marks.length > 0,
   }));
   const replacing = { ...ledger.rotation.replacing };
-  for (const { name, uid } of pods) {
+  const isDraining = situation.snapshot.drainingNodes.size > 0;
+  for (const { name, uid, marked } of pods) {
     ledger = withPodPermit(ledger, { kind: 'rotation', zone, pod: name, uid, holder }, nowMs);
-    replacing[name] = uid;
+    // A mark that soon follows a plain rollout is somebody's wish, and no sign of a loop.
+    if (marked || isDraining) replacing[name] = uid;
   }
   return {
     verdict: { kind: 'granted', pods, atMs: nowMs },

@@ -268,6 +268,19 @@ describe('a replacement', () => {
     expect(later.zones[0].problems).toMatchObject([{ reason: 'NotRotated' }]);
   });
 
+  test('from a plain rollout is rotated, however soon it is marked', () => {
+    const rolled = ask(situation({ a: { pods: { 0: OUTDATED } } }), rotation('a'));
+    expect(seeing(MARKED, rolled.ledger).rotation).toMatchObject({ pods: 'a-0' });
+  });
+
+  test('from a rollout is not rotated off a draining node that it lands on', () => {
+    const snapshot = { drainingNodes: new Map([['doomed', 'cordoned']]) };
+    const rolled = ask(situation({ a: { pods: { 0: OUTDATED } }, snapshot }), rotation('a'));
+    const a = { pods: { 0: { uid: 'new', node: 'doomed' } } };
+    const { rotation: advice } = review(situation({ a, snapshot, ledger: rolled.ledger }), []);
+    expect(advice).toEqual({ kind: 'done' });
+  });
+
   test('that is marked later is rotated', () => {
     expect(seeing(MARKED, seeing({}).ledger).rotation).toMatchObject({ pods: 'a-0' });
   });
