@@ -110,7 +110,7 @@ export class Groups {
           args: [{ group }],
           staticSummary: truncated(markdownText(`The gate of ${name} in ${namespace}`), 200),
           staticDetails: DETAILS,
-          memo: { namespace, group: name },
+          memo: { namespace, group: name, cluster: group.cluster },
           typedSearchAttributes,
         }),
       );

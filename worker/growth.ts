@@ -1,35 +1,39 @@
 import { hasStatus } from '../kube/client.ts';
 import type { Context } from '../kube/context.ts';
-import { writeScale } from '../kube/scale.ts';
+import { readReference } from '../kube/reference.ts';
+import { readScale, writeScale } from '../kube/scale.ts';
 import { scaleTargetOf, subjectOf } from '../kube/workload.ts';
 import { describeRival } from '../rules/downscale.ts';
 import { growthWorkflowId } from '../rules/ids.ts';
+import { OUR_MANAGER } from '../rules/keys.ts';
+import { valueOr } from '../rules/parsed.ts';
 import type { GroupId, Snapshot } from '../rules/snapshot.ts';
 import { growthOf, type Target } from '../rules/target.ts';
 import { markdownText, messageOf, truncated } from '../rules/text.ts';
 import { MINUTE_MS, SECOND_MS } from '../rules/time.ts';
 import { describeWorkload, refOf, type Workload, zoneName } from '../rules/workload.ts';
-import { OUR_MANAGER } from '../rules/keys.ts';
 import { backoffMs } from '../runtime/wait.ts';
 import { type GrowthRecord, WORKFLOW_TYPES } from '../workflows/contract/starts.ts';
 import type { Story } from '../workflows/contract/visibility.ts';
 
 interface LastTry {
   count: number;
-  resourceVersion: string;
-  isWritten: boolean;
+  /** The workload's, before our write. Undefined where the write was refused. */
+  generation?: number;
   strikes: number;
   atMs: number;
   retryAtMs: number;
 }
 
 const MEMORY_MS = 15 * MINUTE_MS;
+const CONFLICT_RETRY_MS = 100;
 const RECORD_TIMEOUT_MS = 5 * SECOND_MS;
 
 /** Grows followers and mirrors straight from the watch, so that growth never waits for Temporal. */
 export class Growth {
   /** By workload UID. */
   private readonly tries = new Map<string, LastTry>();
+  private readonly inFlight = new Set<string>();
 
   constructor(
     private readonly context: Context,
@@ -37,61 +41,84 @@ export class Growth {
   ) {}
 
   apply(snapshot: Snapshot): void {
-    for (const [uid, { atMs }] of this.tries)
+    const { group } = snapshot;
+    for (const [uid, { atMs }] of this.tries) {
       if (Date.now() - atMs > MEMORY_MS) this.tries.delete(uid);
+    }
     for (const zone of snapshot.zones) {
       const target = growthOf(snapshot, zone, Date.now());
-      if (target) void this.grow(snapshot.group, zone.workload, target);
+      const { workload } = zone;
+      if (!target || this.inFlight.has(workload.uid)) continue;
+      this.inFlight.add(workload.uid);
+      void this.grow(group, workload, target).then((againAfterMs) => {
+        this.inFlight.delete(workload.uid);
+        this.lookAgain(group, againAfterMs);
+      });
     }
   }
 
-  private async grow(group: GroupId, workload: Workload, target: Target): Promise<void> {
-    const { uid, resourceVersion, replicasWriter } = workload;
+  /** Returns when to look again, for the changes that were passed over meanwhile. */
+  private async grow(group: GroupId, workload: Workload, target: Target): Promise<number> {
+    const { uid, generation, resourceVersion, replicasWriter } = workload;
     const earlier = this.tries.get(uid);
     const last = earlier?.count === target.count ? earlier : undefined;
     // Our own write has not come back through the watch yet.
-    if (last?.isWritten && last.resourceVersion === resourceVersion) return;
-    if (last && last.retryAtMs > Date.now())
-      return this.lookAgain(group, last.retryAtMs - Date.now());
+    if (last?.generation === generation) return SECOND_MS;
+    if (last && last.retryAtMs > Date.now()) return last.retryAtMs - Date.now();
 
-    const rival = last?.isWritten && replicasWriter !== OUR_MANAGER ? replicasWriter : undefined;
-    const strikes = last && (rival !== undefined || !last.isWritten) ? last.strikes : 0;
+    const rival =
+      last?.generation !== undefined && replicasWriter !== OUR_MANAGER ? replicasWriter : undefined;
+    const isRepeat = last && (rival !== undefined || last.generation === undefined);
     const attempt = {
       count: target.count,
-      resourceVersion,
-      isWritten: true,
-      strikes,
+      strikes: isRepeat ? last.strikes : 0,
       atMs: Date.now(),
       retryAtMs: 0,
     };
-    this.tries.set(uid, attempt);
     try {
+      if (!(await this.isStillWanted(workload, target))) return SECOND_MS;
       // The precondition keeps a stale cache, or a second worker, from writing.
       await writeScale(this.context.kube, scaleTargetOf(workload), target.count, resourceVersion);
-      if (rival !== undefined)
-        this.strike(workload, attempt, 'CompetingWriter', describeRival(rival));
-      await this.record(group, workload, target);
     } catch (error) {
-      if (hasStatus(error, 404, 409)) {
-        if (last) this.tries.set(uid, last);
-        else this.tries.delete(uid);
-        return this.lookAgain(group, SECOND_MS);
-      }
-      attempt.isWritten = false;
-      this.strike(
-        workload,
-        attempt,
-        'FollowFailed',
-        `it cannot grow to ${target.count}: ${messageOf(error)}`,
-      );
-      this.lookAgain(group, attempt.retryAtMs - Date.now());
+      // A newer version is on its way through the watch, unless it came while we were writing.
+      if (hasStatus(error, 404, 409)) return CONFLICT_RETRY_MS;
+      const trouble = `it cannot grow to ${target.count}: ${messageOf(error)}`;
+      this.tries.set(uid, this.struck(workload, attempt, 'FollowFailed', trouble));
+      return 0;
     }
+    const written = { ...attempt, generation };
+    this.tries.set(
+      uid,
+      rival === undefined
+        ? written
+        : this.struck(workload, written, 'CompetingWriter', describeRival(rival)),
+    );
+    void this.record(group, workload, target);
+    return 0;
   }
 
-  private strike(workload: Workload, attempt: LastTry, reason: string, trouble: string): void {
-    attempt.retryAtMs = Date.now() + backoffMs(++attempt.strikes, SECOND_MS, 5 * MINUTE_MS);
+  /** A source is watched apart from its follower, so our view of it may be from before a shrink. */
+  private async isStillWanted(workload: Workload, { count }: Target): Promise<boolean> {
+    const { namespace, settings } = workload;
+    const source = valueOr(settings.source, undefined);
+    if (!source || valueOr(settings.forcedReplicas, undefined) !== undefined) return true;
+    if (source.kind === 'leader') {
+      const leader = scaleTargetOf({ kind: 'StatefulSet', namespace, name: source.name });
+      return ((await readScale(this.context.kube, leader))?.replicas ?? 0) >= count;
+    }
+    const reference = await readReference(this.context, namespace, source.reference);
+    return reference.ok && reference.value.scale.replicas >= count;
+  }
+
+  private struck(workload: Workload, attempt: LastTry, reason: string, trouble: string): LastTry {
     const message = `${describeWorkload(workload)}: ${trouble}`;
     void this.context.events.record(subjectOf(workload), { type: 'Warning', reason, message });
+    const strikes = attempt.strikes + 1;
+    return {
+      ...attempt,
+      strikes,
+      retryAtMs: Date.now() + backoffMs(strikes, SECOND_MS, 5 * MINUTE_MS),
+    };
   }
 
   /** Gives the step its history. Without Temporal, an Event is all that it gets. */

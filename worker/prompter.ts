@@ -1,5 +1,5 @@
 import type { Context } from '../kube/context.ts';
-import { groupWorkflowId } from '../rules/ids.ts';
+import { followWorkflowId, groupWorkflowId, rotationWorkflowId } from '../rules/ids.ts';
 import type { GroupId, Snapshot } from '../rules/snapshot.ts';
 import { messageOf } from '../rules/text.ts';
 import { MINUTE_MS, SECOND_MS } from '../rules/time.ts';
@@ -46,9 +46,13 @@ export class Prompter {
   }
 
   /** Finds what a terminate, a reset or lost data has left. While all is well it adds no event. */
-  async audit({ group, zones }: Snapshot): Promise<void> {
+  async audit(snapshot: Snapshot): Promise<void> {
+    const { group, zones } = snapshot;
     const { groups, temporal } = this.context;
-    const view = await groups.ledger(group, Date.now() + CALL_MS);
+    const view = await groups.ledger(group, Date.now() + CALL_MS).catch(async (error: unknown) => {
+      if (!(await this.endIfStranded(snapshot))) throw error;
+      return undefined;
+    });
     if (!view) return this.prompt(group);
 
     const { downscales } = view.ledger;
@@ -71,5 +75,30 @@ export class Prompter {
         pods.some(({ note }) => note) && !downscales.some(({ zone }) => zone === name),
     );
     if (hasOrphans) await this.prompt(group);
+  }
+
+  /**
+   * A group that does not answer on another task queue was left there by a change of the watched
+   * namespaces. Its successor on our queue starts from what stands in the cluster.
+   */
+  private async endIfStranded({ group, zones }: Snapshot): Promise<boolean> {
+    const { temporal, log } = this.context;
+    const { workflow } = temporal.client;
+    const workflowId = groupWorkflowId(group);
+    return temporal.before(Date.now() + CALL_MS, async () => {
+      const { taskQueue, runId, raw, memo } = await workflow.getHandle(workflowId).describe();
+      const isOfOurCluster = memo?.cluster === (await this.context.clusterId());
+      if (taskQueue === temporal.taskQueue || !isOfOurCluster) return false;
+      const reason = `No worker serves ${taskQueue}, so it moves to ${temporal.taskQueue}`;
+      log.warn({ workflowId }, reason);
+      const children = [
+        rotationWorkflowId(group),
+        ...zones.map(({ workload }) => followWorkflowId(workload)),
+        ...(raw.pendingChildren ?? []).flatMap((child) => child.workflowId ?? []),
+      ];
+      await Promise.allSettled(children.map((id) => workflow.getHandle(id).terminate(reason)));
+      await workflow.getHandle(workflowId, runId).terminate(reason);
+      return true;
+    });
   }
 }

@@ -106,3 +106,22 @@ test.concurrent(
     expect(world.kubelet.calls).toEqual([]);
   }),
 );
+
+test.concurrent(
+  'takes over a group that was left on another task queue, pause and all',
+  withOwnZonegate({ combined: true, workerFlags: ['--resync-interval=2s'] }, async (world) => {
+    await world.deploy(zone(A));
+    await groupKnown(world);
+    await groupHandle(world).signal('pause', 'audit');
+    await expectEvent(world, A, 'Paused', /"audit"/);
+
+    world.worker.args.push(`--task-queue=${world.namespace}-next`);
+    await world.worker.restart();
+    await eventually(async () => {
+      expect(await groupHandle(world).describe()).toMatchObject({
+        taskQueue: `${world.namespace}-next`,
+      });
+    });
+    expect((await scaleTo(world, A, 2)).message).toMatch(/"audit"/);
+  }),
+);

@@ -284,6 +284,21 @@ test.concurrent(
 );
 
 test.concurrent(
+  'does not grow a mirror back to a count that the poll has not seen fall yet',
+  withSweep(async (world) => {
+    await world.deploy(
+      replicaTemplate('ingester', 3),
+      zone(A, { prepare: false, annotations: mirroring() }),
+    );
+    await groupKnown(world);
+    await setTemplate(world, 2);
+    await groupHandle(world).signal('changed');
+    await expectCount(world, A, 2);
+    await consistently(async () => expect((await world.get(A)).metadata.generation).toBe(2), 3000);
+  }),
+);
+
+test.concurrent(
   'polls a reference that it may read but not watch',
   withOwnZonegate({ webhooks: 0, start: false }, async (world) => {
     const rbac = 'rbac.authorization.k8s.io';
