@@ -48,7 +48,8 @@ export class CertificateKeeper {
   /** Later trouble leaves it ready, since the certificate in hand goes on working. */
   unready(): string | undefined {
     if (this.isServing && this.trusted) return undefined;
-    return this.trouble ?? 'preparing the certificate';
+    const step = this.isServing ? 'listing webhook configurations' : 'preparing the certificate';
+    return this.trouble ?? step;
   }
 
   stop(): void {
