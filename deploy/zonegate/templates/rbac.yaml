@@ -1,0 +1,23 @@
+{{- $scopes := .Values.watch.allNamespaces | ternary (list "") (include "zonegate.namespaces" . | fromJsonArray) }}
+{{- range $role := list "worker" "webhook" }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "zonegate.metadata" (list $ $role) | nindent 2 }}
+  {{- with (get $.Values $role).serviceAccountAnnotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- $rules := include "zonegate.rules.cluster" (list $ $role) }}
+{{- include "zonegate.grant" (dict "root" $ "role" $role "name" (printf "%s-cluster" $role) "rules" $rules) }}
+{{- range $scopes }}
+{{- $rules := include "zonegate.rules.watched" (list $ $role) }}
+{{- include "zonegate.grant" (dict "root" $ "role" $role "name" $role "namespace" . "rules" $rules) }}
+{{- end }}
+{{- end }}
+
+{{- if eq (include "zonegate.tlsMode" .) "selfSigned" }}
+{{- $rules := printf `- { apiGroups: [""], resources: [secrets], resourceNames: [%q], verbs: [get, update] }` (include "zonegate.tlsSecret" .) }}
+{{- include "zonegate.grant" (dict "root" . "role" "webhook" "name" "certificate" "namespace" .Release.Namespace "rules" $rules) }}
+{{- end }}

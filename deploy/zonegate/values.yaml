@@ -1,0 +1,177 @@
+# Names every object. By default the release's name, with "-zonegate" unless it says so already.
+fullnameOverride: ''
+
+image:
+  # Build it from the Dockerfile, and push it where your cluster can pull it.
+  repository: zonegate
+  # The chart's appVersion by default.
+  tag: ''
+  # Wins over the tag.
+  digest: ''
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+watch:
+  # The release's own namespace by default. Each must exist.
+  namespaces: []
+  allNamespaces: false
+  # With allNamespaces, requests in these never reach the webhooks.
+  ungatedNamespaces: [kube-system, kube-node-lease]
+
+# Decide and record everything, allow every request and change nothing. The webhooks fail open, the
+# RBAC is read-only but for Events and the certificate, and no watchdog runs.
+observeOnly: false
+
+# rollout-operator's zone-tracker ConfigMap, to take cooldowns from and keep current.
+zoneTracker: ''
+
+logLevel: info
+
+temporal:
+  address: temporal-frontend.temporal.svc:7233
+  # One for each Kubernetes cluster.
+  namespace: default
+  # "zonegate:<namespace>" for a release named zonegate, else "zonegate:<namespace>/<release>".
+  # Running workflows stay on their queue, so never change it without `zonegate retire`.
+  taskQueue: ''
+  tls:
+    # Any setting below, or an API key, turns it on too.
+    enabled: false
+    serverName: ''
+    # A Secret with ca.crt, where the server's authority is not a public one.
+    caSecret: ''
+    # A Secret with tls.crt and tls.key, for mutual TLS.
+    clientSecret: ''
+  apiKey:
+    secret: ''
+    key: api-key
+
+# An empty duration keeps the command's own default.
+downscale:
+  prepareAttemptTimeout: ''
+  prepareTimeout: ''
+  writeTimeout: ''
+
+pods:
+  # Reach pods by "ip", or by "dns" in a service mesh.
+  address: ip
+  clusterDomain: cluster.local.
+  proxy: ''
+
+rotation:
+  # Further labels or annotations that ask for a pod's rotation, as KEY or KEY=VALUE.
+  markers: []
+  # Rotate pods off cordoned nodes, and off nodes with these taints. Both need to watch nodes.
+  cordoned: false
+  taints: []
+  stallAfter: ''
+  # For health gates.
+  prometheusUrl: ''
+
+mirror:
+  # The kinds whose replica counts workloads may mirror. Those of the group "apps" always work.
+  resources:
+    - apiGroup: rollout-operator.grafana.com
+      resource: replicatemplates
+  # False polls them instead.
+  watch: true
+
+holds:
+  # Lets the worker pin HorizontalPodAutoscalers and KEDA's ScaledObjects, for `zonegate scale --for`.
+  enabled: false
+
+watchdog:
+  # The content of dependency-watchdog's two files, as YAML or through --set-file.
+  prober: null
+  restarter: null
+  # Targets of other kinds than those of the group "apps", as apiGroup and resource.
+  resources: []
+
+tls:
+  # Unless one of the two below is set, the webhook keeps a self-signed certificate.
+  selfSigned:
+    # A Secret that exists, such as rollout-operator's. By default the chart makes one.
+    existingSecret: ''
+    lifetime: 1y
+  certManager:
+    # An Issuer or ClusterIssuer that fills in ca.crt, as name and kind.
+    issuerRef: {}
+  files:
+    # A Secret of yours with tls.crt and tls.key, and the PEM of the authority that signed it.
+    secret: ''
+    caBundle: ''
+  # A Secret with ca.crt. Only clients whose certificate it signed may call the webhooks.
+  clientCaSecret: ''
+
+admission:
+  # What becomes of shrinks and evictions while no webhook pod answers.
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  # For a webhook that runs outside the cluster, such as https://laptop.example.com:8443.
+  url: ''
+
+ports:
+  http: 8001
+  https: 8443
+  service: 443
+
+worker:
+  replicas: 2
+  resources:
+    requests: { cpu: 100m, memory: 384Mi }
+    limits: { memory: 1Gi }
+  extraArgs: []
+  extraEnv: []
+  serviceAccountAnnotations: {}
+  podAnnotations: {}
+  podLabels: {}
+  priorityClassName: ''
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+webhook:
+  replicas: 2
+  resources:
+    requests: { cpu: 100m, memory: 192Mi }
+    limits: { memory: 512Mi }
+  extraArgs: []
+  extraEnv: []
+  serviceAccountAnnotations: {}
+  podAnnotations: {}
+  podLabels: {}
+  priorityClassName: ''
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 1000
+  runAsGroup: 1000
+  seccompProfile: { type: RuntimeDefault }
+
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: { drop: [ALL] }
+
+podDisruptionBudget:
+  enabled: true
+
+networkPolicy:
+  enabled: true
+  # Who may call the webhooks. Empty admits all, since the API server's address differs by cluster.
+  webhookFrom: []
+  metricsFrom:
+    - namespaceSelector: {}
+  # Empty leaves egress open. Else allow DNS, the API server, Temporal and the workloads' pods.
+  egress: []
+
+monitoring:
+  # The first two need the Prometheus Operator's CRDs.
+  podMonitor: { enabled: false, labels: {} }
+  prometheusRule: { enabled: false, labels: {} }
+  dashboard:
+    enabled: false
+    labels: { grafana_dashboard: '1' }
