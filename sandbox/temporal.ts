@@ -13,7 +13,7 @@ export const TEMPORAL_NAMESPACE = 'default';
 // The user's own `temporal env` may name a real server.
 const NO_ENV_FILE = `--env-file=${devNull}`;
 const SQLITE_PRAGMAS = ['journal_mode=WAL', 'synchronous=NORMAL'];
-const DYNAMIC_CONFIG = [
+export const DYNAMIC_CONFIG = [
   // As it comes, the server looks for new tasks 20 times a second and rounds timers up to 1 s.
   'history.transferProcessorMaxPollRPS=1000',
   'history.timerProcessorMaxPollRPS=1000',

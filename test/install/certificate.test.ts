@@ -42,7 +42,7 @@ function handshake(webhook: ZonegateProcess, options: RequestOptions): Promise<s
   });
 }
 
-/** Validates the namespace's budgets. */
+/** Labelled as rollout-operator's are. It has no rules, so the API server never calls it. */
 function configuration(world: ZonegateWorld, kind: string, name: string, clientConfig: object) {
   const labels = {
     'grafana.com/inject-rollout-operator-ca': 'true',
