@@ -28,6 +28,7 @@ const SHORTEST_LIFETIME_MS = 10_000;
 export function workerPart(options: WorkerOptions): Part {
   return async (context) => {
     if (context.settings.observeOnly) {
+      if (options.watchdogConfig) context.log.warn('No watchdog runs under --observe-only');
       const { startObserver } = await import('../worker/observer.ts');
       return startObserver(context, workerSettingsFrom(options));
     }

@@ -12,7 +12,7 @@ const STAMP = 'grafana.com/last-downscale';
 const HOUR_MS = 3_600_000;
 
 const withZonegate = sharedZonegate({
-  flags: [`--zone-tracker=${TRACKER}`],
+  flags: ['-server-tls.enabled=true', '-use-zone-tracker'],
   workerFlags: ['--resync-interval=2s'],
 });
 
