@@ -1,11 +1,20 @@
 #!/usr/bin/env node
 import { Command } from 'commander';
 import { printable } from '../rules/text.ts';
-import { messageOf } from '../runtime/errors.ts';
+import { errorCode, messageOf } from '../runtime/errors.ts';
 import { addAutoscaleCommand } from './commands/autoscale.ts';
+import { addCheckCommand } from './commands/check.ts';
+import { addHistoryCommand } from './commands/history.ts';
+import { addHurryCommand } from './commands/hurry.ts';
+import { addPauseCommand } from './commands/pause.ts';
+import { addPlanCommand } from './commands/plan.ts';
+import { addResumeCommand } from './commands/resume.ts';
+import { addRetireCommand } from './commands/retire.ts';
+import { addRotateCommand } from './commands/rotate.ts';
 import { addScaleCommand } from './commands/scale.ts';
 import { addServeCommands } from './commands/serve.ts';
 import { addSandboxCommand } from './commands/sandbox.ts';
+import { addStatusCommand } from './commands/status.ts';
 import { GoFlagError, translateRolloutOperatorFlags } from './rollout-operator-flags.ts';
 
 // Commands import what they need when they run, so that each process loads only its own part.
@@ -13,10 +22,22 @@ const program = new Command('zonegate')
   .description('Durable, zone-aware downscales, rotations and drains for Kubernetes.')
   .showHelpAfterError('Run it with --help for its options.');
 
+addStatusCommand(program);
+addHistoryCommand(program);
+addPlanCommand(program);
+addPauseCommand(program);
+addResumeCommand(program);
+addHurryCommand(program);
+addRotateCommand(program);
+addCheckCommand(program);
+addRetireCommand(program);
 addServeCommands(program);
 addAutoscaleCommand(program);
 addScaleCommand(program);
 addSandboxCommand(program);
+
+// The reader has seen enough, as `head` soon has.
+process.stdout.on('error', (error) => process.exit(errorCode(error) === 'EPIPE' ? 0 : 1));
 
 try {
   const { args, warnings } = translateRolloutOperatorFlags(process.argv.slice(2));

@@ -61,7 +61,7 @@ function duration(flag: string, description: string, defaultMs: number): Option 
     .default(defaultMs, formatDuration(defaultMs));
 }
 
-function urlOf(...protocols: string[]): (text: string) => URL {
+export function urlOf(...protocols: string[]): (text: string) => URL {
   return (text) => {
     const url = URL.canParse(text) ? new URL(text) : undefined;
     if (url && protocols.includes(url.protocol)) return url;

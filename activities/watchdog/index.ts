@@ -32,7 +32,7 @@ import { eventOf, type Scene, subjectAt, targetIn } from './reports.ts';
 const FRESH_VERDICT_MS = 2 * SECOND_MS;
 
 /** Duties keep their pauses beside those of the groups, under names that no group can have. */
-function pauseEntry(namespace: string, duty: string): GroupId {
+export function pauseEntry(namespace: string, duty: string): GroupId {
   const safe = duty.replace(/[^a-z0-9.-]/gi, (sign) => `_${sign.charCodeAt(0).toString(16)}`);
   return { namespace, name: `watchdog/${safe}` };
 }

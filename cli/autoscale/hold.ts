@@ -11,7 +11,8 @@ import { orderHold, orderRelease } from '../../runtime/holds.ts';
 import type { Temporal } from '../../runtime/temporal.ts';
 import { rest } from '../../runtime/wait.ts';
 import { type HoldStatus, holdStatusQuery } from '../../workflows/contract/autoscale.ts';
-import { note, say, type Session } from './session.ts';
+import { note, say } from '../output.ts';
+import type { Session } from './session.ts';
 import { connectToWorker } from './worker-queue.ts';
 
 const PATIENCE_MS = 20 * SECOND_MS;

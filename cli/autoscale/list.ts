@@ -8,7 +8,8 @@ import { printable, quoted } from '../../rules/text.ts';
 import { formatTime } from '../../rules/time.ts';
 import { scopesOf } from '../../runtime/settings.ts';
 import type { ListOptions } from './options.ts';
-import { inSession, note } from './session.ts';
+import { note } from '../output.ts';
+import { inSession } from './session.ts';
 
 const PARALLEL_READS = 8;
 

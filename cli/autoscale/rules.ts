@@ -8,7 +8,8 @@ import { listOf, quoted } from '../../rules/text.ts';
 import { UserError } from '../../runtime/errors.ts';
 import type { SetOptions } from './options.ts';
 import type { ConnectionOptions } from '../options.ts';
-import { chooseSubject, inSession, note, say } from './session.ts';
+import { note, say } from '../output.ts';
+import { chooseSubject, inSession } from './session.ts';
 
 export async function set(typed: string, options: SetOptions): Promise<void> {
   const { min, max, cpuPercent } = options;

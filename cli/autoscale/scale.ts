@@ -9,7 +9,8 @@ import { labelOf } from '../../rules/autoscale/references.ts';
 import { formatDuration, formatTime } from '../../rules/time.ts';
 import { UserError } from '../../runtime/errors.ts';
 import type { ScaleOptions } from './options.ts';
-import { chooseSubject, inSession, note, say, type Session } from './session.ts';
+import { note, say } from '../output.ts';
+import { chooseSubject, inSession, type Session } from './session.ts';
 
 export async function scale(typed: string, options: ScaleOptions): Promise<void> {
   const { replicas, release, wait = false, for: forMs } = options;

@@ -2,23 +2,14 @@ import type { Cluster } from '../../kube/autoscale/autoscalers.ts';
 import { behindMirror, findSubject, type Subject } from '../../kube/autoscale/subject.ts';
 import { Discovery } from '../../kube/discovery.ts';
 import { labelOf } from '../../rules/autoscale/references.ts';
-import { printable } from '../../rules/text.ts';
 import { UserError } from '../../runtime/errors.ts';
 import type { ConnectionSettings } from '../../runtime/settings.ts';
 import { connect } from '../connect.ts';
 import type { ConnectionOptions } from '../options.ts';
+import { note } from '../output.ts';
 
 export interface Session extends Cluster {
   settings: ConnectionSettings;
-}
-
-export function say(text: string): void {
-  process.stdout.write(`${printable(text)}\n`);
-}
-
-/** Progress and warnings go to stderr, so that a pipe gets only the result. */
-export function note(text: string): void {
-  process.stderr.write(`${printable(text)}\n`);
 }
 
 export async function inSession(

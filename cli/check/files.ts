@@ -1,0 +1,26 @@
+import { counted } from '../../rules/text.ts';
+import { type Manifest, readManifests } from '../../sandbox/rehearsal/manifest-files.ts';
+import { about, type Finding } from './finding.ts';
+import { Lint } from './lint.ts';
+
+/** `helm template` leaves the namespace off some objects, which then go where the others do. */
+function usualNamespace(manifests: readonly Manifest[]): string {
+  const named = new Set(manifests.flatMap(({ object }) => object.metadata.namespace || []));
+  return (named.size === 1 ? [...named][0] : undefined) ?? 'default';
+}
+
+export async function checkFiles(paths: readonly string[], namespace?: string): Promise<Finding[]> {
+  const { manifests } = await readManifests(paths, process.cwd());
+  const fallback = namespace ?? usualNamespace(manifests);
+  const placed = manifests.map(({ source, object }) => ({
+    source: source === '-' ? 'stdin' : source,
+    object: {
+      ...object,
+      metadata: { ...object.metadata, namespace: object.metadata.namespace || fallback },
+    },
+  }));
+  const { findings, groups } = new Lint(placed, true).run();
+  const zones = groups.flatMap((group) => group.zones);
+  const read = `${counted(manifests.length, 'object')}, with ${counted(zones.length, 'zone')} in ${counted(groups.length, 'group')}`;
+  return [about('Manifests').ok(read), ...findings];
+}

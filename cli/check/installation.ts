@@ -1,0 +1,138 @@
+import { z } from 'zod';
+import { hasStatus } from '../../kube/client.ts';
+import type { Context } from '../../kube/context.ts';
+import { metadataSchema } from '../../kube/metadata.ts';
+import { DEPLOYMENTS, pathOf } from '../../kube/resources.ts';
+import { listInScope } from '../operate/groups.ts';
+import { translateRolloutOperatorFlags } from '../rollout-operator-flags.ts';
+
+/** A Deployment of Zonegate or of rollout-operator, as its command line describes it. */
+export interface Operator {
+  product: 'zonegate' | 'rollout-operator';
+  namespace: string;
+  name: string;
+  serviceAccount: string;
+  replicas: number;
+  roles: ('worker' | 'webhook')[];
+  /** The values of each flag. A switch has one, the empty string. */
+  flags: ReadonlyMap<string, string[]>;
+}
+
+const containerSchema = z.object({
+  image: z.string().default(''),
+  command: z.array(z.string()).default([]),
+  args: z.array(z.string()).default([]),
+});
+const deploymentSchema = z.object({
+  metadata: metadataSchema,
+  spec: z.object({
+    replicas: z.number().default(1),
+    template: z.object({
+      spec: z.object({
+        serviceAccountName: z.string().default('default'),
+        containers: z.array(containerSchema),
+      }),
+    }),
+  }),
+});
+
+const ROLES: Record<string, Operator['roles']> = {
+  worker: ['worker'],
+  webhook: ['webhook'],
+  run: ['worker', 'webhook'],
+};
+const LONG_NAMES: Record<string, string> = { '-n': '--namespace', '-A': '--all-namespaces' };
+
+function flagsIn(args: readonly string[]): Map<string, string[]> {
+  const flags = new Map<string, string[]>();
+  for (const [index, arg] of args.entries()) {
+    const [, flag, attached] = /^(-[^=]+)(?:=(.*))?$/s.exec(arg) ?? [];
+    if (flag === undefined) continue;
+    const next = args[index + 1] ?? '';
+    const name = LONG_NAMES[flag] ?? flag;
+    flags.set(name, [...(flags.get(name) ?? []), attached ?? (next.startsWith('-') ? '' : next)]);
+  }
+  return flags;
+}
+
+function ourSpelling(args: readonly string[]): readonly string[] {
+  try {
+    return translateRolloutOperatorFlags(args).args;
+  } catch {
+    // A later rollout-operator may have flags that we do not know.
+    return ['run', ...args.map((arg) => arg.replace(/^--?kubernetes\.namespace/, '--namespace'))];
+  }
+}
+
+function operatorsIn(object: unknown): Operator[] {
+  const { metadata, spec } = deploymentSchema.parse(object);
+  const { containers, serviceAccountName: serviceAccount } = spec.template.spec;
+  return containers.flatMap(({ image, command, args }) => {
+    const repository = image.replace(/^.*\/|[:@][^/]*$/g, '');
+    const isOurs =
+      repository.includes('zonegate') || metadata.labels['app.kubernetes.io/name'] === 'zonegate';
+    if (!isOurs && !repository.includes('rollout-operator')) return [];
+    const typed = [...command, ...args];
+    const start = typed.findIndex((arg) => Object.hasOwn(ROLES, arg) || /^--?[a-z-]+\./.test(arg));
+    if (start < 0) return [];
+    const line = ourSpelling(typed.slice(start));
+    const flags = flagsIn(line);
+    const roles = (ROLES[line[0] ?? ''] ?? []).filter(
+      (role) => role === 'worker' || !flags.has('--no-webhooks'),
+    );
+    const { namespace, name } = metadata;
+    const product = isOurs ? 'zonegate' : 'rollout-operator';
+    return [{ product, namespace, name, serviceAccount, replicas: spec.replicas, roles, flags }];
+  });
+}
+
+export function watches({ flags, namespace: own }: Operator, namespace: string): boolean {
+  if (flags.has('--all-namespaces')) return true;
+  const named = flags.get('--namespace')?.flatMap((list) => list.split(',')) ?? [own];
+  // `$(POD_NAMESPACE)` is filled in by the kubelet.
+  return named.some((name) => (name.startsWith('$(') ? own : name) === namespace);
+}
+
+/** An installation may well live outside the namespaces that it watches. */
+export async function findOperators(context: Context): Promise<Operator[]> {
+  const objects = await context.kube.list(pathOf(DEPLOYMENTS)).catch((error: unknown) => {
+    if (!hasStatus(error, 403)) throw error;
+    return listInScope(context, DEPLOYMENTS);
+  });
+  const { namespaces } = context.settings;
+  return objects
+    .flatMap(operatorsIn)
+    .filter(({ replicas }) => replicas > 0)
+    .filter(
+      (operator) => namespaces === 'all' || namespaces.some((name) => watches(operator, name)),
+    );
+}
+
+export function isEnforcing({ flags }: Operator): boolean {
+  return !flags.has('--observe-only');
+}
+
+export function describeOperator({ namespace, name }: Operator): string {
+  return `Deployment ${namespace}/${name}`;
+}
+
+export function flagOf({ flags }: Operator, name: string): string | undefined {
+  return flags.get(name)?.at(-1);
+}
+
+/** Undefined where its certificate comes from files. */
+export function certificateSecretOf(
+  operator: Operator,
+): { namespace: string; name: string } | undefined {
+  if (!operator.roles.includes('webhook') || operator.flags.has('--tls-cert-file'))
+    return undefined;
+  const [only, ...more] =
+    operator.flags.get('--namespace')?.flatMap((list) => list.split(',')) ?? [];
+  const namespace =
+    flagOf(operator, '--tls-secret-namespace') ?? (more.length === 0 ? only : undefined);
+  return {
+    namespace:
+      namespace === undefined || namespace.startsWith('$(') ? operator.namespace : namespace,
+    name: flagOf(operator, '--tls-secret') ?? 'rollout-operator-self-signed-certificate',
+  };
+}

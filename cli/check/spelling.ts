@@ -1,0 +1,52 @@
+import { KEYS } from '../../rules/keys.ts';
+import { quoted } from '../../rules/text.ts';
+
+const KNOWN: readonly string[] = Object.values(KEYS).flat();
+// rollout-operator's, which are close to ours and no mistake.
+const OTHERS = ['grafana.com/ready-time'];
+const FOR_PODS: readonly string[] = [KEYS.group, KEYS.rotate, KEYS.deletionCost];
+const MOST_EDITS = 2;
+
+function editDistance(one: string, other: string): number {
+  let row = Array.from({ length: other.length + 1 }, (_, index) => index);
+  for (let i = 0; i < one.length; i++) {
+    const next = [i + 1];
+    for (let j = 0; j < other.length; j++) {
+      const swap = (row[j] ?? 0) + Number(one[i] !== other[j]);
+      next.push(Math.min(swap, (row[j + 1] ?? 0) + 1, (next[j] ?? 0) + 1));
+    }
+    row = next;
+  }
+  return row[other.length] ?? 0;
+}
+
+function withoutPrefix(key: string): string {
+  return key.slice(key.indexOf('/') + 1);
+}
+
+/** The key of ours that this one was probably meant to be. Undefined for one that is right. */
+export function intendedKey(typed: string): string | undefined {
+  if (KNOWN.includes(typed) || OTHERS.includes(typed)) return undefined;
+  const key = typed.trim().toLowerCase().replaceAll('_', '-');
+  const [nearest] = KNOWN.filter((known) => Math.abs(known.length - key.length) <= MOST_EDITS)
+    .map((known) => ({ known, edits: editDistance(key, known) }))
+    .sort((one, other) => one.edits - other.edits);
+  if (nearest && nearest.edits <= MOST_EDITS) return nearest.known;
+  // Under any other prefix the same name is somebody else's key.
+  if (!/^(grafana\.com\/|zonegate\.io\/|[^/]+$)/.test(key)) return undefined;
+  return KNOWN.find((known) => known.includes('-') && withoutPrefix(known) === withoutPrefix(key));
+}
+
+/** Each completes "<workload> has ...". */
+export function spellingFaults(own: readonly string[], onTemplate: readonly string[]): string[] {
+  const misspelt = [...new Set([...own, ...onTemplate])].flatMap((key) => {
+    const intended = intendedKey(key);
+    return intended === undefined
+      ? []
+      : [`the unknown key ${quoted(key)}; did you mean ${intended}?`];
+  });
+  const misplaced = onTemplate
+    .filter((key) => KNOWN.includes(key) && !FOR_PODS.includes(key) && !own.includes(key))
+    .map((key) => `${key} only on its pod template, where it is ignored`);
+  return [...misspelt, ...misplaced];
+}

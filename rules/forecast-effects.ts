@@ -1,0 +1,68 @@
+import { valid } from './parsed.ts';
+import type { Pod, Snapshot, Zone } from './snapshot.ts';
+import { inRange, type Range } from './workload.ts';
+import { activePods, isStateful, leavers, ordinalsOf, podName } from './zone.ts';
+
+// What the controllers and the pods would do, if they did it at once and without fail.
+
+export function withZone(snapshot: Snapshot, changed: Zone): Snapshot {
+  const zones = snapshot.zones.map((zone) => (zone.name === changed.name ? changed : zone));
+  return { ...snapshot, zones };
+}
+
+function freshPod(zone: Zone, ordinal: number, nowMs: number, replaced?: Pod): Pod {
+  const { namespace, updateRevision: revision } = zone.workload;
+  const name = isStateful(zone) ? podName(zone, ordinal) : `new pod ${ordinal + 1}`;
+  const uid = `${replaced?.uid ?? name} anew`;
+  return {
+    namespace,
+    name,
+    uid,
+    resourceVersion: '',
+    ordinal: isStateful(zone) ? ordinal : undefined,
+    createdAtMs: nowMs,
+    node: 'any node',
+    namedPorts: {},
+    phase: 'Running',
+    terminating: false,
+    readySinceMs: nowMs,
+    hasRun: true,
+    restarts: 0,
+    incarnation: uid,
+    revision,
+    marks: [],
+  };
+}
+
+export function resized(zone: Zone, to: Range, nowMs: number): Zone {
+  const { workload } = zone;
+  const leaving = new Set(leavers(zone, to).map(({ name }) => name));
+  const staying = isStateful(zone)
+    ? zone.pods.filter(({ ordinal }) => inRange(to, ordinal))
+    : activePods(zone).filter(({ name }) => !leaving.has(name));
+  const added = ordinalsOf(to)
+    .filter((ordinal) => !inRange(workload.range, ordinal))
+    .map((ordinal) => freshPod(zone, ordinal, nowMs));
+  return { ...zone, workload: { ...workload, range: to }, pods: [...staying, ...added] };
+}
+
+export function stamped(zone: Zone, nowMs: number): Zone {
+  const settings = { ...zone.workload.settings, stampMs: valid(nowMs) };
+  return { ...zone, workload: { ...zone.workload, settings } };
+}
+
+export function withReplaced(zone: Zone, uids: readonly string[], nowMs: number): Zone {
+  const pods = zone.pods.map((pod) =>
+    uids.includes(pod.uid) ? freshPod(zone, pod.ordinal ?? 0, nowMs, pod) : pod,
+  );
+  return { ...zone, pods };
+}
+
+/** Lets what is on its way out go, and brings back what a StatefulSet is replacing. */
+export function caughtUp(zone: Zone, nowMs: number): Zone {
+  const { pods, workload } = resized(zone, zone.workload.range, nowMs);
+  const restarting = pods.filter(({ terminating }) => terminating).map(({ uid }) => uid);
+  const unnoted = pods.map((pod) => ({ ...pod, note: undefined }));
+  const current = { ...zone, workload: { ...workload, statusIsCurrent: true }, pods: unnoted };
+  return withReplaced(current, restarting, nowMs);
+}

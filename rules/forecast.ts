@@ -1,0 +1,286 @@
+import type { BatchAdvice, ShrinkAdvice } from './advice.ts';
+import { caughtUp, resized, stamped, withReplaced, withZone } from './forecast-effects.ts';
+import type { Situation } from './ledger.ts';
+import { valid, valueOr } from './parsed.ts';
+import { review, type Review } from './review.ts';
+import { findZone, type Zone } from './snapshot.ts';
+import { growthOf } from './target.ts';
+import { formatDuration } from './time.ts';
+import type { Refusal, Request } from './verdict.ts';
+import { isBypassed, isGuardedByKeys, mirrorOf, type Range, refOf } from './workload.ts';
+import { dataHolders, leavers } from './zone.ts';
+
+export interface Step {
+  /** The earliest that it can happen. */
+  atMs: number;
+  zone: string;
+  action: 'grow' | 'shrink' | 'retire' | 'rotate' | 'wait' | 'stuck';
+  text: string;
+  pods: string[];
+}
+
+export interface Wish {
+  zone: string;
+  count: number;
+}
+
+// Enough to rotate three zones of the largest size one pod at a time.
+const MOST_ROUNDS = 50_000;
+const ASKED = { askedBy: 'plan', deadlineMs: Infinity };
+
+/** Plays a group forward under the rules that decide for real. Pods take no time. */
+export function forecast(start: Situation, wish?: Wish): Step[] {
+  return new Forecast(start, wish).run();
+}
+
+function leavingPods(zone: Zone, to: Range): string[] {
+  return leavers(zone, to).map(({ name }) => name);
+}
+
+interface Hold {
+  zone: string;
+  reason: string;
+  untilMs?: number;
+}
+
+class Forecast {
+  private readonly steps: Step[] = [];
+  private holds: Hold[] = [];
+  /** By zone: when its delayed downscale is over. */
+  private readonly retiredAtMs = new Map<string, number>();
+  private lastBatch?: { zone: string; atMs: number };
+
+  constructor(
+    private situation: Situation,
+    private wish?: Wish,
+  ) {}
+
+  run(): Step[] {
+    this.finishWhatRuns();
+    this.moveMirrored();
+    for (let round = 0; round < MOST_ROUNDS; round++) {
+      this.holds = [];
+      const seen = review(this.situation, []);
+      const hasMoved = this.grantWish() || this.grow() || this.follow(seen) || this.rotate(seen);
+      if (!hasMoved && !this.wait(seen)) break;
+    }
+    return this.steps;
+  }
+
+  private get nowMs(): number {
+    return this.situation.nowMs;
+  }
+
+  private zone(name: string): Zone {
+    const zone = findZone(this.situation.snapshot, name);
+    if (!zone) throw new Error(`the group has no zone ${name}`);
+    return zone;
+  }
+
+  private set(zone: Zone): void {
+    this.situation = { ...this.situation, snapshot: withZone(this.situation.snapshot, zone) };
+  }
+
+  private add(zone: string, action: Step['action'], text: string, pods: string[] = []): true {
+    this.steps.push({ atMs: this.nowMs, zone, action, text, pods });
+    return true;
+  }
+
+  private hold(zone: string, { reason, untilMs }: Pick<Refusal, 'reason' | 'untilMs'>): false {
+    this.holds.push({ zone, reason, untilMs });
+    return false;
+  }
+
+  private finishWhatRuns(): void {
+    const { ledger, snapshot } = this.situation;
+    for (const zone of snapshot.zones) {
+      const order = ledger.downscales.find((permit) => permit.zone === zone.name)?.order;
+      if (order && !order.recovery) {
+        const text = `finishes its shrink to ${order.to.count}, which is under way`;
+        this.add(zone.name, 'shrink', text, leavingPods(zone, order.to));
+        this.set(stamped(resized(zone, order.to, this.nowMs), this.nowMs));
+      }
+      this.set(caughtUp(this.zone(zone.name), this.nowMs));
+    }
+    const idle = { ...ledger, downscales: [], pods: [], sizes: {} };
+    this.situation = { ...this.situation, ledger: idle };
+  }
+
+  /** A mirror is scaled through what it mirrors, and so is every other mirror of that. */
+  private moveMirrored(): void {
+    const { wish } = this;
+    const referenceOf = ({ workload }: Zone): string | undefined =>
+      JSON.stringify(mirrorOf(workload)?.reference);
+    const reference = wish && referenceOf(this.zone(wish.zone));
+    if (!wish || reference === undefined) return;
+    for (const zone of this.situation.snapshot.zones) {
+      if (referenceOf(zone) === reference) this.set({ ...zone, mirrored: valid(wish.count) });
+    }
+    this.wish = undefined;
+  }
+
+  private grantWish(): boolean {
+    if (!this.wish) return false;
+    const { count } = this.wish;
+    const zone = this.zone(this.wish.zone);
+    const { range } = zone.workload;
+    if (count < range.count) {
+      if (!this.isGated(zone)) this.shrinkUngated(zone, count);
+      else if (!this.shrink(zone, count)) return false;
+    }
+    if (count > range.count) this.enlarge(zone, count, '');
+    this.wish = undefined;
+    return true;
+  }
+
+  /** As the webhook has it, before it asks the group. */
+  private isGated({ name, workload }: Zone): boolean {
+    const { budgets } = this.situation.snapshot;
+    const isBudgeted = !budgets.ok || budgets.value.some(({ zones }) => zones.includes(name));
+    return (isGuardedByKeys(workload) || isBudgeted) && !isBypassed(workload, this.nowMs);
+  }
+
+  private shrinkUngated(zone: Zone, count: number): void {
+    const { range } = zone.workload;
+    const to = { ...range, count };
+    this.set(stamped(resized(zone, to, this.nowMs), this.nowMs));
+    const text = `shrinks from ${range.count} to ${count}, unguarded and unprepared`;
+    this.add(zone.name, 'shrink', text, leavingPods(zone, to));
+  }
+
+  private grow(): boolean {
+    const { snapshot } = this.situation;
+    return snapshot.zones.some((zone) => {
+      const target = growthOf(snapshot, zone, this.nowMs);
+      return target && this.enlarge(zone, target.count, `, following ${target.source}`);
+    });
+  }
+
+  private enlarge(zone: Zone, count: number, why: string): true {
+    const { range } = zone.workload;
+    const grown = resized(zone, { ...range, count }, this.nowMs);
+    this.set(grown);
+    const added = grown.pods.filter((pod) => !zone.pods.includes(pod)).map(({ name }) => name);
+    return this.add(zone.name, 'grow', `grows from ${range.count} to ${count}${why}`, added);
+  }
+
+  private follow({ zones }: Review): boolean {
+    return zones.some(({ name, follow, target, replicas }) => {
+      if (target?.growthWaitsFor !== undefined && target.count > replicas) {
+        return this.hold(name, {
+          reason: `it grows once all pods of ${target.growthWaitsFor} are ready`,
+        });
+      }
+      if (follow.kind === 'settled') return false;
+      if (follow.kind === 'unknown') return this.hold(name, follow.heldBy);
+      const zone = this.zone(name);
+      if (follow.freeCount !== undefined) return this.shrink(zone, follow.freeCount, follow.source);
+      return this.isRetired(zone, follow) && this.shrink(zone, follow.count, follow.source);
+    });
+  }
+
+  private isRetired(zone: Zone, { delay, heldBy, from, count }: ShrinkAdvice): boolean {
+    if (!delay) return true;
+    if (heldBy?.cause === 'pause') return this.hold(zone.name, heldBy);
+    const length = formatDuration(delay.lengthMs);
+    const untilMs = this.retiredAtMs.get(zone.name) ?? this.nowMs + delay.lengthMs;
+    if (!this.retiredAtMs.has(zone.name)) {
+      const pods = dataHolders(zone, { ...from, count }).map(({ name }) => name);
+      this.add(zone.name, 'retire', `tells its leaving pods to retire for ${length}`, pods);
+      this.retiredAtMs.set(zone.name, untilMs);
+    }
+    return (
+      untilMs <= this.nowMs || this.hold(zone.name, { reason: `the ${length} delay`, untilMs })
+    );
+  }
+
+  private shrink(zone: Zone, count: number, source?: string): boolean {
+    const { range: from, settings } = zone.workload;
+    const to = { ...from, count };
+    const byFollower = source !== undefined;
+    const request: Request = {
+      kind: 'downscale',
+      workload: refOf(zone.workload),
+      from,
+      to,
+      byFollower,
+      ...ASKED,
+    };
+    const [verdict] = review(this.situation, [request]).verdicts;
+    if (verdict?.kind === 'refused') {
+      const reason = byFollower ? verdict.reason : `the request is refused: ${verdict.reason}`;
+      return this.hold(zone.name, { ...verdict, reason });
+    }
+
+    const isFree = verdict?.kind === 'free';
+    const shrunk = resized(zone, to, this.nowMs);
+    this.set(isFree ? shrunk : stamped(shrunk, this.nowMs));
+    const preparation = valueOr(settings.preparation, undefined);
+    const facts = [
+      `shrinks from ${from.count} to ${count}`,
+      ...(byFollower ? [`following ${source}`] : []),
+      ...(isFree ? ['removing only pods that never ran'] : []),
+      ...(!isFree && preparation ? [`after POST ${preparation.endpoint.path}`] : []),
+    ];
+    return this.add(zone.name, 'shrink', facts.join(', '), leavingPods(zone, to));
+  }
+
+  private rotate({ rotation }: Review): boolean {
+    if (rotation.kind === 'done') return false;
+    const { name } = rotation.workload;
+    if (rotation.kind === 'held') return this.hold(name, rotation.by);
+    if (!this.isPaced(rotation)) return false;
+    const request: Request = {
+      kind: 'rotation',
+      zone: name,
+      mending: rotation.mending,
+      afterBatches: rotation.batches,
+      ...ASKED,
+    };
+    const { verdicts, ledger } = review(this.situation, [request]);
+    const pods = verdicts.flatMap((verdict) => (verdict.kind === 'granted' ? verdict.pods : []));
+    if (pods.length === 0) return false;
+
+    const memory = { ...ledger.rotation, replacing: {} };
+    this.situation = { ...this.situation, ledger: { ...this.situation.ledger, rotation: memory } };
+    this.set(
+      withReplaced(
+        this.zone(name),
+        pods.map(({ uid }) => uid),
+        this.nowMs,
+      ),
+    );
+    if (!rotation.mending) this.lastBatch = { zone: name, atMs: this.nowMs };
+    const names = pods.map((pod) => pod.name);
+    const last = this.steps.at(-1);
+    if (last?.action !== 'rotate' || last.zone !== name) {
+      return this.add(name, 'rotate', `replaces pods, ${pods.length} at a time`, names);
+    }
+    last.pods.push(...names);
+    return true;
+  }
+
+  private isPaced({ workload: { name }, pacing, mending }: BatchAdvice): boolean {
+    const { lastBatch } = this;
+    if (mending || !lastBatch) return true;
+    const isNewZone = lastBatch.zone !== name;
+    const untilMs = lastBatch.atMs + ((isNewZone ? pacing.zoneSoakMs : pacing.batchWaitMs) ?? 0);
+    const reason = isNewZone ? `the soak after ${lastBatch.zone}` : '';
+    return untilMs <= this.nowMs || this.hold(name, { reason, untilMs });
+  }
+
+  /** Moves the clock to the next change. False where time alone changes nothing more. */
+  private wait({ recheckAtMs }: Review): boolean {
+    const moments = [recheckAtMs, ...this.holds.map(({ untilMs }) => untilMs)];
+    const nextMs = Math.min(...moments.map((atMs = 0) => (atMs > this.nowMs ? atMs : Infinity)));
+    if (this.holds.length === 0 || nextMs === Infinity) {
+      for (const { zone, reason } of this.holds) this.add(zone, 'stuck', reason);
+      return false;
+    }
+    for (const { zone, reason, untilMs } of this.holds) {
+      if (untilMs === nextMs && reason !== '') this.add(zone, 'wait', reason);
+    }
+    this.situation = { ...this.situation, nowMs: nextMs };
+    return true;
+  }
+}

@@ -1,0 +1,75 @@
+import { expect, test } from '@jest/globals';
+import {
+  budget,
+  deployment,
+  eventually,
+  threeZones,
+  withOwnZonegate,
+  type ZonegateWorld,
+} from '../support/index.ts';
+import { expectGolden, PATIENT, masked, untilStatus } from './support.ts';
+
+function operator(name: string, image: string, args: string[]) {
+  const podSpec = { serviceAccountName: name, containers: [{ name: 'main', image, args }] };
+  return deployment(name, { replicas: 1, prepare: false, podSpec });
+}
+
+/** What rollout-operator's chart grants over pods and StatefulSets. */
+function theirRights(account: string) {
+  const apiVersion = 'rbac.authorization.k8s.io/v1';
+  const metadata = { name: account };
+  const rules = [
+    { apiGroups: [''], resources: ['pods'], verbs: ['get', 'list', 'watch', 'delete', 'patch'] },
+    { apiGroups: ['apps'], resources: ['statefulsets'], verbs: ['get', 'list', 'watch', 'patch'] },
+    { apiGroups: ['apps'], resources: ['statefulsets/status'], verbs: ['update'] },
+  ];
+  const roleRef = { apiGroup: 'rbac.authorization.k8s.io', kind: 'Role', name: account };
+  return [
+    { apiVersion, kind: 'Role', metadata, rules },
+    {
+      apiVersion,
+      kind: 'RoleBinding',
+      metadata,
+      roleRef,
+      subjects: [{ kind: 'ServiceAccount', name: account }],
+    },
+  ];
+}
+
+async function check(world: ZonegateWorld, ...flags: string[]) {
+  const { code, stdout } = await world.cli('check', ...flags);
+  const stable = masked(stdout).replace(/v1\.\d+\S*, in context \S+/, 'VERSION');
+  return `${stable}--- exit ${code}\n`;
+}
+
+test(
+  'passes a sound installation, and lists everything that is wrong with a broken one',
+  withOwnZonegate({ combined: true }, async (world) => {
+    await world.deploy(threeZones({ replicas: 2 }), budget('ingester', { maxUnavailable: 2 }));
+    await untilStatus(world, ({ zones }) => expect(zones).toHaveLength(3));
+    await eventually(async () => expectGolden('check-sound', await check(world, PATIENT)));
+
+    const theirs = [`-kubernetes.namespace=${world.namespace}`, '-server-tls.enabled=true'];
+    const selector = { matchLabels: { 'rollout-group': 'ingester' } };
+    await world.apply(
+      operator('rollout-operator', 'grafana/rollout-operator:v0.38.1', theirs),
+      operator('zonegate', 'zonegate:0.1.0', ['worker', '-n', world.namespace]),
+      theirRights('zonegate'),
+      {
+        apiVersion: 'policy/v1',
+        kind: 'PodDisruptionBudget',
+        metadata: { name: 'ingester' },
+        spec: { selector, maxUnavailable: 1 },
+      },
+      {
+        apiVersion: 'v1',
+        kind: 'ConfigMap',
+        metadata: { name: 'rollout-operator-zone-tracker' },
+        data: { 'ingester-zone-a': '{"lastDownscaled":"2020-01-01T00:00:00Z"}' },
+      },
+    );
+    await world.worker.kill();
+    const report = await check(world, '--request-timeout=4s');
+    expectGolden('check-broken', report.replace(/(failed to call webhook): .*/g, '$1'));
+  }),
+);

@@ -1,0 +1,83 @@
+import { expect, test } from '@jest/globals';
+import { planLines } from '../../cli/operate/plan.ts';
+import { forecast, type Wish } from '../../rules/forecast.ts';
+import { valid } from '../../rules/parsed.ts';
+import { HOUR_MS, MINUTE_MS } from '../../rules/time.ts';
+import {
+  NOW_MS,
+  OUTDATED,
+  PENDING,
+  situation,
+  type SituationSketch,
+  UNREADY,
+} from '../rules/builders.ts';
+import { expectGolden } from './golden.ts';
+
+const follows = (name: string) => ({
+  settings: { source: valid({ kind: 'leader' as const, name, growOnlyWhenReady: true }) },
+});
+const endpoint = { scheme: 'http' as const, port: 80, path: '/prepare' };
+const cooling = { settings: { minTimeMs: valid(12 * HOUR_MS), preparation: valid({ endpoint }) } };
+const chain = { all: cooling, b: follows('a'), c: follows('b') };
+const mirror = {
+  mirrored: valid(3),
+  settings: {
+    source: valid({
+      kind: 'mirror' as const,
+      reference: { group: '', kind: 'ReplicaTemplate', name: 'a' },
+      writeBack: true,
+    }),
+    delay: valid({
+      lengthMs: 13 * HOUR_MS,
+      endpoint: { scheme: 'http' as const, port: 80, path: '/retire' },
+    }),
+  },
+};
+const pacing = valid({ batchWaitMs: 5 * MINUTE_MS, zoneSoakMs: HOUR_MS });
+
+const CASES: [string, SituationSketch, Wish?][] = [
+  ['growth waits for no cooldown', chain, { zone: 'a', count: 30 }],
+  [
+    'a running cooldown',
+    { ...chain, c: { settings: { stampMs: valid(NOW_MS - 11 * HOUR_MS) } } },
+    { zone: 'a', count: 2 },
+  ],
+  [
+    'a delayed mirror with two followers',
+    { a: mirror, b: follows('a'), c: follows('a') },
+    { zone: 'a', count: 1 },
+  ],
+  ['another zone is down', { ...chain, c: { pods: { 1: UNREADY } } }, { zone: 'a', count: 2 }],
+  ['pods that never ran', { all: cooling, a: { pods: { 2: PENDING } } }, { zone: 'a', count: 2 }],
+  ['a follower is scaled by hand', { b: follows('a') }, { zone: 'b', count: 2 }],
+  [
+    'a pause runs out',
+    { all: cooling, ledger: { pause: { sinceMs: 0, untilMs: NOW_MS + HOUR_MS } } },
+    { zone: 'a', count: 0 },
+  ],
+  [
+    'a paced rollout',
+    { all: { everyPod: OUTDATED, settings: { pacing, maxUnavailable: valid({ pods: 2 }) } } },
+  ],
+  ['no guard', { c: { pods: { 1: UNREADY } } }, { zone: 'a', count: 2 }],
+  ['an idle group', chain],
+];
+
+test('plays each situation forward', () => {
+  const plans = CASES.flatMap(([name, sketch, wish]) => [
+    `# ${name}`,
+    ...planLines(forecast(situation(sketch), wish), NOW_MS),
+    '',
+  ]);
+  expectGolden('forecasts', plans.join('\n'));
+});
+
+test('starts each zone of a chain a whole cooldown after the one before', () => {
+  const steps = forecast(situation(chain), { zone: 'a', count: 1 });
+  const shrinks = steps.filter(({ action }) => action === 'shrink');
+  expect(shrinks.map(({ pods, atMs }) => [pods.join(), (atMs - NOW_MS) / HOUR_MS])).toEqual([
+    ['a-1,a-2', 0],
+    ['b-1,b-2', 12],
+    ['c-1,c-2', 24],
+  ]);
+});

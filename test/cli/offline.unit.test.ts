@@ -1,0 +1,73 @@
+import { readFileSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
+import { expect, test } from '@jest/globals';
+import { intendedKey } from '../../cli/check/spelling.ts';
+import { linkTo } from '../../cli/operate/history.ts';
+import { table } from '../../cli/output.ts';
+import { threeZones } from '../support/manifests.ts';
+import { expectGolden, transcript, zonegate } from './golden.ts';
+
+const cwd = fileURLToPath(new URL('.', import.meta.url));
+
+test('lints a folder with no cluster, and lists every fault', async () => {
+  expectGolden('lint', transcript(await zonegate(['check', '-f', 'manifests'], { cwd })));
+});
+
+test("finds nothing wrong with the sandbox's sample on stdin", async () => {
+  const input = readFileSync(new URL('../../sandbox/samples/mimir.yaml', import.meta.url), 'utf8');
+  const { code, stdout } = await zonegate(['check', '-f', '-'], { input });
+  expect([code, stdout]).toEqual([0, expect.stringContaining('0 errors')]);
+});
+
+test('fails on a warning only with --strict', async () => {
+  const input = JSON.stringify({
+    kind: 'List',
+    items: threeZones({ b: { leader: 'ingester-zone-a' } }),
+  });
+  const lenient = await zonegate(['check', '-f', '-', '-o', 'json'], { input });
+  expect(lenient.code).toBe(0);
+  expect(JSON.parse(lenient.stdout).items).toMatchObject([
+    { level: 'ok' },
+    { level: 'warning', subject: 'stdin', message: expect.stringContaining('spec.replicas') },
+  ]);
+  expect(await zonegate(['check', '-f', '-', '--strict'], { input })).toMatchObject({ code: 1 });
+});
+
+test.each([
+  ['grafana.com/prepare_downscale', 'grafana.com/prepare-downscale'],
+  ['Grafana.com/No-Downscale', 'grafana.com/no-downscale'],
+  ['grafana.com/rollout-max-unavailable', 'rollout-max-unavailable'],
+  ['zonegate.io/no-downscale', 'grafana.com/no-downscale'],
+  ['rollout-downscale-leader', 'grafana.com/rollout-downscale-leader'],
+  ['grafana.com/prep-downscale', undefined],
+  ['example.com/no-downscale', undefined],
+  ['grafana.com/ready-time', undefined],
+  ['app.kubernetes.io/name', undefined],
+])('takes the key %s to mean %s', (typed, meant) => {
+  expect(intendedKey(typed)).toBe(meant);
+});
+
+test('aligns columns, leaves out an empty one, and spells out control characters', () => {
+  const rows = [
+    ['a', '', '\u001b[2J'],
+    ['zone-b', '', ''],
+  ];
+  expect(table(['ZONE', 'EMPTY', 'TEXT'], rows)).toEqual([
+    'ZONE     TEXT',
+    'a        \\u001b[2J',
+    'zone-b   -',
+  ]);
+});
+
+test('links to a workflow under a UI that has a path', () => {
+  expect(
+    linkTo(
+      new URL('https://ops.example/temporal/'),
+      'default',
+      'follow:a:deployment/b:down',
+      'run',
+    ),
+  ).toBe(
+    'https://ops.example/temporal/namespaces/default/workflows/follow%3Aa%3Adeployment%2Fb%3Adown/run',
+  );
+});

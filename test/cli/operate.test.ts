@@ -1,0 +1,130 @@
+import { expect, test } from '@jest/globals';
+import { sealedEnvironment, spawnGuarded } from '../../sandbox/command.ts';
+import { ZONEGATE_MAIN } from '../../sandbox/paths.ts';
+import { reservePort } from '../../sandbox/ports.ts';
+import { deployment, eventually, sharedZonegate, threeZones, zone } from '../support/index.ts';
+import { expectGolden, masked, PATIENT, transcript, untilStatus, zonegate } from './support.ts';
+
+const withZonegate = sharedZonegate();
+
+test.concurrent(
+  'plans a shrink, then shows it in the status and the history',
+  withZonegate(async (world) => {
+    await world.deploy(threeZones({ replicas: 3, chained: true, cooldown: '12h' }));
+    await untilStatus(world, ({ zones }) => expect(zones).toHaveLength(3));
+    const plan = await world.cli('plan', 'sts/ingester-zone-a', '--replicas=2', PATIENT);
+    expectGolden('plan', transcript(plan));
+    expect(world.kubelet.calls).toEqual([]);
+
+    expect(await world.scale('ingester-zone-a', 2)).toMatchObject({ code: 0 });
+    await untilStatus(world, ({ running, waits }) => {
+      expect(running).toEqual([`follow:${world.namespace}:ingester-zone-b:down`]);
+      expect(waits[0]).toMatchObject({ cause: 'cooldown' });
+    });
+    await eventually(async () => {
+      expectGolden('status', transcript(await world.cli('status', PATIENT)));
+    });
+    await eventually(async () => {
+      const history = await world.cli('history', 'ingester', PATIENT);
+      expectGolden(
+        'history',
+        transcript(history).replace(/ {3}(\d+m?s|\d+m(\d+s)?) /g, '   LENGTH '),
+      );
+    });
+  }),
+);
+
+test.concurrent(
+  'pauses and resumes, while a watch shows each change as plain text',
+  withZonegate(async (world) => {
+    await world.deploy(threeZones({ replicas: 1 }));
+    await untilStatus(world, ({ zones }) =>
+      expect(zones.map((z: any) => z.available)).toEqual([1, 1, 1]),
+    );
+    const connection = [
+      `--kubeconfig=${world.kubeconfig}`,
+      `--temporal-address=${world.temporalAddress}`,
+    ];
+    const args = [ZONEGATE_MAIN, 'status', '-w', '-n', world.namespace, PATIENT, ...connection];
+    const watch = spawnGuarded(process.execPath, args, 'pipe', sealedEnvironment());
+    world.cleanup.add(() => watch.kill());
+    let watched = '';
+    watch.stdout?.on('data', (chunk) => (watched += chunk));
+    await eventually(() => expect(watched).toContain('ingester-zone-c'));
+
+    const reason = '--reason=disk \u001b[2J\u009b full';
+    const paused = await world.cli('pause', 'ingester', reason, '--for=2h', PATIENT);
+    expectGolden('pause', transcript(paused));
+    await expect(world.patch('ingester-zone-a', { spec: { replicas: 0 } })).rejects.toThrow(
+      'is paused',
+    );
+    const json = (await world.cli('status', 'ingester', '-ojson', PATIENT)).stdout;
+    const { paused: pause } = JSON.parse(json);
+    expect(pause.reason).toBe('disk \u001b[2J\u009b full');
+    expect(Date.parse(pause.until) - Date.parse(pause.since)).toBe(7_200_000);
+    expect(json.replaceAll('\n', '')).not.toMatch(/\p{Cc}/u);
+    await eventually(() => expect(watched).toContain('is paused'));
+
+    expect(await world.cli('resume', '--all', PATIENT)).toMatchObject({
+      code: 0,
+      stdout: 'Group ingester is not paused.\n',
+    });
+    await eventually(() => expect(watched.match(/^Group/gm)).toHaveLength(3));
+    await eventually(() => expectGolden('watch', masked(watched)));
+  }),
+);
+
+test.concurrent(
+  'rotates the pods that a selector chooses, and hurries through the soak',
+  withZonegate(async (world) => {
+    const annotations = { 'zonegate.io/rotation-zone-soak': '6h' };
+    const chosen = { podLabels: { disk: 'old' } };
+    await world.deploy(
+      threeZones({ replicas: 1, annotations, a: chosen, c: chosen }),
+      deployment('querier', { replicas: 1, prepare: false, ...chosen }),
+    );
+    await untilStatus(world, ({ zones }) => expect(zones).toHaveLength(3));
+
+    const rotating = world.cli('rotate', '-l', 'disk=old', '--wait', PATIENT);
+    await untilStatus(world, ({ waits }) => expect(waits).toMatchObject([{ cause: 'soak' }]));
+    expect(world.kubelet.removals).toHaveLength(1);
+    expectGolden('hurry', transcript(await world.cli('hurry', 'ingester', PATIENT)));
+
+    const { stderr, ...result } = await rotating;
+    expectGolden('rotate', transcript({ ...result, stderr: '' }));
+    expect(stderr).toMatch(/^Leaving out 1 pod: querier-.* belongs to no StatefulSet of a group/);
+    expect(stderr).toMatch(/Replaced 2 of 2\.\n$/);
+    expect(world.kubelet.removals.map(({ pod }) => pod).sort()).toEqual([
+      'ingester-zone-a-0',
+      'ingester-zone-c-0',
+    ]);
+  }),
+);
+
+test.concurrent(
+  'answers a mistake with one line, and starts or marks nothing',
+  withZonegate(async (world) => {
+    await world.deploy(
+      zone('ingester-zone-a', { replicas: 1 }),
+      zone('store-zone-a', { replicas: 1 }),
+    );
+    const nowhere = `--temporal-address=127.0.0.1:${await reservePort()}`;
+    const results = [
+      await world.cli('pause', 'ingestor', PATIENT),
+      await world.cli('rotate', 'pod/ingester-zone-a-0', 'ingester-zone-a-7', PATIENT),
+      await zonegate([
+        'status',
+        `--kubeconfig=${world.kubeconfig}`,
+        '-n',
+        world.namespace,
+        nowhere,
+        '--request-timeout=1h',
+      ]),
+    ];
+    expectGolden('mistakes', results.map(transcript).join(''));
+
+    const mistyped = world.client.workflow.getHandle(`group:${world.namespace}:ingestor`);
+    await expect(mistyped.describe()).rejects.toThrow('not found');
+    expect((await world.get('pod/ingester-zone-a-0')).metadata.annotations).toBeUndefined();
+  }),
+);
