@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { parseBudget } from '../../kube/budget.ts';
 import { byZoneName } from '../../kube/group-reader.ts';
-import { BUDGETS, groupOf as apiGroupOf } from '../../kube/resources.ts';
+import { BUDGETS, WORKLOAD_RESOURCES } from '../../kube/resources.ts';
 import { isWorkloadKind, parseWorkload } from '../../kube/workload.ts';
 import { groupWorkflowId } from '../../rules/ids.ts';
 import { KEYS } from '../../rules/keys.ts';
@@ -9,14 +9,8 @@ import { DEFAULT_LIMITS, emptyLedger } from '../../rules/ledger.ts';
 import { isSet, valid } from '../../rules/parsed.ts';
 import { problemsOf } from '../../rules/problems.ts';
 import { type Budget, budgetsOfGroup, groupOf, type Snapshot } from '../../rules/snapshot.ts';
-import { messageOf } from '../../rules/text.ts';
-import {
-  describeWorkload,
-  faultsOf,
-  mirrorOf,
-  type Workload,
-  zoneName,
-} from '../../rules/workload.ts';
+import { messageOf, quoted } from '../../rules/text.ts';
+import { describeWorkload, faultsOf, type Workload, zoneName } from '../../rules/workload.ts';
 import type { Manifest } from '../../sandbox/rehearsal/manifest-files.ts';
 import { about, type Finding } from './finding.ts';
 import { type Member, nativeBudgetFindings, rivalAutoscalerFindings } from './neighbours.ts';
@@ -46,6 +40,14 @@ function withoutNulls(value: unknown): unknown {
   if (typeof value !== 'object' || value === null) return value;
   const entries = Object.entries(value).filter(([, inner]) => inner !== null);
   return Object.fromEntries(entries.map(([key, inner]) => [key, withoutNulls(inner)]));
+}
+
+/** Services and budgets often carry the group's label too, but have no pod template. */
+function isMeantAsWorkload(object: unknown): boolean {
+  const { metadata, spec } = writtenSchema.parse(object);
+  const guards: string[] = [KEYS.group, KEYS.noDownscale, KEYS.leader, ...KEYS.prepare];
+  const hasGuard = entriesOf(metadata).some(([key]) => guards.includes(key));
+  return hasGuard && entriesOf(spec.template.metadata).length > 0;
 }
 
 function faultIn(error: unknown): string {
@@ -81,20 +83,23 @@ export class Lint {
     const { apiVersion, kind, metadata } = written;
     const object = withoutNulls(written);
     const { error } = about(source);
+    const name = `${kind} ${metadata.namespace ?? ''}/${metadata.name}`;
     try {
       if (kind === BUDGETS.kind) {
         const budget = parseBudget(object);
         this.budgets.push(budget);
         if (!budget.rule.ok) this.findings.push(error(budget.rule.error));
-      } else if (isWorkloadKind(kind) && apiGroupOf(apiVersion) === 'apps') {
+      } else if (isWorkloadKind(kind) && apiVersion === WORKLOAD_RESOURCES[kind].apiVersion) {
         this.readWorkload(
           source,
           { kind, namespace: metadata.namespace ?? '', name: metadata.name },
           object,
         );
+      } else if (isMeantAsWorkload(object)) {
+        const kinds = 'only a StatefulSet, Deployment or ReplicaSet of apps/v1 can use';
+        this.findings.push(error(`${name} of ${quoted(apiVersion)} has keys that ${kinds}`));
       }
     } catch (cause) {
-      const name = `${kind} ${metadata.namespace ?? ''}/${metadata.name}`;
       this.findings.push(error(`${name} cannot be read: ${faultIn(cause)}`));
     }
   }
@@ -128,9 +133,6 @@ export class Lint {
     const { warnings, source: followed } = workload.settings;
     for (const fault of faultsOf(workload))
       this.findings.push((warnings.includes(fault) ? warning : error)(fault));
-    if (keys.includes(KEYS.delay) && followed.ok && !mirrorOf(workload)) {
-      this.findings.push(warning(has(`${KEYS.delay}, which only a mirror uses`)));
-    }
     if (this.isWritten && isSet(followed) && spec.replicas !== undefined) {
       const risk = 'each apply would undo what it follows; leave the field out';
       this.findings.push(warning(has(`spec.replicas although it follows: ${risk}`)));

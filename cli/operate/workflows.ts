@@ -3,6 +3,7 @@ import {
   type WorkflowExecutionInfo,
   WorkflowNotFoundError,
 } from '@temporalio/client';
+import proto from '@temporalio/proto';
 import { groupWorkflowId } from '../../rules/ids.ts';
 import type { GroupId } from '../../rules/snapshot.ts';
 import type { GroupStatus } from '../../rules/status.ts';
@@ -11,7 +12,7 @@ import { UserError } from '../../runtime/errors.ts';
 import { childStatusQuery } from '../../workflows/contract/messages.ts';
 import { inTime, type Session } from './session.ts';
 
-const WORKFLOW_QUEUE = 1;
+const WORKFLOW_QUEUE = proto.temporal.api.enums.v1.TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW;
 
 export type Running = Pick<WorkflowExecutionInfo, 'workflowId' | 'type' | 'taskQueue'>;
 

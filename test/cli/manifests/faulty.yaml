@@ -78,3 +78,13 @@ metadata: { name: ingester-zone-b }
 spec:
   maxReplicas: 9
   scaleTargetRef: { apiVersion: apps/v1, kind: StatefulSet, name: ingester-zone-b }
+---
+apiVersion: apps/v1beta2
+kind: StatefulSet
+metadata:
+  name: compactor
+  labels: { grafana.com/no-downscale: 'true' }
+spec:
+  template:
+    metadata:
+      labels: { name: compactor }
