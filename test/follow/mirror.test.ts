@@ -70,7 +70,10 @@ test.concurrent(
     await world.apply(autoscaler(template, 1, 2));
 
     await expectOutcomes(world, 'downscale', ['done', 'done', 'done']);
-    expect(world.kubelet.removals).toMatchObject(
+    // Zones b and c both follow a, so either may go first.
+    const [first, ...others] = world.kubelet.removals;
+    others.sort((one, other) => one.pod.localeCompare(other.pod));
+    expect([first, ...others]).toMatchObject(
       [A, B, C].map((name) => ({ pod: `${name}-2`, prepared: true, retiring: true })),
     );
     const asked = world.kubelet.calls.filter(({ path }) => path === PARTITION);
