@@ -126,7 +126,8 @@ export function configurationFindings(
   const absent = Object.entries(PURPOSES).filter(
     ([path]) => !hooks.some((hook) => hook.path === path),
   );
-  const enforcing = hooks.filter((hook) => !isObservers(hook));
+  // Validation may well fail open: an invalid budget that is stored holds evictions and says why.
+  const enforcing = hooks.filter((hook) => !isObservers(hook) && hook.path !== 'zpdb-validation');
   const failOpen = enforcing
     .filter(({ failurePolicy }) => failurePolicy === 'Ignore')
     .map(({ name }) => name);

@@ -1,7 +1,9 @@
 import { readFileSync } from 'node:fs';
+import { PassThrough } from 'node:stream';
 import { fileURLToPath } from 'node:url';
 import { expect, test } from '@jest/globals';
 import { intendedKey } from '../../cli/check/spelling.ts';
+import { liveView } from '../../cli/live.ts';
 import { linkTo } from '../../cli/operate/history.ts';
 import { table } from '../../cli/output.ts';
 import { threeZones } from '../support/manifests.ts';
@@ -57,6 +59,20 @@ test('aligns columns, leaves out an empty one, and spells out control characters
     'a        \\u001b[2J',
     'zone-b   -',
   ]);
+});
+
+test('redraws a view in place on a terminal, and only when it has changed', async () => {
+  process.env.TERM = 'xterm';
+  const terminal: any = Object.assign(new PassThrough(), { isTTY: true, columns: 80, rows: 24 });
+  const show = await liveView(terminal);
+  show(['1/3']);
+  expect(String(terminal.read())).toContain('1/3');
+  show(['1/3']);
+  expect(terminal.read()).toBeNull();
+  show(['2/3']);
+  const redrawn = String(terminal.read());
+  expect(redrawn).toContain('\u001b[2K');
+  expect(redrawn).toContain('2/3');
 });
 
 test('links to a workflow under a UI that has a path', () => {

@@ -50,7 +50,8 @@ test(
     const annotations = { 'zonegate.io/preparation': note };
     await world.patch('pod/ingester-zone-b-2', { metadata: { annotations } });
     const brief = '--request-timeout=4s';
-    const refused = await Promise.all([world.cli('status', brief), world.cli('retire', brief)]);
+    const commands = [['pause', '--all'], ['status'], ['retire']];
+    const refused = await Promise.all(commands.map((args) => world.cli(...args, brief)));
     const group = world.client.workflow.getHandle(`group:${world.namespace}:ingester`);
     expect((await group.describe()).status.name).toBe('RUNNING');
 
