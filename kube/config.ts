@@ -4,6 +4,8 @@ import { join } from 'node:path';
 import { KubeConfig } from './kube-config.ts';
 import { messageOf, UserError } from '../runtime/errors.ts';
 
+const NO_CLUSTER = 'No Kubernetes cluster is configured. Set KUBECONFIG or --kubeconfig.';
+
 export interface KubeConfigChoice {
   kubeconfig?: string;
   context?: string;
@@ -19,6 +21,8 @@ export function loadKubeConfig({ kubeconfig, context }: KubeConfigChoice): KubeC
     else if (source !== undefined || existsSync(homeFile)) config.loadFromDefault();
     else if (process.env.KUBERNETES_SERVICE_HOST) config.loadFromCluster();
   } catch (error) {
+    // client-node trips over a file with nothing in it.
+    if (error instanceof TypeError) throw new UserError(NO_CLUSTER);
     // A YAML error goes on to quote the file, and the file holds credentials.
     const [cause = ''] = messageOf(error).split('\n');
     throw new UserError(`Cannot read the kubeconfig ${source ?? homeFile}: ${cause}`);
@@ -29,9 +33,7 @@ export function loadKubeConfig({ kubeconfig, context }: KubeConfigChoice): KubeC
     }
     config.setCurrentContext(context);
   }
-  if (!config.getCurrentCluster()) {
-    throw new UserError('No Kubernetes cluster is configured. Set KUBECONFIG or --kubeconfig.');
-  }
+  if (!config.getCurrentCluster()) throw new UserError(NO_CLUSTER);
   return config;
 }
 

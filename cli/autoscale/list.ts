@@ -1,14 +1,13 @@
-import Table from 'cli-table3';
 import pLimit from 'p-limit';
 import { type Cluster, type Hpa, listHpas } from '../../kube/autoscale/autoscalers.ts';
 import { targetFault, type TargetFault } from '../../kube/autoscale/cpu-rule.ts';
 import { noteOn } from '../../kube/autoscale/notes.ts';
 import { labelOf, type Reference } from '../../rules/autoscale/references.ts';
-import { printable, quoted } from '../../rules/text.ts';
+import { quoted } from '../../rules/text.ts';
 import { formatTime } from '../../rules/time.ts';
 import { scopesOf } from '../../runtime/settings.ts';
 import type { ListOptions } from './options.ts';
-import { note } from '../output.ts';
+import { jsonLines, note, say, table } from '../output.ts';
 import { inSession } from './session.ts';
 
 const PARALLEL_READS = 8;
@@ -48,43 +47,24 @@ async function rowOf(cluster: Cluster, hpa: Hpa): Promise<Row> {
   return { namespace, name, target, ...bounds, cpuPercent, replicas: currentReplicas, notes };
 }
 
-function tableOf(rows: Row[]): string {
+function tableOf(rows: Row[]): string[] {
   const head = ['NAMESPACE', 'NAME', 'TARGET', 'MIN', 'MAX', 'CPU', 'REPLICAS', 'NOTES'];
-  const sides = ['top', 'bottom'].flatMap((edge) => [
-    edge,
-    `${edge}-mid`,
-    `${edge}-left`,
-    `${edge}-right`,
-  ]);
-  const borders = [...sides, 'left', 'left-mid', 'mid', 'mid-mid', 'right', 'right-mid', 'middle'];
-  const table = new Table({
-    head,
-    chars: Object.fromEntries(borders.map((border) => [border, ''])),
-    style: { head: [], border: [], 'padding-left': 0, 'padding-right': 3 },
-  });
-  for (const { namespace, name, target, min, max, cpuPercent, replicas, notes } of rows) {
+  const cells = rows.map(({ namespace, name, target, min, max, cpuPercent, replicas, notes }) => {
     const cpu = cpuPercent === undefined ? '-' : `${cpuPercent}%`;
-    const cells = [
-      namespace,
-      name,
-      labelOf(target),
-      min,
-      max,
-      cpu,
-      replicas ?? '-',
-      notes.join('; '),
-    ];
-    table.push(cells.map((cell) => printable(String(cell))));
-  }
-  return table.toString().replace(/ +$/gm, '');
+    return [namespace, name, labelOf(target), min, max, cpu, replicas ?? '-', notes.join('; ')];
+  });
+  return table(
+    head,
+    cells.map((row) => row.map(String)),
+  );
 }
 
 export async function list(options: ListOptions): Promise<void> {
   await inSession(options, async (session) => {
     const lists = await Promise.all(scopesOf(session.settings).map((it) => listHpas(session, it)));
     const rows = await pLimit(PARALLEL_READS).map(lists.flat(), (hpa) => rowOf(session, hpa));
-    if (options.output === 'json') process.stdout.write(`${JSON.stringify(rows, null, 2)}\n`);
-    else if (rows.length > 0) process.stdout.write(`${tableOf(rows)}\n`);
+    if (options.output === 'json') say(...jsonLines(rows));
+    else if (rows.length > 0) say(...tableOf(rows));
     else note('No HPAs found.');
   });
 }
