@@ -53,8 +53,9 @@ export class LaterWebhook {
   private async answer({ apiVersion, kind, request }: any): Promise<Reply> {
     const { uid, name } = request;
     const shrink = shrinkIn(request);
-    const ruling = this.rulings.get(name);
-    this.rulings.delete(name);
+    const takesPods = shrink !== undefined || request.subResource === 'eviction';
+    const ruling = takesPods ? this.rulings.get(name) : undefined;
+    if (ruling) this.rulings.delete(name);
     const allowed = (await ruling?.()) ?? true;
     if (allowed && shrink)
       this.passages.push({ name, revision: shrink.revision, atMs: Date.now() });

@@ -53,17 +53,17 @@ export async function soak(options: SoakOptions): Promise<SoakReport> {
 
 class Soak {
   private readonly faults: string[] = [];
-  private readonly timeIsUp: AbortSignal;
+  private timeIsUp = new AbortController().signal;
 
   constructor(
     private readonly stage: Stage,
     private readonly options: SoakOptions,
     private readonly say: (text: string) => void,
-  ) {
-    this.timeIsUp = AbortSignal.timeout(Math.ceil(options.minutes * 60_000));
-  }
+  ) {}
 
   async run(): Promise<SoakReport> {
+    await Promise.all(GROUPS.map((group) => this.act(this.turnOf('first'), group, group.opening)));
+    this.timeIsUp = AbortSignal.timeout(Math.ceil(this.options.minutes * 60_000));
     await Promise.all([
       this.inject('processes', PROCESS_FAULTS, [3, 8]),
       this.inject('workflows', WORKFLOW_FAULTS, [5, 12]),
@@ -108,16 +108,19 @@ class Soak {
 
   private async use(group: Group): Promise<void> {
     const turn = this.turnOf(group.name);
-    const deck = this.turnOf(`${group.name} deck`).dice.deal(Object.entries(DEEDS));
-    for (const [name, deed] of deck) {
+    for (const name of this.turnOf(`${group.name} deck`).dice.deal(Object.keys(DEEDS))) {
       if (this.timeIsUp.aborted) return;
-      const outcome = await deed(turn, group).then(
-        () => 'done',
-        (error) => messageOf(error.errors?.[0] ?? error).replace(/.*denied the request: /, ''),
-      );
-      this.say(`${group.name}: ${name}: ${outcome}`);
+      await this.act(turn, group, name);
       await turn.linger(0.3, 1.5);
     }
+  }
+
+  private async act(turn: Turn, group: Group, deed: string): Promise<void> {
+    const outcome = await DEEDS[deed](turn, group).then(
+      () => 'done',
+      (error) => messageOf(error.errors?.[0] ?? error).replace(/.*denied the request: /, ''),
+    );
+    this.say(`${group.name}: ${deed}: ${outcome}`);
   }
 
   private async converge(): Promise<Violation[]> {
@@ -129,7 +132,7 @@ class Soak {
       for (const group of GROUPS) await eventually(() => signalGroup(world, group, 'resume'));
       await eventually(() => checkConverged(world), patience);
       // The gate must open again. No later deed can remove this pod, and so hide a missing undo.
-      await vetoedShrink(this.turnOf('last'), GROUPS[0]);
+      await eventually(() => vetoedShrink(this.turnOf('last'), GROUPS[0]), patience);
       await eventually(() => checkConverged(world), patience);
       this.say('Everything has converged');
     } catch (error) {

@@ -19,13 +19,15 @@ export interface Group {
   cooldownMs: number;
   /** Zone b follows a, and c follows b. */
   chained: boolean;
+  /** A deed for before the faults, so that even the shortest soak leans on every safeguard. */
+  opening: string;
 }
 
 export const GROUPS: Group[] = [
   // With no cooldown, only the permit keeps two shrinks apart.
-  { name: 'eager', cooldownMs: 0, chained: false },
-  { name: 'cooled', cooldownMs: 6000, chained: false },
-  { name: 'chained', cooldownMs: 3000, chained: true },
+  { name: 'eager', cooldownMs: 0, chained: false, opening: 'shrink every zone at once' },
+  { name: 'cooled', cooldownMs: 6000, chained: false, opening: 'shrink zone after zone' },
+  { name: 'chained', cooldownMs: 3000, chained: true, opening: 'shrink past the write timeout' },
 ];
 
 export const zonesOf = ({ name }: Group): string[] =>

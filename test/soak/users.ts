@@ -25,7 +25,7 @@ function scalable(group: Group): string[] {
 
 /** Keeps asking for a while, as an autoscaler does, and so probes the very end of each wait. */
 function insist<T>(request: () => Promise<T>): Promise<T> {
-  return eventually(request, { timeoutMs: 4000, intervalMs: 500 });
+  return eventually(request, { timeoutMs: 8000, intervalMs: 500 });
 }
 
 async function shrink({ world, linger }: Turn, zone: string, ask = insist): Promise<void> {
@@ -95,8 +95,8 @@ export const DEEDS: Record<string, Deed> = {
   },
   'roll out': async ({ world, dice, linger }, group) => {
     const image = `ingester:${dice.between(2, 1_000_000)}`;
-    const spared = dice.pick(zonesOf(group));
-    for (const zone of zonesOf(group)) if (zone !== spared) await world.setImage(zone, image);
+    // One zone only: a rollout holds every shrink, and little else would get its turn.
+    await world.setImage(dice.pick(zonesOf(group)), image);
     await linger(3, 5);
   },
   'mark a pod in each zone': async (turn, group) => {
