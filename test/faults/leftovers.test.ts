@@ -1,0 +1,63 @@
+import { expect, test } from '@jest/globals';
+import { LaterWebhook } from '../soak/later-webhook.ts';
+import { A, B, groupHandle, groupKnown, scaleOnce, scaleTo } from '../support/gate.ts';
+import {
+  budget,
+  eventually,
+  POD_PORT,
+  PREPARE_PATH,
+  sharedZonegate,
+  threeZones,
+  zone,
+} from '../support/index.ts';
+
+const withZonegate = sharedZonegate({ spareNamespaces: 0 });
+
+test.concurrent(
+  'holds other zones for an eviction that a terminated group had allowed',
+  withZonegate(async (world) => {
+    await world.deploy(threeZones(), budget());
+    await groupKnown(world);
+    const later = new LaterWebhook();
+    world.cleanup.add(await later.start(world.kube, world.namespace, world.zonegate.certificate));
+    // To Zonegate, an eviction that another webhook stops is one that may still be in flight.
+    const evictVetoed = (options?: object) =>
+      later.during(
+        `${A}-0`,
+        async () => false,
+        () => world.evict(`${A}-0`, options),
+      );
+    await eventually(async () => expect((await evictVetoed({ dryRun: ['All'] })).status).toBe(403));
+    await eventually(async () => {
+      await evictVetoed();
+      expect(await groupHandle(world).query('status')).toMatchObject({ permits: [{ zone: A }] });
+    });
+
+    await groupHandle(world).terminate();
+    await eventually(async () => {
+      expect((await world.evict(`${B}-0`)).message).toContain(`removal of ${A}-0 was just allowed`);
+    });
+    expect(world.kubelet.removals).toEqual([]);
+  }),
+);
+
+test.concurrent(
+  'prepares a pod that a late activity of an earlier downscale has noted',
+  withZonegate(async (world) => {
+    await world.deploy(zone(A));
+    const pod = world.kubelet.pod(`${A}-2`);
+    const letPrepare = world.kubelet.answer(pod.name, { method: 'POST', status: 503 });
+    const firstTry = scaleOnce(world, A, 2);
+    await eventually(() => expect(world.kubelet.called('POST')).toEqual([pod.name]));
+
+    const endpoint = { scheme: 'http', port: POD_PORT, path: PREPARE_PATH };
+    const note = { owner: 'downscale:earlier', sinceMs: 1, endpoint, openCallsMs: [] };
+    const annotations = { 'zonegate.io/preparation': JSON.stringify(note) };
+    await world.patch(`pod/${pod.name}`, { metadata: { annotations } });
+    letPrepare();
+
+    await firstTry;
+    await eventually(async () => expect((await scaleTo(world, A, 2)).status).toBe(200));
+    await eventually(() => expect(world.kubelet.removals).toMatchObject([{ prepared: true }]));
+  }),
+);

@@ -1,0 +1,46 @@
+import { expect, test } from '@jest/globals';
+import type { DownscaleOrder } from '../../rules/ledger.ts';
+import { hasShrunk, stays } from '../../rules/preparation.ts';
+import { review } from '../../rules/review.ts';
+import type { DownscaleRequest } from '../../rules/verdict.ts';
+import { refOf } from '../../rules/workload.ts';
+import { ASKED, budget, eviction, NOW_MS, situation, workload, zone } from '../rules/builders.ts';
+
+const SHRINK: DownscaleRequest = {
+  kind: 'downscale',
+  workload: refOf(workload('a')),
+  from: { first: 0, count: 3 },
+  to: { first: 0, count: 2 },
+  byFollower: false,
+  ...ASKED,
+};
+
+function grantedOrder(): DownscaleOrder {
+  return review(situation(), [SHRINK]).ledger.downscales[0].order;
+}
+
+function verdictAfterEviction(pod: string) {
+  const budgets = [budget()];
+  const { ledger } = review(situation({ budgets }), [eviction(pod)]);
+  return review(situation({ budgets, ledger }), [SHRINK]).verdicts[0];
+}
+
+test('prepares no pod whose eviction is still in flight', () => {
+  expect(verdictAfterEviction('a-2')).toMatchObject({ kind: 'refused', cause: 'busy' });
+  expect(verdictAfterEviction('a-0')).toMatchObject({ kind: 'downscaling' });
+});
+
+test('counts a shrink that was grown back unseen, if a pod left by it', () => {
+  const regrown = { workload: { generation: 3 } };
+  const replacement = { uid: 'new', createdAtMs: NOW_MS + 2000 };
+  expect(hasShrunk(zone('a', { ...regrown, pods: { 2: replacement } }), grantedOrder())).toBe(true);
+  expect(hasShrunk(zone('a', regrown), grantedOrder())).toBe(false);
+});
+
+test('undoes no pod while the controller may still act on a count that was taken back', () => {
+  const [lagging, current] = [false, true].map((statusIsCurrent) =>
+    zone('a', { workload: { statusIsCurrent } }),
+  );
+  expect(stays(lagging, lagging.pods[2])).toBe(false);
+  expect(stays(current, current.pods[2])).toBe(true);
+});
