@@ -2,7 +2,8 @@ import { cpSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { KEYS } from '../../rules/keys.ts';
-import { CRD_FOLDER } from '../../sandbox/paths.ts';
+import { runCommand } from '../../sandbox/command.ts';
+import { CRD_FOLDER, ZONEGATE_MAIN } from '../../sandbox/paths.ts';
 import { valueOf } from '../monitoring/scrape.ts';
 import {
   A,
@@ -128,6 +129,15 @@ test.concurrent(
     await expect(world.apply(budget('bad', { podNamePartitionRegex: '(' }))).rejects.toThrow(
       /invalid/,
     );
+
+    const preflight = await runCommand(process.execPath, [
+      ZONEGATE_MAIN,
+      'check',
+      `--namespace=${world.namespace}`,
+      `--kubeconfig=${world.kubeconfig}`,
+      `--temporal-address=${world.temporalAddress}`,
+    ]);
+    expect(preflight).toMatchObject({ code: 0, stdout: expect.stringContaining('0 errors') });
 
     const policy = { webhook: 'pod-eviction.zonegate.io', policy: 'Fail' };
     expect(await valueOf(webhook, 'kube_validating_webhook_failure_policy', policy)).toBe(1);

@@ -1,15 +1,14 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { runCommand } from '../../sandbox/command.ts';
 import { PACKAGE_ROOT } from '../../sandbox/paths.ts';
 import { LOOPBACK, reservePort } from '../../sandbox/ports.ts';
 import { findProgram } from '../../sandbox/programs.ts';
-import { answersOk, Service } from '../../sandbox/service.ts';
+import { scrapeWithPrometheus } from '../rotation/prometheus.ts';
 import {
   budget,
   eventually,
-  servers,
   sharedZonegate,
   threeZones,
   type ZonegateWorld,
@@ -21,31 +20,11 @@ const withZonegate = sharedZonegate({ workerFlags: ['--resync-interval=1s'], spa
 
 /** A real Prometheus that scrapes the worker. It gives the series that a query finds. */
 async function startPrometheus(world: ZonegateWorld) {
-  const { dataFolder, logFolder } = servers();
-  const address = `${LOOPBACK}:${await reservePort()}`;
-  const stem = join(dataFolder, `prometheus-${world.namespace}`);
-  const job = {
-    job_name: 'zonegate',
-    scrape_interval: '2s',
-    static_configs: [{ targets: [new URL(world.worker.httpUrl).host] }],
-  };
-  writeFileSync(`${stem}.json`, JSON.stringify({ scrape_configs: [job] }));
-  const prometheus = new Service({
-    name: `${world.namespace}-prometheus`,
-    program: await findProgram('prometheus'),
-    args: [
-      `--config.file=${stem}.json`,
-      `--storage.tsdb.path=${stem}`,
-      `--web.listen-address=${address}`,
-    ],
-    logFolder,
-    probe: answersOk(`http://${address}/-/ready`),
-  });
-  world.cleanup.add(() => prometheus.kill());
-  await prometheus.start();
+  const port = await reservePort();
+  await scrapeWithPrometheus(world, port, new URL(world.worker.httpUrl).host);
   return async (query: string): Promise<object[]> => {
     const response = await fetch(
-      `http://${address}/api/v1/query?${new URLSearchParams({ query })}`,
+      `http://${LOOPBACK}:${port}/api/v1/query?${new URLSearchParams({ query })}`,
     );
     const { data, error }: any = await response.json();
     if (error) throw new Error(`${query}: ${error}`);

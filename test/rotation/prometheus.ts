@@ -18,9 +18,12 @@ export async function startPrometheus(
   const exporterPort = await reservePort();
   await listen(exporter, exporterPort);
   world.cleanup.add(() => exporter.close());
+  await scrapeWithPrometheus(world, port, `${LOOPBACK}:${exporterPort}`);
+}
 
+export async function scrapeWithPrometheus(world: World, port: number, target: string) {
   const stem = join(servers().dataFolder, `${world.namespace}-prometheus`);
-  const targets = [`${LOOPBACK}:${exporterPort}`];
+  const targets = [target];
   const job = { job_name: 'ingester', scrape_interval: '1s', static_configs: [{ targets }] };
   await writeFile(`${stem}.yaml`, JSON.stringify({ scrape_configs: [job] }));
   const prometheus = new Service({
