@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { KEYS, OUR_MANAGER } from '../rules/keys.ts';
 import {
   describeWorkload,
+  type Range,
   type Workload,
   type WorkloadKind,
   type WorkloadRef,
@@ -26,11 +27,15 @@ const managedFieldsSchema = z
   )
   .default([]);
 
+const rangeSpecSchema = z.object({
+  replicas: z.number().nullish(),
+  ordinals: z.object({ start: z.number().optional() }).nullish(),
+});
+const rangeSchema = z.object({ spec: rangeSpecSchema });
+
 const workloadSchema = z.object({
   metadata: metadataSchema.extend({ managedFields: managedFieldsSchema }),
-  spec: z.object({
-    replicas: z.number().nullish(),
-    ordinals: z.object({ start: z.number().optional() }).nullish(),
+  spec: rangeSpecSchema.extend({
     minReadySeconds: z.number().default(0),
     serviceName: z.string().optional(),
     selector: z.object({ matchLabels: keysSchema.shape.labels }).prefault({}),
@@ -56,6 +61,15 @@ const workloadSchema = z.object({
     })
     .prefault({}),
 });
+
+function rangeIn({ ordinals, replicas }: z.infer<typeof rangeSpecSchema>): Range {
+  return { first: ordinals?.start ?? 0, count: replicas ?? 1 };
+}
+
+/** All that is needed of an update that removes no pod. */
+export function parseRange(workload: unknown): Range {
+  return rangeIn(rangeSchema.parse(workload).spec);
+}
 
 function replicasWriterOf(fields: z.infer<typeof managedFieldsSchema>): string | undefined {
   const writers = fields
@@ -96,7 +110,7 @@ export function parseWorkload(
     generation,
     labels,
     rolloutGroup: readGroup(keys, kind, group),
-    range: { first: spec.ordinals?.start ?? 0, count: spec.replicas ?? 1 },
+    range: rangeIn(spec),
     replicasWriter: replicasWriterOf(metadata.managedFields),
     podLabels: spec.selector.matchLabels,
     minReadyMs: spec.minReadySeconds * 1000,

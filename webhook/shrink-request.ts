@@ -1,6 +1,6 @@
 import { WORKLOAD_RESOURCES } from '../kube/resources.ts';
 import { parseScale } from '../kube/scale.ts';
-import { isWorkloadKind, parseWorkload, workloadPath } from '../kube/workload.ts';
+import { isWorkloadKind, parseRange, parseWorkload, workloadPath } from '../kube/workload.ts';
 import type { KubeClient } from '../kube/client.ts';
 import {
   describeChange,
@@ -40,11 +40,12 @@ export async function decodeShrink(
   if (kind === undefined || request.operation !== 'UPDATE') return undefined;
   if (request.subResource === 'scale') return decodeScale(kube, kind, request);
   if (request.subResource !== '') return undefined;
+  if (!removesPods(parseRange(request.oldObject), parseRange(request.object))) return undefined;
 
   const workload = parseWorkload(kind, request.oldObject);
   // The new object may be the one that a Deployment adopts, and has then no say in this.
   const wanted = workload && parseWorkload(kind, request.object);
-  if (!workload || !wanted || !removesPods(workload.range, wanted.range)) return undefined;
+  if (!workload || !wanted) return undefined;
   const bypassed = [workload, wanted].some((either) => isBypassed(either, Date.now()));
   return {
     workload,
