@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { currentNamespace } from '../kube/config.ts';
-import { closeContext, type Context, createContext } from '../kube/context.ts';
+import { type Context, createContext } from '../kube/context.ts';
 import { formatDuration } from '../rules/time.ts';
 import { UserError } from '../runtime/errors.ts';
 import { type Service, startHealthServer } from '../runtime/health-server.ts';
@@ -109,9 +109,10 @@ export async function serve(options: ServerOptions, parts: readonly Part[]): Pro
     await told;
     log.info('Draining');
   } finally {
+    // The connections end with the process. Temporal's client throws from a timer if it is closed
+    // while a call waits for its retry.
     const drain = async (): Promise<void> => {
       for (const service of [...services, ...running]) await service.stop();
-      await closeContext(context);
     };
     await within(Date.now() + DRAIN_MS, drain());
     await embedded?.terminate(EMBEDDED_STOP_MS);
