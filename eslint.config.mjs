@@ -6,6 +6,7 @@ import ts from 'typescript-eslint';
 export default defineConfig(
   { ignores: ['dist'] },
   js.configs.recommended,
+  { rules: { curly: ['error', 'multi-line'] } },
   {
     files: ['**/*.ts'],
     ignores: ['test/**'],

@@ -117,8 +117,9 @@ function postEvents(tools: Tools, input: ReviewInput, result: Review): void {
   );
   for (const { name, workload, problems } of result.zones) {
     const subject = subjectOf(workload);
-    for (const problem of problems)
+    for (const problem of problems) {
       void tools.events.record(subject, { type: 'Warning', ...problem });
+    }
     for (const wait of waits) if (wait.zone === name) void recordWait(tools, workload, wait);
     if (pause && input.backup === 'stale') {
       const message = `Shrinks and pod deletions are held: ${describePause(input.group, pause)}.`;
@@ -140,8 +141,9 @@ export function groupActivities(tools: Tools): GroupActivities {
     },
 
     async announceWait({ group, workload, wait }) {
-      if (wait.cause === 'stalled')
+      if (wait.cause === 'stalled') {
         metrics.stalls.inc({ namespace: group.namespace, group: group.name });
+      }
       await recordWait(tools, workload, wait);
     },
   };

@@ -32,8 +32,9 @@ async function readReply(response: Response): Promise<unknown> {
   let size = 0;
   for await (const chunk of (response.body ?? []) as AsyncIterable<Uint8Array>) {
     size += chunk.length;
-    if (size > LARGEST_REPLY_BYTES)
+    if (size > LARGEST_REPLY_BYTES) {
       throw new Error('its answer is over 4 MiB; aggregate the query');
+    }
     chunks.push(chunk);
   }
   try {

@@ -50,8 +50,9 @@ export function describeReply(reply: Reply): string {
 
 function dnsName({ workload, pod }: PodCall, ip: string, domain: string): string {
   const { serviceName = '' } = workload;
-  if (!/^[a-z0-9-]+$/.test(serviceName))
+  if (!/^[a-z0-9-]+$/.test(serviceName)) {
     return `${ip.replace(/[.:]/g, '-')}.${pod.namespace}.pod.${domain}`;
+  }
   return `${pod.name}.${serviceName}.${pod.namespace}.svc.${domain}`;
 }
 

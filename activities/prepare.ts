@@ -180,8 +180,9 @@ export function prepareActivities(tools: Tools): Pick<DownscaleActivities, 'prep
           'PodRefused',
         );
       });
-      if (failures().length > 0)
+      if (failures().length > 0) {
         throw ApplicationFailure.retryable(describeResults(failures()), 'PodUnprepared');
+      }
 
       if (results.length > 0) {
         const message = `Prepared ${order.leaving} for shutdown (${call}), in workflow ${order.owner}.`;

@@ -73,8 +73,9 @@ export async function retire(
     if (!pod) return { name, ordinal, answer: 'does not exist yet' };
     const reply = await call('POST', pod);
     const sinceMs = sinceMsOf(reply);
-    if (sinceMs !== undefined)
+    if (sinceMs !== undefined) {
       return { name, ordinal, sinceMs, answer: `retiring since ${formatTime(sinceMs)}` };
+    }
     const body =
       reply.kind === 'answered' && isSuccess(reply)
         ? ` but no timestamp: ${quoted(reply.body)}`
@@ -130,8 +131,9 @@ export async function reactivate(
   );
   const results = await pLimit(PARALLEL_CALLS).map(staying, async (pod) => {
     // A downscale that is under way may still remove it, and it must not take writes until then.
-    if (pod.note)
+    if (pod.note) {
       return { name: pod.name, answer: 'is still prepared for shutdown', isDone: false };
+    }
     const reply = await call('DELETE', pod);
     return {
       name: pod.name,

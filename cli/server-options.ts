@@ -84,8 +84,9 @@ function hostNames(text: string, earlier: string[] = []): string[] {
 
 function marker(text: string, earlier: WorkerSettings['markers'] = []): WorkerSettings['markers'] {
   const [, key, value] = /^\s*([\w./-]+)\s*(?:=(.*))?$/.exec(text) ?? [];
-  if (key === undefined)
+  if (key === undefined) {
     throw new InvalidArgumentError('Give a label or annotation as KEY or KEY=VALUE.');
+  }
   return [...earlier, { key, value: value?.trim() }];
 }
 

@@ -73,8 +73,9 @@ function parseRule(spec: unknown): Parsed<BudgetRule> {
     if (crossZoneDelayMs === 0) return valid({ maxUnavailable, crossZoneDelayMs });
     return invalid('spec.crossZoneEvictionDelay needs spec.podNamePartitionRegex');
   }
-  if (percent)
+  if (percent) {
     return invalid('spec.maxUnavailablePercentage cannot be used with a partition pattern');
+  }
   const partitioner = compilePartitioner(pattern, result.data.podNameRegexGroup);
   if (!partitioner.ok) return partitioner;
   return valid({ maxUnavailable, partitionOf: partitioner.value, crossZoneDelayMs });

@@ -58,8 +58,9 @@ export function adviseFollower(situation: Situation, zone: Zone): FollowAdvice {
   if (!target || target.value.count >= from.count) return { kind: 'settled', count: from.count };
 
   const { forcedReplicas, delay } = settings;
-  if (!forcedReplicas.ok)
+  if (!forcedReplicas.ok) {
     return { kind: 'unknown', heldBy: refuse('bad-value', forcedReplicas.error) };
+  }
   if (!delay.ok) return { kind: 'unknown', heldBy: refuse('bad-value', delay.error) };
 
   const { count, source } = target.value;

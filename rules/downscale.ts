@@ -182,8 +182,9 @@ export function decideDownscale(situation: Situation, request: DownscaleRequest)
   if (twin) return { verdict: { kind: 'downscaling', workflowId: twin.holder }, ledger };
 
   const noted = request.byFollower ? withFollowing(situation, zone, request.to) : ledger;
-  if (dataHolders(zone, request.to).length === 0)
+  if (dataHolders(zone, request.to).length === 0) {
     return { verdict: { kind: 'free' }, ledger: noted };
+  }
 
   const order = orderFor(situation, zone, request);
   const permit = { zone: zone.name, holder: order.owner, order };

@@ -89,8 +89,9 @@ export class Groups {
     try {
       return await this.temporal.before(deadlineMs, () => handle.query<T>(name));
     } catch (error) {
-      if (error instanceof WorkflowNotFoundError || error instanceof QueryRejectedError)
+      if (error instanceof WorkflowNotFoundError || error instanceof QueryRejectedError) {
         return undefined;
+      }
       throw error;
     }
   }

@@ -77,8 +77,9 @@ export function startCountersOf(namespace: string): void {
   metrics.rotatedPods.inc({ namespace }, 0);
   lostWorkflows.inc({ namespace }, 0);
   for (const outcome of ['prepared', 'failed']) metrics.preparations.inc({ namespace, outcome }, 0);
-  for (const outcome of ['undone', 'failed', 'refused'])
+  for (const outcome of ['undone', 'failed', 'refused']) {
     metrics.undos.inc({ namespace, outcome }, 0);
+  }
 }
 
 export const readiness = gauge('zonegate_ready', '1 while this role is ready in this process.', [

@@ -140,8 +140,9 @@ export class Temporal {
       await operatorService
         .addSearchAttributes({ namespace, searchAttributes: { [name]: KEYWORD } })
         .catch((error: unknown) => {
-          if (!isGrpcServiceError(error) || !/already|conditional/i.test(error.details))
+          if (!isGrpcServiceError(error) || !/already|conditional/i.test(error.details)) {
             throw error;
+          }
         });
     }
   }

@@ -106,8 +106,9 @@ export class PrepareDownscaleHandler extends ShrinkHandler {
     const budgets = needsBudgets
       ? await readBudgets(this.context.kube, workload.namespace)
       : valid([]);
-    if (budgets.ok && !hasGuardKeys && budgetsOver(workload, budgets.value).length === 0)
+    if (budgets.ok && !hasGuardKeys && budgetsOver(workload, budgets.value).length === 0) {
       return PASS;
+    }
     if (shrink.isBypassed) return this.bypass(shrink, request);
     if (!budgets.ok) return this.refuse(shrink, request, refuse('unreadable', budgets.error));
     const held = heldByNoDownscale(workload);
@@ -128,8 +129,9 @@ export class PrepareDownscaleHandler extends ShrinkHandler {
       ? await this.awaitPreparation(verdict.workflowId, askedBy, deadlineMs)
       : verdict;
     const workflowId = isUnderWay ? verdict.workflowId : groupWorkflowId(group);
-    if (admission.kind === 'refused')
+    if (admission.kind === 'refused') {
       return { ...this.refuse(shrink, request, admission), workflowId };
+    }
 
     if (!dryRun) {
       const how = isUnderWay
@@ -165,8 +167,9 @@ export class PrepareDownscaleHandler extends ShrinkHandler {
         }),
     );
     // It has just ended, or has lost its worker. Either way the next try finds out more.
-    if (!admission)
+    if (!admission) {
       return refuse('busy', `Temporal workflow ${workflowId} has not answered; try again`);
+    }
     if (admission.kind !== 'refused' || admission.cause !== 'preparing') return admission;
 
     const progress = await this.progressOf(workflowId, deadlineMs).catch(() => undefined);

@@ -41,8 +41,9 @@ export class EvictionHandler implements Handler {
 
   async answer(request: AdmissionRequest, deadlineMs: number): Promise<Answer> {
     const { operation, resource, subResource, namespace, name } = request;
-    if (operation !== 'CREATE' || resource.resource !== 'pods' || subResource !== 'eviction')
+    if (operation !== 'CREATE' || resource.resource !== 'pods' || subResource !== 'eviction') {
       return PASS;
+    }
     const { kube } = this.context;
     const [object, budgets] = await Promise.all([
       kube.find(pathOf(PODS, namespace, name)),
@@ -112,7 +113,8 @@ function undecidable(budgets: Parsed<Budget[]>, over: readonly Budget[]): Refusa
   if (!budgets.ok) return refuse('unreadable', budgets.error);
   if (over.length === 0) return LEAVING;
   const names = listOf(over.map(({ name }) => name));
-  if (over.length > 1)
+  if (over.length > 1) {
     return refuse('bad-value', `budgets ${names} all select it, and only one may`);
+  }
   return refuse('bad-value', `budget ${names} selects it, but no StatefulSet that owns it`);
 }

@@ -33,16 +33,18 @@ export class Bookkeeping {
       const reference = mirror?.writeBack
         ? this.references.valueOf(group, mirror.reference)
         : undefined;
-      if (!mirror || !reference?.ok || !this.references.isFirstUser(group, mirror.reference))
+      if (!mirror || !reference?.ok || !this.references.isFirstUser(group, mirror.reference)) {
         continue;
+      }
       const { target, scale } = reference.value;
       const path = pathOf(target.resource, target.namespace, target.name, 'status');
       // The first zone speaks for all that mirror one resource, and a built-in kind for itself.
       if (served.has(path) || !target.resource.apiVersion.includes('.')) continue;
       served.add(path);
       const replicas = workload.range.count;
-      if (scale.statusReplicas !== replicas)
+      if (scale.statusReplicas !== replicas) {
         void this.write(workload, path, { status: { replicas } });
+      }
     }
   }
 

@@ -69,8 +69,9 @@ function publishStatus({ namespace, group, paused, problems, waits, zones }: Gro
   gauges.paused.set(labels, paused ? 1 : 0);
   gauges.problems.set(labels, problems.length);
   gauges.stalled.set(labels, Number(waits.some(({ cause }) => cause === 'stalled')));
-  for (const { zone, operation, cause } of waits)
+  for (const { zone, operation, cause } of waits) {
     gauges.waits.inc({ ...labels, zone, operation, cause });
+  }
   for (const { name: zone, replicas, available, toRotate } of zones) {
     gauges.replicas.set({ ...labels, zone }, replicas);
     gauges.available.set({ ...labels, zone }, available);
@@ -120,8 +121,9 @@ export class GroupMetrics {
       const status = await this.context.groups.status(group, Date.now() + CALL_MS);
       known.isAnswering = status !== undefined;
       // A new run knows nothing until its first review.
-      if (status && (status.reviewedAt !== undefined || status.problems.length > 0))
+      if (status && (status.reviewedAt !== undefined || status.problems.length > 0)) {
         known.status = status;
+      }
       // An idle group is not reviewed, and must not look stuck for that.
       const isReadable = status?.problems.every(({ zone }) => zone !== undefined);
       if (isReadable) reconciles.lastSuccess.setToCurrentTime(reconcileLabels(group));

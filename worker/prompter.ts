@@ -36,8 +36,9 @@ export class Prompter {
         await rest(SIGNAL_GAP_MS, this.stopping);
       } catch (error) {
         this.sending.set(id, true);
-        if (!this.isFailing)
+        if (!this.isFailing) {
           this.context.log.warn({ workflowId: id }, `Cannot signal Temporal: ${messageOf(error)}`);
+        }
         this.isFailing = true;
         await rest(backoffMs(++failures, 250, 2 * SECOND_MS), this.stopping);
       }

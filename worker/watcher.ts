@@ -111,8 +111,9 @@ export class Watcher {
       if (groups.length === 0) await rest(Math.min(periodMs, SECOND_MS), signal);
       for (const group of groups) {
         await rest(periodMs / groups.length, signal);
-        if (!isStopped())
+        if (!isStopped()) {
           void visit(group).catch((error: unknown) => this.logFailure(group, error));
+        }
       }
     }
   }

@@ -62,8 +62,9 @@ export function watchdogWaits(context: Context): WatchdogWaits {
 
   async function probeUntilNews(namespace: string, probe: Probe, known: Verdict): Promise<Verdict> {
     // The verdict has just come from a pass, so the next pass is not due yet.
-    if (doubtOf(known) !== 'starting')
+    if (doubtOf(known) !== 'starting') {
       await sleep(restAfter(probe, { last: known, length: Infinity }));
+    }
     let streak: Streak | undefined;
     for (;;) {
       streak = extend(streak, await sample(kube, namespace, probe));

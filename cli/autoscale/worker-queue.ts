@@ -39,8 +39,9 @@ async function queueInUse({ client }: Temporal, namespace: string): Promise<stri
   const inNamespace = `${SEARCH_ATTRIBUTES.namespace.name} = ${JSON.stringify(namespace)}`;
   const query = `${inNamespace} AND ExecutionStatus = "Running"`;
   try {
-    for await (const { taskQueue } of client.workflow.list({ query, pageSize: 1 }))
+    for await (const { taskQueue } of client.workflow.list({ query, pageSize: 1 })) {
       return taskQueue;
+    }
   } catch {
     // The search attribute need not be registered.
   }

@@ -17,8 +17,9 @@ function expiryFinding(what: string, certificate: X509Certificate): Finding {
   const [endMs, nowMs] = [expiryMs(certificate), Date.now()];
   const lifetimeMs = endMs - Date.parse(certificate.validFrom);
   if (endMs <= nowMs) return error(`${what} expired at ${formatTime(endMs)}`);
-  if (endMs - nowMs > lifetimeMs * LAST_SHARE_OF_LIFE)
+  if (endMs - nowMs > lifetimeMs * LAST_SHARE_OF_LIFE) {
     return ok(`${what} is valid until ${formatTime(endMs)}`);
+  }
   return warning(`${what} expires at ${formatTime(endMs)} and has not been renewed`);
 }
 

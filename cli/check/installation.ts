@@ -124,8 +124,9 @@ export function flagOf({ flags }: Operator, name: string): string | undefined {
 export function certificateSecretOf(
   operator: Operator,
 ): { namespace: string; name: string } | undefined {
-  if (!operator.roles.includes('webhook') || operator.flags.has('--tls-cert-file'))
+  if (!operator.roles.includes('webhook') || operator.flags.has('--tls-cert-file')) {
     return undefined;
+  }
   const [only, ...more] =
     operator.flags.get('--namespace')?.flatMap((list) => list.split(',')) ?? [];
   const namespace =

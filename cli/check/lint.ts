@@ -131,8 +131,9 @@ export class Lint {
     );
     this.findings.push(...misspelt.map(has).map(error));
     const { warnings, source: followed } = workload.settings;
-    for (const fault of faultsOf(workload))
+    for (const fault of faultsOf(workload)) {
       this.findings.push((warnings.includes(fault) ? warning : error)(fault));
+    }
     if (this.isWritten && isSet(followed) && spec.replicas !== undefined) {
       const risk = 'each apply would undo what it follows; leave the field out';
       this.findings.push(warning(has(`spec.replicas although it follows: ${risk}`)));

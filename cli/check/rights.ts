@@ -175,10 +175,11 @@ export async function checkRights(
   }
   const { ok, error } = about('RBAC');
   const account = `ServiceAccount ${operator.namespace}/${operator.serviceAccount}`;
-  if (missing.size === 0)
+  if (missing.size === 0) {
     return [
       ok(`${account} has the ${counted(rights.length, 'right')} that ${operator.name} needs`),
     ];
+  }
   return [...missing].map(([object, verbs]) =>
     error(`${account} may not ${verbs.join(', ')} ${object}`),
   );

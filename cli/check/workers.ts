@@ -37,8 +37,9 @@ export async function checkWorkers(
     (await pollTimesMs(session, queue)).some((atMs) => Date.now() - atMs < POLL_MS);
   const named = operators.flatMap((operator) => flagOf(operator, '--task-queue') ?? []);
   for (const queue of new Set([...named, session.settings.taskQueue, 'zonegate'])) {
-    if (await isPolled(queue))
+    if (await isPolled(queue)) {
       return { findings: [ok(`they poll task queue ${queue}`)], areEnforcing: true };
+    }
     if (await isPolled(observersQueue(queue))) {
       return {
         findings: [ok(`an observer polls task queue ${observersQueue(queue)}`)],

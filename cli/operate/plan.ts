@@ -24,8 +24,9 @@ function wishOf({ name, workloads }: Group, typed: string, count: number): Wish 
     throw new UserError(`With --replicas, name one zone of group ${name}: ${zones}.`);
   }
   const source = mirrorOf(workload)?.reference;
-  if (source)
+  if (source) {
     note(`${workload.name} mirrors ${source.kind} ${source.name}, so this plan scales that.`);
+  }
   return { zone: zoneName(workload), count };
 }
 

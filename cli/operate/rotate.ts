@@ -51,8 +51,9 @@ async function findPods(session: Session, typed: string[], options: RotateOption
   return [...new Set(typed.map((name) => name.replace(/^(po|pods?)\//i, '')))].flatMap((name) => {
     const named = pods.filter((pod) => pod.name === name);
     if (named.length === 1) return named;
-    if (named.length > 1)
+    if (named.length > 1) {
       throw new UserError(`Several namespaces have a pod ${name}. Choose with -n.`);
+    }
     throw new UserError(`There is no pod ${quoted(name)} in ${describeScope(session)}.`);
   });
 }
@@ -64,8 +65,9 @@ function targetOf(pod: Pod, groups: readonly Group[]): Target | string {
   const group = groups.find(({ workloads }) => workloads.some(owns));
   const workload = group?.workloads.find(owns);
   if (!group || !workload) return `${pod.name} belongs to no StatefulSet of a group`;
-  if (pod.terminating || !inRange(workload.range, pod.ordinal))
+  if (pod.terminating || !inRange(workload.range, pod.ordinal)) {
     return `${pod.name} is already leaving`;
+  }
   if (workload.templateMarks.includes(KEYS.rotate)) {
     return `${pod.name} has ${KEYS.rotate} from its pod template, so the mark is ignored`;
   }
@@ -125,8 +127,9 @@ export async function rotate(
   const found = pods.map((pod) => targetOf(pod, known));
   const targets = found.filter((target) => typeof target !== 'string');
   const unfit = found.filter((target) => typeof target === 'string');
-  if (typed.length > 0 && unfit.length > 0)
+  if (typed.length > 0 && unfit.length > 0) {
     throw new UserError(`Nothing was marked: ${listOf(unfit)}.`);
+  }
   if (unfit.length > 0) note(`Leaving out ${counted(unfit.length, 'pod')}: ${listOf(unfit)}.`);
   if (targets.length === 0) {
     throw new UserError(`No pod that Zonegate can rotate matches in ${describeScope(session)}.`);
@@ -142,8 +145,9 @@ export async function rotate(
     if (paused) note(`warning: Group ${label} is ${describePaused(paused)}.`);
   }
   for (const { name, settings } of new Set(targets.map(({ workload }) => workload))) {
-    if (valueOr(settings.rolloutPaused, true))
+    if (valueOr(settings.rolloutPaused, true)) {
       note(`warning: ${name} waits while it has ${KEYS.rolloutPaused}.`);
+    }
   }
 
   await pLimit(PARALLEL_MARKS).map(targets, async ({ pod }) => {

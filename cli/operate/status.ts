@@ -60,8 +60,9 @@ export async function showStatus(
   if (groups.length === 0) note(`There are no groups in ${describeScope(session)}.`);
   const isCounting = !watch || process.stdout.isTTY;
   const render = (seen: Survey): string[] => {
-    if (output !== 'json')
+    if (output !== 'json') {
       return surveyLines(seen, { bars: watch, nowMs: isCounting ? Date.now() : undefined });
+    }
     if (typed === undefined) return jsonLines({ items: seen.statuses });
     return seen.statuses.flatMap(jsonLines);
   };

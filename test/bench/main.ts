@@ -139,8 +139,9 @@ try {
     console.log('\nZonegate against the tuned peer');
     const ratio = (key: string, value: number) => `${shown(value / tuned.get(key)!)}x`;
     for (const { key, title } of rows) console.log(`  ${title}: ${ratio(key, values.get(key))}`);
-    if (combined)
+    if (combined) {
       console.log(`  The same, in one process: ${ratio('memory', combined.get('memory')!)}`);
+    }
   }
   if (isWanted('growth')) await measureGrowth(ours);
 } catch (error) {

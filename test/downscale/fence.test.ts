@@ -15,8 +15,9 @@ async function slowWebhook(world: ZonegateWorld) {
   const server = createServer(tls, async (incoming, response) => {
     const { apiVersion, kind, request }: any = await json(incoming);
     state.calls++;
-    if (!request.dryRun && !state.release)
+    if (!request.dryRun && !state.release) {
       await new Promise<void>((resolve) => (state.release = resolve));
+    }
     response.setHeader('content-type', 'application/json');
     response.end(
       JSON.stringify({ apiVersion, kind, response: { uid: request.uid, allowed: true } }),

@@ -115,8 +115,9 @@ test.concurrent(
     const waitsOfB = async () =>
       (await groupStatus(world)).waits.filter((wait: any) => wait.zone === B);
     const stampMs = Date.parse((await stampOf(world, A))!);
-    for (const name of [A, B])
+    for (const name of [A, B]) {
       await world.patch(name, { metadata: { labels: { [MIN_TIME]: '1h30m' } } });
+    }
     const until = new Date(stampMs + 90 * 60_000).toISOString();
     await eventually(async () =>
       expect(await waitsOfB()).toMatchObject([{ cause: 'cooldown', until }]),
@@ -140,8 +141,9 @@ test.concurrent(
     };
     await scaleTo(world, B, 2);
     const before = await asks();
-    for (let tries = 0; tries < 10; tries++)
+    for (let tries = 0; tries < 10; tries++) {
       expect(await scaleOnce(world, B, 2)).toMatchObject(refusal('cooldown'));
+    }
 
     expect(await asks()).toBe(before);
     await expectEvent(world, B, 'Refused', /cooldown/);

@@ -216,8 +216,9 @@ test.concurrent(
     await world.deploy(zone(A), zone(B, { leader: A }));
     await eventually(
       async () => {
-        if ((await world.replicas(B)) === 3)
+        if ((await world.replicas(B)) === 3) {
           await scaleOnce(world, B, 4, { fieldManager: 'argocd' });
+        }
         expect((await groupStatus(world)).waits).toContainEqual(
           expect.objectContaining({ zone: B, cause: 'backoff' }),
         );

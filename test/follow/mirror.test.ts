@@ -113,8 +113,9 @@ test.concurrent(
       zone(A, { replicas: 5, annotations: mirroring('13h') }),
     );
     const body = JSON.stringify({ timestamp: Math.floor(Date.now() / 1000) - 14 * 3600 });
-    for (const ordinal of [4, 3, 1])
+    for (const ordinal of [4, 3, 1]) {
       world.kubelet.answer(`${A}-${ordinal}`, { path: PARTITION, status: 200, body });
+    }
     await setTemplate(world, 1);
 
     await expectCount(world, A, 3);

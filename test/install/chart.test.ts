@@ -211,8 +211,9 @@ test.concurrent(
       const lines = stdout
         .split('\n')
         .filter((line) => /\[[^[]*(create|patch|update|delete|\*)[^[]*\]$/.test(line));
-      for (const line of lines.filter((each) => !each.startsWith('self')))
+      for (const line of lines.filter((each) => !each.startsWith('self'))) {
         writable.add(line.split(/[ .]/)[0]);
+      }
     }
     expect([...writable].sort()).toEqual([
       'events',

@@ -138,8 +138,9 @@ export class Gate {
   private hearOfShrink(seen: Cluster, { workload, to }: DownscaleRequest, verdict: Verdict): void {
     const zone = zoneNamed(seen, workload.name);
     const isHarmless = dataLeaving(zone, to.count).length === 0;
-    if (verdict.kind === 'downscaling' && !isHarmless)
+    if (verdict.kind === 'downscaling' && !isHarmless) {
       this.oracle.checkShrinkGrant(seen, zone.name);
+    }
     if (verdict.kind === 'refused' && verdict.cause === 'cooldown' && !this.advice?.unrecorded[0]) {
       this.oracle.checkCooldownRefusal(seen, zone.name, verdict.untilMs);
     }

@@ -27,8 +27,9 @@ function startSandbox(args: string[], env = {}) {
   const child = spawnGuarded(process.execPath, command, 'pipe', fullEnv);
   cleanup.add(() => child.kill('SIGKILL'));
   let output = '';
-  for (const stream of [child.stdout!, child.stderr!])
+  for (const stream of [child.stdout!, child.stderr!]) {
     stream.on('data', (text) => (output += text));
+  }
   return {
     child,
     output: () => output,

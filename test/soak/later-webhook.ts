@@ -57,8 +57,9 @@ export class LaterWebhook {
     const ruling = takesPods ? this.rulings.get(name) : undefined;
     if (ruling) this.rulings.delete(name);
     const allowed = (await ruling?.()) ?? true;
-    if (allowed && shrink)
+    if (allowed && shrink) {
       this.passages.push({ name, revision: shrink.revision, atMs: Date.now() });
+    }
     const response = { uid, allowed, status: allowed ? undefined : { code: 403, message: 'Veto' } };
     return { status: 200, body: JSON.stringify({ apiVersion, kind, response }) };
   }

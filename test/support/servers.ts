@@ -13,8 +13,9 @@ export interface Servers {
 /** The control plane and the Temporal that all files of this run share. */
 export function servers(): Servers {
   const text = process.env.ZONEGATE_TEST_SERVERS;
-  if (!text)
+  if (!text) {
     throw new Error('This file is in the pure project of jest.config.mjs: no server runs.');
+  }
   return JSON.parse(text);
 }
 
