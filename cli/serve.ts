@@ -109,8 +109,7 @@ export async function serve(options: ServerOptions, parts: readonly Part[]): Pro
     await told;
     log.info('Draining');
   } finally {
-    // The connections end with the process. Temporal's client throws from a timer if it is closed
-    // while a call waits for its retry.
+    // The connections end with the process, which need not wait for the calls on them.
     const drain = async (): Promise<void> => {
       for (const service of [...services, ...running]) await service.stop();
     };

@@ -61,6 +61,7 @@ export class Temporal {
   readonly taskQueue: string;
   readonly client: Client;
   private readonly connection: Connection;
+  private readonly calls = new Set<Promise<unknown>>();
   private registration?: Promise<void>;
   private unindexedUntilMs = 0;
 
@@ -84,7 +85,11 @@ export class Temporal {
 
   /** Fails the calls inside `work` once the deadline has passed. */
   before<T>(deadlineMs: number, work: () => Promise<T>): Promise<T> {
-    return this.client.withDeadline(deadlineMs, work);
+    const call = this.client.withDeadline(deadlineMs, work);
+    const forget = (): void => void this.calls.delete(call);
+    this.calls.add(call);
+    call.then(forget, forget);
+    return call;
   }
 
   async runOf(workflowId: string, deadlineMs: number): Promise<'running' | 'closed' | 'unknown'> {
@@ -126,7 +131,9 @@ export class Temporal {
     return this.registration;
   }
 
+  /** The client throws from a timer if it is closed while a call waits for its retry. */
   async close(): Promise<void> {
+    await Promise.allSettled(this.calls);
     await this.connection.close();
   }
 
