@@ -1,6 +1,8 @@
-import { standingReason } from './candidates.ts';
+import { candidatesOf, standingReason } from './candidates.ts';
+import { emptyLedger } from './ledger.ts';
 import type { Pod, Snapshot, Zone } from './snapshot.ts';
-import { isOutdated } from './zone.ts';
+import { targetOf } from './target.ts';
+import { downPods, isOutdated, rangeThatRan } from './zone.ts';
 
 function podDigest(snapshot: Snapshot, zone: Zone, pod: Pod): unknown[] {
   const reason = standingReason(snapshot, zone, pod);
@@ -22,4 +24,37 @@ export function digestOf(snapshot: Snapshot): string {
     return [uid, generation, statusIsCurrent, settings, zone.mirrored, pods];
   });
   return JSON.stringify([zones, snapshot.budgets]);
+}
+
+/** What tells a change that somebody is waiting for from one that only updates a status. */
+export interface Pulse {
+  ran: number;
+  down: number;
+  toRotate: number;
+  /** The followers that must shrink, and to what. */
+  due: string;
+}
+
+export function pulseOf(snapshot: Snapshot, nowMs: number): Pulse {
+  const sum = (count: (zone: Zone) => number): number =>
+    snapshot.zones.reduce((total, zone) => total + count(zone), 0);
+  const { rotation } = emptyLedger();
+  const due = snapshot.zones.flatMap((zone) => {
+    const target = targetOf(snapshot, zone, nowMs);
+    const { count } = zone.workload.range;
+    return target?.ok && target.value.count < count ? [[zone.name, count, target.value.count]] : [];
+  });
+  return {
+    ran: sum((zone) => rangeThatRan(zone).count),
+    down: sum((zone) => downPods(zone, nowMs).length + Number(!zone.workload.statusIsCurrent)),
+    toRotate: sum((zone) => candidatesOf(snapshot, zone, rotation).length),
+    due: due.join(' '),
+  };
+}
+
+/** A group must know at once that a pod has run, or it would take its removal for harmless. */
+export function isUrgent(before: Pulse, after: Pulse): boolean {
+  if (after.ran > before.ran || after.toRotate > before.toRotate) return true;
+  const hasWork = after.toRotate > 0 || after.due !== '';
+  return after.due !== before.due || (hasWork && after.down < before.down);
 }

@@ -168,7 +168,10 @@ export class PrepareDownscaleHandler extends ShrinkHandler {
     );
     // It has just ended, or has lost its worker. Either way the next try finds out more.
     if (!admission) {
-      return refuse('busy', `Temporal workflow ${workflowId} has not answered; try again`);
+      return refuse(
+        'busy',
+        `Temporal workflow ${workflowId} is preparing its pods or waiting for a worker; try again`,
+      );
     }
     if (admission.kind !== 'refused' || admission.cause !== 'preparing') return admission;
 

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
 import type { Context } from '../kube/context.ts';
-import { digestOf } from '../rules/digest.ts';
+import { digestOf, isUrgent, type Pulse, pulseOf } from '../rules/digest.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
 import { valid } from '../rules/parsed.ts';
 import type { GroupId, Snapshot, Zone } from '../rules/snapshot.ts';
@@ -21,6 +21,7 @@ import { References } from './references.ts';
 
 // Long enough for a downscale's own note to be covered by its permit, or gone again.
 const NOTE_AUDIT_MS = 3 * SECOND_MS;
+const UNHURRIED_MS = 750;
 
 /** Turns watch events into signals to groups. Every replica does so, and duplicates are harmless. */
 export class Watcher {
@@ -33,7 +34,7 @@ export class Watcher {
   private readonly bookkeeping: Bookkeeping;
   private readonly workloadChanges = new EventEmitter().setMaxListeners(0);
   private readonly dirty = new Map<string, GroupId>();
-  private readonly digests = new Map<string, string>();
+  private readonly seen = new Map<string, { digest: string; pulse: Pulse }>();
   private readonly timers = new Map<string, { timer: NodeJS.Timeout; atMs: number }>();
 
   constructor(
@@ -166,15 +167,22 @@ export class Watcher {
     const ahead = moments.filter((atMs) => atMs > Date.now());
     if (ahead.length > 0) this.lookAfter(group, Math.min(...ahead) - Date.now());
 
+    this.promptIfChanged(snapshot);
+  }
+
+  /** A request reads the cluster for itself, so only a group with work of its own is in a hurry. */
+  private promptIfChanged(snapshot: Snapshot): void {
+    const { group } = snapshot;
     const id = groupWorkflowId(group);
-    const digest =
-      snapshot.zones.length > 0
-        ? createHash('sha1').update(digestOf(snapshot)).digest('base64')
-        : undefined;
-    if (digest === this.digests.get(id)) return;
-    if (digest === undefined) this.digests.delete(id);
-    else this.digests.set(id, digest);
-    void this.prompter.prompt(group);
+    const digest = createHash('sha1').update(digestOf(snapshot)).digest('base64');
+    const before = this.seen.get(id);
+    const isGone = snapshot.zones.length === 0;
+    if (digest === before?.digest || (isGone && !before)) return;
+    const pulse = pulseOf(snapshot, Date.now());
+    if (isGone) this.seen.delete(id);
+    else this.seen.set(id, { digest, pulse });
+    const delayMs = !before || isUrgent(before.pulse, pulse) ? 0 : UNHURRIED_MS;
+    this.schedule(`prompt ${id}`, delayMs, () => void this.prompter.prompt(group));
   }
 
   private lookAfter(group: GroupId, afterMs: number): void {

@@ -6,6 +6,7 @@ import {
   condition,
   isCancellation,
   proxyActivities,
+  proxyLocalActivities,
   sleep,
   workflowInfo,
 } from '@temporalio/workflow';
@@ -32,6 +33,11 @@ const activities = proxyActivities<DownscaleActivities>({
   heartbeatTimeout: '8s',
   retry: { initialInterval: '500ms', maximumInterval: '5s' },
   cancellationType: 'TRY_CANCEL',
+});
+
+const { stampWorkload } = proxyLocalActivities<DownscaleActivities>({
+  startToCloseTimeout: '30s',
+  retry: { initialInterval: '500ms', maximumInterval: '1m' },
 });
 
 // By then the API server has given up on every write that was admitted.
@@ -171,7 +177,7 @@ async function finish(run: Run, attempt: Attempt): Promise<DownscaleOutcome> {
 
   narrator.say('Recording the time, which starts the cooldown');
   const stamp = { group: start.group, order, atMs: shrankAtMs ?? Date.now() };
-  await activities.stampWorkload.executeWithOptions(summary('Start the cooldown'), [stamp]);
+  await stampWorkload.executeWithOptions(summary('Start the cooldown'), [stamp]);
   const doing = `Wait for ${order.leaving} to go, and undo any that stays`;
   const settled = await settle(run, doing, 'the shrink did not remove them after all');
   return {
