@@ -130,6 +130,7 @@ export class PrepareDownscaleHandler extends ShrinkHandler {
       : verdict;
     const workflowId = isUnderWay ? verdict.workflowId : groupWorkflowId(group);
     if (admission.kind === 'refused') {
+      if ('isFinal' in admission) this.gate.rememberLastWord(uid, workflowId, admission);
       return { ...this.refuse(shrink, request, admission), workflowId };
     }
 

@@ -33,6 +33,8 @@ export class Gate {
   private readonly queues = new Map<string, Question[]>();
   /** Workloads whose last request was refused. Only the first refusal goes into the history. */
   private readonly refused = new Set<string>();
+  /** By workflow ID: the last word of downscales that are being undone, which can take long. */
+  private readonly lastWords = new Map<string, Refusal>();
 
   constructor(
     private readonly context: Context,
@@ -49,6 +51,13 @@ export class Gate {
       (await within(request.deadlineMs, verdict)) ??
       this.temporalRefusal('it did not answer in time')
     );
+  }
+
+  /** Spares both histories the retries that come while that downscale still has its permit. */
+  rememberLastWord(workloadUid: string, workflowId: string, refusal: Refusal): void {
+    if (this.lastWords.size > MOST_REMEMBERED) this.lastWords.clear();
+    this.lastWords.set(workflowId, refusal);
+    this.refused.add(workloadUid);
   }
 
   temporalRefusal(cause: string): Refusal {
@@ -103,7 +112,10 @@ export class Gate {
         questions.map(({ request }) => request),
       );
       return questions.filter((question, index) => {
-        const verdict = verdicts[index];
+        const found = verdicts[index];
+        const lastWord =
+          found?.kind === 'downscaling' ? this.lastWords.get(found.workflowId) : undefined;
+        const verdict = lastWord ?? found;
         const isFinal =
           verdict && (question.dryRun || (verdict.kind === 'refused' && isDoubtful(question)));
         if (isFinal) question.answer(verdict);

@@ -7,8 +7,10 @@ import { backoffMs, rest } from '../runtime/wait.ts';
 import { changedSignal, releasedSignal } from '../workflows/contract/messages.ts';
 
 const CALL_MS = 10 * SECOND_MS;
-// Signals to one group are at least this far apart, so that a burst of changes is one look.
-const SIGNAL_GAP_MS = 25;
+// The gap between signals to one group doubles in a burst. Temporal fails a workflow task during
+// which a hundred arrive, and the retry, a whole replay, would meet a hundred more.
+const FIRST_GAP_MS = 25;
+const LONGEST_GAP_MS = 400;
 
 /** Tells group workflows when to look again, and when a child of theirs has vanished. */
 export class Prompter {
@@ -27,13 +29,13 @@ export class Prompter {
     const isBusy = this.sending.has(id);
     this.sending.set(id, true);
     if (isBusy) return;
-    for (let failures = 0; this.sending.get(id) && !this.stopping.aborted;) {
+    for (let failures = 0, sent = 1; this.sending.get(id) && !this.stopping.aborted; sent++) {
       this.sending.set(id, false);
       try {
         await this.context.groups.signal(group, Date.now() + CALL_MS, changedSignal);
         this.isFailing = false;
         failures = 0;
-        await rest(SIGNAL_GAP_MS, this.stopping);
+        await rest(backoffMs(sent, FIRST_GAP_MS, LONGEST_GAP_MS), this.stopping);
       } catch (error) {
         this.sending.set(id, true);
         if (!this.isFailing) {

@@ -107,14 +107,18 @@ export class Watcher {
   async repeat(periodMs: number, visit: (group: GroupId) => Promise<void>): Promise<void> {
     const { signal } = this.stopping;
     const isStopped = (): boolean => signal.aborted;
+    const visiting = new Set<string>();
     while (!isStopped()) {
       const groups = this.groupIds();
       if (groups.length === 0) await rest(Math.min(periodMs, SECOND_MS), signal);
       for (const group of groups) {
         await rest(periodMs / groups.length, signal);
-        if (!isStopped()) {
-          void visit(group).catch((error: unknown) => this.logFailure(group, error));
-        }
+        const id = groupWorkflowId(group);
+        if (isStopped() || visiting.has(id)) continue;
+        visiting.add(id);
+        void visit(group)
+          .catch((error: unknown) => this.logFailure(group, error))
+          .finally(() => visiting.delete(id));
       }
     }
   }

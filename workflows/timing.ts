@@ -2,7 +2,7 @@ import { CancellationScope, condition, sleep, workflowInfo } from '@temporalio/w
 import { markdownText, truncated } from '../rules/text.ts';
 
 // Far below Temporal's limit, because a worker that takes a workflow over must replay all of it.
-const LONGEST_HISTORY = 2000;
+const LONGEST_HISTORY = 1000;
 // Temporal refuses a summary over 400 bytes, and a character takes up to three.
 const LONGEST_SUMMARY = 128;
 

@@ -114,14 +114,15 @@ test.concurrent(
     await world.deploy(deployment('querier', { replicas: 3 }));
     // Cheaper still than what we write, so the controller takes this one whatever we prepare.
     const cost = { 'controller.kubernetes.io/pod-deletion-cost': '-2147483648' };
-    world.kubelet.answer(/querier/, { method: 'POST', delayMs: 1500, times: 1 });
+    const mend = world.kubelet.answer(/querier/, { method: 'POST', status: 503, lands: true });
     const scaling = world.scale('deployment/querier', 2);
     const [first] = await eventually(() => {
-      expect(callsOf(world, 'POST')).toHaveLength(1);
-      return callsOf(world, 'POST');
+      expect(world.kubelet.prepared()).toHaveLength(1);
+      return world.kubelet.prepared();
     });
     const victim = world.kubelet.pods().find(({ name }) => name !== first)!.name;
     await world.patch(`pod/${victim}`, { metadata: { annotations: cost } });
+    mend();
     expect(await scaling).toMatchObject({ code: 0 });
 
     await expectOutcomes(world, 'downscale', ['done']);

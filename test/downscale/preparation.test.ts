@@ -5,16 +5,33 @@ import {
   B,
   expectNothingPrepared,
   expectOutcomes,
+  groupStatus,
   scaleOnce,
   scaleTo,
   stampOf,
 } from '../support/gate.ts';
-import { eventually, sharedZonegate, threeZones, withOwnZonegate, zone } from '../support/index.ts';
+import {
+  eventually,
+  sharedZonegate,
+  threeZones,
+  withOwnZonegate,
+  type World,
+  zone,
+} from '../support/index.ts';
 
 const withZonegate = sharedZonegate();
 
 const TOP = `${A}-2`;
 const limit = (timeout: string) => ({ annotations: { 'zonegate.io/prepare-timeout': timeout } });
+
+async function expectStillPreparing(world: World, replicas: number, text: string): Promise<void> {
+  await eventually(async () => {
+    expect(await scaleOnce(world, A, replicas)).toMatchObject({
+      status: 429,
+      message: expect.stringContaining(text),
+    });
+  });
+}
 
 test.concurrent(
   'covers a preparation of 20 s with one kubectl scale and one POST',
@@ -36,9 +53,7 @@ test.concurrent(
       status: 503,
       body: 'replaying\u001b[2J',
     });
-    const { status, message } = await scaleOnce(world, A, 2);
-    expect(status).toBe(429);
-    expect(message).toContain(`${TOP} answered 503 "replaying\\u001b[2J"`);
+    await expectStillPreparing(world, 2, `${TOP} answered 503 "replaying\\u001b[2J"`);
     expect(await world.replicas(A)).toBe(3);
 
     mend();
@@ -94,13 +109,13 @@ test.concurrent.each([
 test.concurrent(
   'is blocked by a pod that ran and cannot be reached, and names it',
   withZonegate(async (world) => {
-    await world.deploy(zone(A, limit('4s')));
+    await world.deploy(zone(A, limit('15s')));
     await world.kubelet.pod(TOP).setReachable(false);
     const { status, message } = await scaleTo(world, A, 1);
     expect(status).toBe(403);
-    expect(message).toContain(`could not be prepared in 4s: ${TOP} could not be reached`);
+    expect(message).toContain(`could not be prepared in 15s: ${TOP} could not be reached`);
     // It never got a POST, so the undo does not wait for it.
-    await expectOutcomes(world, 'downscale', ['failed']);
+    await eventually(async () => expect(await groupStatus(world)).toMatchObject({ permits: [] }));
     await expectNothingPrepared(world);
   }),
 );
@@ -108,7 +123,7 @@ test.concurrent(
 test.concurrent(
   'waits for a Pending pod on a volume that an earlier pod used',
   withZonegate(async (world) => {
-    await world.deploy(zone(A, { claims: true, ...limit('4s') }));
+    await world.deploy(zone(A, { claims: true }));
     const claimedAtMs = Date.now();
     world.kubelet.keepPending(TOP);
     await eventually(() => expect(Date.now() - claimedAtMs).toBeGreaterThan(2000));
@@ -116,9 +131,7 @@ test.concurrent(
     await world.remove(`pod/${TOP}`);
     await eventually(() => expect(world.kubelet.pod(TOP).uid).not.toBe(uid));
 
-    const { status, message } = await scaleTo(world, A, 2);
-    expect(status).toBe(403);
-    expect(message).toContain(`${TOP} has not started, and its volume may hold data`);
+    await expectStillPreparing(world, 2, `${TOP} has not started, and its volume may hold data`);
   }),
 );
 

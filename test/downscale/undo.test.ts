@@ -96,10 +96,21 @@ test.concurrent(
     await world.deploy(threeZones());
     const mend = world.kubelet.answer(TOP, { method: 'DELETE', status: 503 });
     world.kubelet.answer(`${A}-1`, { method: 'POST', status: 404, delayMs: 500 });
-    expect(await scaleTo(world, A, 1)).toMatchObject({ status: 403 });
+    const expectRefused = (text: RegExp) =>
+      eventually(async () => expect((await scaleOnce(world, A, 1)).message).toMatch(text));
+    await expectRefused(/answered 404/);
     await expectEvent(world, A, 'UndoFailed', /ingester-zone-a-2 is still prepared.*answered 503/);
     await eventually(() => expect(callsOf(world, 'DELETE').length).toBeGreaterThan(2));
     expect(await scaleTo(world, B, 2)).toMatchObject({ status: 403 });
+
+    // However long the undo takes, the retries of its caller add nothing to its history.
+    await expectRefused(/being wound up/);
+    const [{ holder }] = (await groupStatus(world)).permits;
+    const lengthOf = async () =>
+      (await world.client.workflow.getHandle(holder).describe()).historyLength;
+    const before = await lengthOf();
+    for (let tries = 0; tries < 5; tries++) await expectRefused(/being wound up/);
+    expect(await lengthOf()).toBe(before);
 
     mend();
     await expectNothingPrepared(world);

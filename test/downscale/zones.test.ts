@@ -212,7 +212,8 @@ test.concurrent(
     const { runId } = await group.describe();
     await eventually(
       async () => {
-        await Promise.all(Array.from({ length: 100 }, () => group.signal('changed')));
+        await Promise.all(Array.from({ length: 40 }, () => group.signal('changed')));
+        await groupStatus(world);
         expect((await group.describe()).runId).not.toBe(runId);
       },
       { intervalMs: 1, timeoutMs: 120_000 },

@@ -47,5 +47,6 @@ export interface AdmitRequest {
   /** How long the caller can wait for the preparation. */
   waitMs: number;
 }
-export type Admission = { kind: 'admitted' } | Refusal;
+/** `isFinal` means that this downscale will never answer anything else. */
+export type Admission = { kind: 'admitted' } | (Refusal & { isFinal?: boolean });
 export const admitUpdate = defineUpdate<Admission, [AdmitRequest]>('admit');
