@@ -1,11 +1,17 @@
 import { z } from 'zod';
 import { type DownscalePermit, emptyLedger, type Ledger, type Pause } from '../rules/ledger.ts';
 import type { GroupId } from '../rules/snapshot.ts';
+import { SharedCalls } from '../runtime/shared-calls.ts';
 import type { KubeClient } from './client.ts';
 import { patchConfigMap, readConfigMap } from './config-maps.ts';
 
 /** Holds a copy of each group's pause and permits, for when its workflow is terminated or lost. */
 export const STATE_CONFIG_MAP = 'zonegate-state';
+
+type Entry = [key: string, value: string | null];
+
+// Patches of one object conflict with each other, so those that come together are made one.
+const writes = new SharedCalls<void, Entry>();
 
 const timeSchema = z.iso.datetime({ offset: true }).transform((time) => Date.parse(time));
 const pauseSchema = z.object({
@@ -91,10 +97,13 @@ export async function writeBackup(kube: KubeClient, group: GroupId, ledger: Ledg
     until: pause.untilMs === undefined ? undefined : new Date(pause.untilMs),
   };
   const hasPermits = downscales.length + pods.length > 0;
-  await patchConfigMap(kube, group.namespace, STATE_CONFIG_MAP, {
+  const entries = {
     [keyOf('pause', group)]: pauseEntry ? JSON.stringify(pauseEntry) : null,
     [keyOf('permits', group)]: hasPermits ? JSON.stringify(permitsSchema.parse(ledger)) : null,
-  });
+  };
+  const write = (all: Entry[]): Promise<void> =>
+    patchConfigMap(kube, group.namespace, STATE_CONFIG_MAP, Object.fromEntries(all));
+  await writes.call(group.namespace, write, Object.entries(entries));
 }
 
 /** For a workflow that has a pause and no permits. */

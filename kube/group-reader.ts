@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { KEYS } from '../rules/keys.ts';
-import { invalid, valid, valueOr } from '../rules/parsed.ts';
+import { invalid, type Parsed, valid, valueOr } from '../rules/parsed.ts';
 import {
   type Budget,
   budgetsOfGroup,
@@ -14,6 +14,7 @@ import {
 import { messageOf } from '../rules/text.ts';
 import { mirrorOf, type Workload, type WorkloadKind, zoneName } from '../rules/workload.ts';
 import type { ConnectionSettings } from '../runtime/settings.ts';
+import { SharedCalls } from '../runtime/shared-calls.ts';
 import { readBudgets } from './budget.ts';
 import type { KubeClient } from './client.ts';
 import type { Discovery } from './discovery.ts';
@@ -48,17 +49,30 @@ function selectorOf(labels: Record<string, string>): string[] {
   return Object.entries(labels).map(([key, value]) => `${key}=${value}`);
 }
 
+function anyOf(key: string, values: readonly string[]): string {
+  return `${key} in (${[...new Set(values)].join(',')})`;
+}
+
 /** One selector that covers all the workloads' pods. Ownership sorts them out afterwards. */
 function sharedSelector(workloads: readonly Workload[]): string {
   return Object.keys(workloads[0]?.podLabels ?? {})
     .filter((key) => workloads.every(({ podLabels }) => podLabels[key]))
-    .map((key) => `${key} in (${workloads.map(({ podLabels }) => podLabels[key]).join(',')})`)
+    .map((key) =>
+      anyOf(
+        key,
+        workloads.map(({ podLabels }) => podLabels[key] ?? ''),
+      ),
+    )
     .join(',');
 }
 
 /** Reads groups from the API server itself. Grants and releases rest on this, never on a cache. */
 export class GroupReader {
   private readonly kube: KubeClient;
+  // The API server may scan a whole namespace for each list, so groups read together share theirs.
+  private readonly budgetReads = new SharedCalls<Parsed<Budget[]>>();
+  private readonly workloadReads = new SharedCalls<Workload[], string>();
+  private readonly podReads = new SharedCalls<Pod[], Workload>();
 
   constructor(private readonly options: ReaderOptions) {
     this.kube = options.kube;
@@ -66,7 +80,7 @@ export class GroupReader {
 
   async group(group: GroupId): Promise<Snapshot> {
     const [budgets, named] = await Promise.all([
-      readBudgets(this.kube, group.namespace),
+      this.budgetReads.call(group.namespace, () => readBudgets(this.kube, group.namespace)),
       this.namedBy(group),
     ]);
     const readable = valueOr(budgets, []);
@@ -110,10 +124,16 @@ export class GroupReader {
       const workload = await this.workload({ kind, namespace, name: own });
       return workload ? [workload] : [];
     }
-    const labelled = own === undefined ? KINDS : [];
+    const groups = own === undefined ? [name] : [];
+    return this.workloadReads.call(namespace, (names) => this.listGroups(namespace, names), groups);
+  }
+
+  /** The workloads that are labelled with these groups, and the StatefulSets with no such label. */
+  private async listGroups(namespace: string, names: readonly string[]): Promise<Workload[]> {
+    const labelled = names.length > 0 ? KINDS : [];
     const lists = await Promise.all([
       this.list('StatefulSet', namespace, [`!${KEYS.group}`]),
-      ...labelled.map((each) => this.list(each, namespace, [`${KEYS.group}=${name}`])),
+      ...labelled.map((kind) => this.list(kind, namespace, [anyOf(KEYS.group, names)])),
     ]);
     // One that was relabelled between the lists is in two of them.
     return [...new Map(lists.flat().map((workload) => [workload.uid, workload])).values()];
@@ -138,17 +158,22 @@ export class GroupReader {
     return objects.flatMap((object) => parseWorkload(kind, object, this.options.markers) ?? []);
   }
 
+  private async listPods(namespace: string, owners: readonly Workload[]): Promise<Pod[]> {
+    const query = { labelSelector: sharedSelector(owners) };
+    const objects = await this.kube.list(pathOf(PODS, namespace), { query });
+    return objects.map((object) => parsePod(object, this.options.markers));
+  }
+
   private async zonesOf(workloads: readonly Workload[]): Promise<Zone[]> {
     const namespace = workloads[0]?.namespace;
     if (namespace === undefined) return [];
     const query = { labelSelector: sharedSelector(workloads) };
     const hasDeployment = workloads.some(({ kind }) => kind === 'Deployment');
-    const [podObjects, replicaSets, mirrored] = await Promise.all([
-      this.kube.list(pathOf(PODS, namespace), { query }),
+    const [pods, replicaSets, mirrored] = await Promise.all([
+      this.podReads.call(namespace, (owners) => this.listPods(namespace, owners), workloads),
       hasDeployment ? this.kube.list(pathOf(REPLICA_SETS, namespace), { query }) : [],
       Promise.all(workloads.map((workload) => this.mirroredBy(workload))),
     ]);
-    const pods = podObjects.map((object) => parsePod(object, this.options.markers));
     const deploymentOf = new Map(
       replicaSets
         .flatMap((set) => ownershipOf(set) ?? [])

@@ -13,7 +13,7 @@ import { type Budget, groupOf, type Pod, selects } from '../rules/snapshot.ts';
 import { gistOf, listOf } from '../rules/text.ts';
 import { type Refusal, refuse, type Verdict } from '../rules/verdict.ts';
 import { isBypassed, type Workload } from '../rules/workload.ts';
-import { SharedReads } from '../runtime/shared-reads.ts';
+import { SharedCalls } from '../runtime/shared-calls.ts';
 import { admitByBypass } from './bypass.ts';
 import type { Gate } from './gate.ts';
 import { type AdmissionRequest, type Answer, type Handler, PASS } from './review.ts';
@@ -30,8 +30,8 @@ export function isDryEviction({ object }: AdmissionRequest): boolean {
 }
 
 export class EvictionHandler implements Handler {
-  private readonly budgets = new SharedReads<Parsed<Budget[]>>();
-  private readonly owners = new SharedReads<Workload | undefined>();
+  private readonly budgets = new SharedCalls<Parsed<Budget[]>>();
+  private readonly owners = new SharedCalls<Workload | undefined>();
 
   constructor(
     private readonly context: Context,
@@ -47,7 +47,7 @@ export class EvictionHandler implements Handler {
     const { kube } = this.context;
     const [object, budgets] = await Promise.all([
       kube.find(pathOf(PODS, namespace, name)),
-      this.budgets.read(namespace, () => readBudgets(kube, namespace)),
+      this.budgets.call(namespace, () => readBudgets(kube, namespace)),
     ]);
     // The API server's own 404 tells a drain that the pod is gone.
     if (object === undefined) return PASS;
@@ -103,7 +103,7 @@ export class EvictionHandler implements Handler {
   private async ownerOf({ namespace, owner }: Pod): Promise<Workload | undefined> {
     if (owner?.kind !== 'StatefulSet') return undefined;
     const name = { kind: 'StatefulSet', namespace, name: owner.name } as const;
-    const workload = await this.owners.read(owner.uid, () => this.reader.workload(name));
+    const workload = await this.owners.call(owner.uid, () => this.reader.workload(name));
     return workload?.uid === owner.uid ? workload : undefined;
   }
 }

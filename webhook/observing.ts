@@ -12,7 +12,7 @@ import type { GroupId, Snapshot } from '../rules/snapshot.ts';
 import { SECOND_MS } from '../rules/time.ts';
 import { refuse, type Request, type Verdict } from '../rules/verdict.ts';
 import { describeChange, type WorkloadRef, zoneName } from '../rules/workload.ts';
-import { SharedReads } from '../runtime/shared-reads.ts';
+import { SharedCalls } from '../runtime/shared-calls.ts';
 import { within } from '../runtime/wait.ts';
 import { isDryEviction } from './eviction.ts';
 import { Gate } from './gate.ts';
@@ -112,9 +112,9 @@ export function observingHandlers(
   handlersWith: (gate: Gate) => Record<string, Handler>,
 ): Record<string, Handler> {
   const observations = new Observations(context);
-  const snapshots = new SharedReads<Snapshot>();
+  const snapshots = new SharedCalls<Snapshot>();
   const read = (group: GroupId): Promise<Snapshot> =>
-    snapshots.read(`${group.namespace} ${group.name}`, () => reader.group(group));
+    snapshots.call(`${group.namespace} ${group.name}`, () => reader.group(group));
 
   const observe = async (
     webhook: string,
