@@ -9,7 +9,8 @@ export default {
   testTimeout: 180_000,
   // Tests mostly wait, so more of them run at once than there are cores.
   maxWorkers: 3,
-  maxConcurrency: 5,
+  maxConcurrency: 4,
+  testSequencer: '<rootDir>/test/support/sequencer.mjs',
   projects: [
     {
       ...common,

@@ -137,7 +137,8 @@ try {
     const tuned = await measure(peer('Peer, tuned', binary, TUNED), rows);
     if (!options.tunedOnly) await measure(peer('Peer, as shipped', binary, []), rows);
     console.log('\nZonegate against the tuned peer');
-    const ratio = (key: string, value: number) => `${shown(value / tuned.get(key)!)}x`;
+    const ratio = (key: string, value: number) =>
+      tuned.has(key) ? `${shown(value / tuned.get(key)!)}x` : 'the peer did not finish';
     for (const { key, title } of rows) console.log(`  ${title}: ${ratio(key, values.get(key))}`);
     if (combined) {
       console.log(`  The same, in one process: ${ratio('memory', combined.get('memory')!)}`);

@@ -87,7 +87,7 @@ export async function medianShrinkMs(world: World, name: string, from: number): 
   for (let replicas = from - 1; replicas > 0; replicas--) {
     samples.push(await timed(() => scale(world, name, replicas)));
     await until(() => world.kubelet.pods(`${name}-${replicas}`).length === 0);
-    await rest(600);
+    await rest(1000);
   }
   return median(samples);
 }
