@@ -56,11 +56,12 @@ export class AdmissionGate {
     const ended = this.refusal();
     if (ended && wasExpected) return ended;
     // Anyone else who comes after the end should try again: the next downscale may fare better.
-    if (ended)
+    if (ended) {
       return {
         ...refuse('busy', `the last such request is being wound up: ${ended.reason}`),
         isFinal: true,
       };
+    }
 
     const deadlineMs = Date.now() + waitMs;
     const canAnswer = (): boolean => this.isPrepared || this.refusal() !== undefined;
