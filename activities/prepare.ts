@@ -8,7 +8,7 @@ import { isFenced, unpreparedLeavers } from '../rules/preparation.ts';
 import { valid } from '../rules/parsed.ts';
 import type { Pod, PreparationNote, Snapshot, Zone } from '../rules/snapshot.ts';
 import { listOf } from '../rules/text.ts';
-import { isStateful, type Leaver } from '../rules/zone.ts';
+import { dataHolders, isStateful, type Leaver } from '../rules/zone.ts';
 import { metrics } from '../runtime/metrics.ts';
 import { type DownscaleActivities, OVERTAKEN } from '../workflows/contract/activities.ts';
 import type { DownscaleStart } from '../workflows/contract/starts.ts';
@@ -185,7 +185,8 @@ export function prepareActivities(tools: Tools): Pick<DownscaleActivities, 'prep
       }
 
       if (results.length > 0) {
-        const message = `Prepared ${order.leaving} for shutdown (${call}), in workflow ${order.owner}.`;
+        const leaving = listOf(dataHolders(zone, order.to).map(({ name }) => name));
+        const message = `Prepared ${leaving} for shutdown (${call}), in workflow ${order.owner}.`;
         void tools.events.record(subjectOf(order.workload), {
           type: 'Normal',
           reason: 'Prepared',
