@@ -112,8 +112,6 @@ test.concurrent(
   'undoes a prepared pod of a Deployment that the controller spared',
   withZonegate(async (world) => {
     await world.deploy(deployment('querier', { replicas: 3 }));
-    // Cheaper still than what we write, so the controller takes this one whatever we prepare.
-    const cost = { 'controller.kubernetes.io/pod-deletion-cost': '-2147483648' };
     const mend = world.kubelet.answer(/querier/, { method: 'POST', status: 503, lands: true });
     const scaling = world.scale('deployment/querier', 2);
     const [first] = await eventually(() => {
@@ -121,7 +119,8 @@ test.concurrent(
       return world.kubelet.prepared();
     });
     const victim = world.kubelet.pods().find(({ name }) => name !== first)!.name;
-    await world.patch(`pod/${victim}`, { metadata: { annotations: cost } });
+    // The controller takes an unready pod first, whatever its cost.
+    await world.kubelet.pod(victim).setReady(false);
     mend();
     expect(await scaling).toMatchObject({ code: 0 });
 
@@ -129,7 +128,7 @@ test.concurrent(
     expect(removed(world)).toEqual([[victim, true]]);
     await expectNothingPrepared(world);
     const spared = await world.get(`pod/${first}`);
-    expect(spared.metadata.annotations ?? {}).not.toHaveProperty(Object.keys(cost));
+    expect(spared.metadata.annotations ?? {}).toEqual({});
   }),
 );
 
