@@ -1,5 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import { text } from 'node:stream/consumers';
+import pLimit from 'p-limit';
 import type { KubeConfig } from './kube-config.ts';
 import { z } from 'zod';
 import { errorCode, messageOf } from '../runtime/errors.ts';
@@ -34,6 +35,9 @@ export interface WatchEvent {
 // Longer than the API server waits for an admission webhook by default, ours included.
 const DEFAULT_TIMEOUT_MS = 15_000;
 
+// Each further read in flight needs a connection, whose handshake costs more than the read.
+const PARALLEL_READS = 16;
+
 const statusSchema = z.object({ code: z.number(), message: z.string() });
 const listSchema = z.object({
   metadata: z.object({ resourceVersion: z.string().default(''), continue: z.string().optional() }),
@@ -53,6 +57,8 @@ export interface ListPage {
 /** The API server's verbs. Bodies come back as `unknown`, for the caller to parse. */
 export class KubeClient {
   private readonly transport: Transport;
+  // Not writes: one may be waiting for our own webhook, which must read before it can answer.
+  private readonly reads = pLimit(PARALLEL_READS);
 
   constructor(readonly config: KubeConfig) {
     this.transport = new Transport(config);
@@ -128,7 +134,8 @@ export class KubeClient {
     const timeoutMs = options?.timeoutMs ?? DEFAULT_TIMEOUT_MS;
     const signal = AbortSignal.timeout(Math.max(0, Math.ceil(timeoutMs)));
     const path = withQuery(request.path, options?.query);
-    const body = await text(await this.open({ ...request, path, signal }));
+    const send = async (): Promise<string> => text(await this.open({ ...request, path, signal }));
+    const body = await (request.method === 'GET' ? this.reads(send) : send());
     return body === '' ? undefined : JSON.parse(body);
   }
 
