@@ -2,7 +2,7 @@ import type { Context } from '../kube/context.ts';
 import type { GroupReader } from '../kube/group-reader.ts';
 import { readBackup } from '../kube/group-backup.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
-import { DEFAULT_LIMITS } from '../rules/ledger.ts';
+import { DEFAULT_LIMITS, type Situation } from '../rules/ledger.ts';
 import { review } from '../rules/review.ts';
 import type { GroupId } from '../rules/snapshot.ts';
 import { messageOf } from '../rules/text.ts';
@@ -21,6 +21,14 @@ const MOST_REMEMBERED = 10_000;
 
 function subjectOf(request: Request): string {
   return request.kind === 'downscale' ? request.workload.uid : request.kind;
+}
+
+function takeEvictions(queue: Question[]): Question[] {
+  const isEviction = ({ request, dryRun }: Question): boolean =>
+    request.kind === 'eviction' && !dryRun;
+  const waiting = queue.splice(0);
+  queue.push(...waiting.filter((question) => !isEviction(question)));
+  return waiting.filter(isEviction);
 }
 
 /**
@@ -71,7 +79,11 @@ export class Gate {
     while (queue.length > 0) {
       const batch = queue.splice(0).filter(({ request }) => request.deadlineMs > Date.now());
       try {
-        await this.decide(group, await this.preview(group, batch));
+        const isPreviewed = batch.some((question) => this.isDoubtful(question));
+        const situation = isPreviewed && (await this.read(group, batch));
+        // The rest of a drain has arrived meanwhile. A read that began before it can only cost a retry.
+        if (situation) batch.push(...takeEvictions(queue));
+        await this.decide(group, situation ? this.preview(situation, batch) : batch);
       } catch (error) {
         const cause = messageOf(error);
         const refusal =
@@ -85,25 +97,27 @@ export class Gate {
     this.queues.delete(groupWorkflowId(group));
   }
 
-  /** Answers what it can, and returns the rest. */
-  private async preview(group: GroupId, batch: Question[]): Promise<Question[]> {
-    const isDoubtful = ({ request, dryRun }: Question): boolean =>
-      dryRun || request.kind === 'eviction' || this.refused.has(subjectOf(request));
-    if (!batch.some(isDoubtful)) return batch;
+  private isDoubtful({ request, dryRun }: Question): boolean {
+    return dryRun || request.kind === 'eviction' || this.refused.has(subjectOf(request));
+  }
 
+  private async read(group: GroupId, batch: readonly Question[]): Promise<Situation> {
     const { groups, kube } = this.context;
     const deadlineMs = Math.max(...batch.map(({ request }) => request.deadlineMs));
     // The ledger first: a permit that ends after this is then seen in the cluster, never in neither.
     const view = await groups.ledger(group, deadlineMs).catch(asTemporalDown);
     const ledger = view?.restored ? view.ledger : await readBackup(kube, group, Date.now());
     // Noticing and stamping a shrink that bypassed us is for the group to do.
-    const situation = {
+    return {
       snapshot: await this.reader.group(group),
       ledger: { ...ledger, sizes: {} },
       limits: DEFAULT_LIMITS,
       nowMs: Date.now(),
     };
+  }
 
+  /** Answers what it can, and returns the rest. */
+  private preview(situation: Situation, batch: readonly Question[]): Question[] {
     const real = batch.filter(({ dryRun }) => !dryRun);
     const dryRuns = batch.filter(({ dryRun }) => dryRun).map((question) => [question]);
     return [real, ...dryRuns].flatMap((questions) => {
@@ -117,7 +131,7 @@ export class Gate {
           found?.kind === 'downscaling' ? this.lastWords.get(found.workflowId) : undefined;
         const verdict = lastWord ?? found;
         const isFinal =
-          verdict && (question.dryRun || (verdict.kind === 'refused' && isDoubtful(question)));
+          verdict && (question.dryRun || (verdict.kind === 'refused' && this.isDoubtful(question)));
         if (isFinal) question.answer(verdict);
         return !isFinal;
       });
