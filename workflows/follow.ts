@@ -2,6 +2,7 @@ import { continueAsNew, proxyActivities } from '@temporalio/workflow';
 import type { FollowAdvice, ShrinkAdvice } from '../rules/advice.ts';
 import { listOf } from '../rules/text.ts';
 import { MINUTE_MS, SECOND_MS } from '../rules/time.ts';
+import type { Refusal } from '../rules/verdict.ts';
 import type { Delay } from '../rules/workload.ts';
 import { Advisee, type Rest, restAfter, restFor } from './advisee.ts';
 import type { FollowActivities } from './contract/activities.ts';
@@ -14,6 +15,9 @@ const activities = proxyActivities<FollowActivities>({
   heartbeatTimeout: '8s',
   retry: { initialInterval: '1s', maximumInterval: '10s' },
 });
+
+// A delay runs alongside a cooldown or another zone's trouble, but these stop even its start.
+const BARS_RETIRING: readonly Refusal['cause'][] = ['pause', 'no-downscale', 'bad-value'];
 
 export interface FollowOutcome {
   kind: 'grown' | 'followed' | 'stood-down';
@@ -78,9 +82,9 @@ class Follower {
     const { heldBy, delay, freeCount } = advice;
     if (freeCount !== undefined) return this.shrink(advice, freeCount);
 
-    // The delay runs alongside a cooldown, but a pause stops even the start of a shrink.
-    const reachable =
-      delay && heldBy?.cause !== 'pause' ? await this.retire(advice, delay) : advice.count;
+    // No timer, even for a pause that runs out: only new advice leads through the delay.
+    if (heldBy && BARS_RETIRING.includes(heldBy.cause)) return { reason: heldBy.reason };
+    const reachable = delay ? await this.retire(advice, delay) : advice.count;
     if (typeof reachable !== 'number') return reachable;
     if (heldBy && (heldBy.untilMs ?? Infinity) > Date.now()) {
       return { reason: heldBy.reason, waitMs: heldBy.untilMs && heldBy.untilMs - Date.now() };

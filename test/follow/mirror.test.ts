@@ -169,6 +169,23 @@ test.concurrent(
 );
 
 test.concurrent(
+  'sits out the whole delay after a pause that runs out, and starts none under no-downscale',
+  withZonegate(async (world) => {
+    const annotations = { ...mirroring('13h'), 'grafana.com/no-downscale': 'true' };
+    await world.deploy(replicaTemplate('ingester', 3), zone(A, { annotations }));
+    await setTemplate(world, 2);
+    await expectEvent(world, A, 'Waiting', /no-downscale/);
+    await consistently(() => expect(world.kubelet.calls).toEqual([]), 1000);
+
+    await groupHandle(world).signal('pause', { for: '5s' });
+    await world.patch(A, { metadata: { annotations: { 'grafana.com/no-downscale': null } } });
+    await expectEvent(world, A, 'Waiting', /13h delay/);
+    expect(retiring(world)).toEqual([`${A}-2`]);
+    expect(await world.replicas(A)).toBe(3);
+  }),
+);
+
+test.concurrent(
   'holds the shrink of a pod that gives no timestamp, and says so',
   withZonegate(async (world) => {
     await world.deploy(replicaTemplate('ingester', 3), zone(A, { annotations: mirroring('1s') }));
