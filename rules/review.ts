@@ -47,6 +47,8 @@ export interface Review {
   rotation: RotationAdvice;
   /** Zones that shrank outside any downscale. Their stamps must be written before this counts. */
   unrecorded: string[];
+  /** A mirrored count or the volume claims could not be read, and no watch tells when they can. */
+  isIncomplete: boolean;
   atMs: number;
   /** When time alone next changes something, cooldowns aside. */
   recheckAtMs?: number;
@@ -147,6 +149,9 @@ export function review(seen: Situation, requests: readonly Request[]): Review {
     zones,
     rotation: adviseRotation(situation, plan),
     unrecorded: unrecorded.map(({ name }) => name),
+    isIncomplete: seen.snapshot.zones.some(
+      ({ mirrored, claimedAtMs }) => mirrored?.ok === false || !claimedAtMs.ok,
+    ),
     atMs: seen.nowMs,
     recheckAtMs: nextChangeMs(situation, plan.kind === 'held' ? [...holds, plan.by] : holds),
   };

@@ -7,23 +7,21 @@ import {
   setCurrentDetails,
 } from '@temporalio/workflow';
 import { counted, listOf } from '../rules/text.ts';
-import { SECOND_MS } from '../rules/time.ts';
 import { refuse, type Request, type Verdict } from '../rules/verdict.ts';
 import { zoneName } from '../rules/workload.ts';
 import type { GroupActivities, ReviewResult } from './contract/activities.ts';
 import type { GroupStart } from './contract/starts.ts';
+import { GroupAlarms } from './group-alarms.ts';
 import { groupDetails } from './group-details.ts';
 import { GroupState } from './group-state.ts';
 import { rootCauseOf } from './story.ts';
-import { Alarm, isHistoryLong, summary } from './timing.ts';
+import { isHistoryLong, summary } from './timing.ts';
 
 const { reviewGroup } = proxyLocalActivities<GroupActivities>({
   startToCloseTimeout: '30s',
   // Whoever asked is waiting, and gets a refusal rather than a retry.
   retry: { maximumAttempts: 1 },
 });
-
-const LONGEST_RETRY_MS = 30 * SECOND_MS;
 
 /** The one place where a group's disruptions are granted. It lives as long as the group does. */
 export async function group(start: GroupStart): Promise<void> {
@@ -110,39 +108,4 @@ function purposeOf(requests: readonly Request[]): string {
   }
   const askers = listOf([...new Set(requests.map(({ askedBy }) => askedBy))]);
   return asks.length > 0 ? `Decide: ${listOf(asks)}, for ${askers}` : 'Look at the group';
-}
-
-/** The timers after which a group looks again though nothing in the cluster has changed. */
-class GroupAlarms {
-  private readonly cooldown = new Alarm(() => (this.state.isStale = true));
-  private readonly recheck = new Alarm(() => (this.state.isStale = true));
-  private readonly pause = new Alarm(() => this.endPause());
-  private failures = 0;
-
-  constructor(private readonly state: GroupState) {}
-
-  update(): void {
-    const { review, unreadable, memory } = this.state;
-    const nowMs = Date.now();
-    this.pause.set(memory.ledger.pause?.untilMs, nowMs, 'The pause runs out');
-    if (unreadable !== undefined) {
-      const delayMs = Math.min(LONGEST_RETRY_MS, SECOND_MS * 2 ** this.failures++);
-      this.recheck.set(nowMs + delayMs, nowMs, 'Try again to read the group');
-      return;
-    }
-    this.failures = 0;
-    if (!review) return;
-    const [next] = review.zones
-      .flatMap(({ cooldown }) => cooldown ?? [])
-      .sort((one, other) => (one.untilMs ?? 0) - (other.untilMs ?? 0));
-    this.cooldown.set(next?.untilMs, review.atMs, `Cooldown: ${next?.reason ?? ''}`);
-    this.recheck.set(review.recheckAtMs, review.atMs, 'A permit lapses or a wait ends');
-  }
-
-  private endPause(): void {
-    // A new pause may have replaced the one that this timer was for.
-    const untilMs = this.state.memory.ledger.pause?.untilMs ?? Infinity;
-    if (untilMs <= Date.now()) this.state.setPause(undefined);
-    else this.state.isStale = true;
-  }
 }

@@ -165,6 +165,12 @@ test.concurrent(
       /cannot mirror ReplicaTemplate "ingester": it does not exist/,
     );
     await consistently(() => expect(retiring(world)).toEqual([`${A}-2`]), 1000);
+    // Had the read failed only once, no watch event would have brought the next.
+    await eventually(async () => {
+      const { events } = await groupHandle(world).fetchHistory();
+      const summaries = events!.map(({ userMetadata }) => String(userMetadata?.summary?.data));
+      expect(summaries).toContain('"Try again to read the group"');
+    });
   }),
 );
 
