@@ -38,17 +38,19 @@ function stampOf({ workload }: Zone): number | undefined {
   return valueOr(workload.settings.stampMs, undefined);
 }
 
+function hasShrunkUnstamped({ sizes }: Ledger, zone: Zone): boolean {
+  const known = sizes[zone.workload.uid];
+  if (!known) return false;
+  return removesPods(known.ran, zone.workload.range) && known.stampMs === stampOf(zone);
+}
+
 /** Zones that have lost a pod that had run since the last review, with no downscale to stamp it. */
 export function unrecordedShrinks({ snapshot, ledger }: Situation): Zone[] {
-  return snapshot.zones.filter((zone) => {
-    const known = ledger.sizes[zone.workload.uid];
-    return (
-      known !== undefined &&
-      removesPods(known.ran, zone.workload.range) &&
-      known.stampMs === stampOf(zone) &&
-      !ledger.downscales.some((permit) => permit.zone === zone.name)
-    );
-  });
+  return snapshot.zones.filter(
+    (zone) =>
+      hasShrunkUnstamped(ledger, zone) &&
+      !ledger.downscales.some((permit) => permit.zone === zone.name),
+  );
 }
 
 export function withStamps(snapshot: Snapshot, shrunk: readonly Zone[], nowMs: number): Snapshot {
@@ -60,8 +62,11 @@ export function withStamps(snapshot: Snapshot, shrunk: readonly Zone[], nowMs: n
   return { ...snapshot, zones };
 }
 
-export function sizesOf({ zones }: Snapshot): Ledger['sizes'] {
-  return Object.fromEntries(
-    zones.map((zone) => [zone.workload.uid, { ran: rangeThatRan(zone), stampMs: stampOf(zone) }]),
-  );
+/** A size stands until its shrink is stamped, as a downscale that is being undone stamps none. */
+export function sizesOf({ snapshot, ledger }: Situation): Ledger['sizes'] {
+  const sizeOf = (zone: Zone): Ledger['sizes'][string] => {
+    const pending = hasShrunkUnstamped(ledger, zone) ? ledger.sizes[zone.workload.uid] : undefined;
+    return pending ?? { ran: rangeThatRan(zone), stampMs: stampOf(zone) };
+  };
+  return Object.fromEntries(snapshot.zones.map((zone) => [zone.workload.uid, sizeOf(zone)]));
 }

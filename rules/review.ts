@@ -64,7 +64,7 @@ function reconciled(situation: Situation): Ledger {
     pods: unspentPodPermits(situation),
     setbacks: filtered(ledger.setbacks, (_, { lastAtMs }) => nowMs - lastAtMs < SETBACK_MEMORY_MS),
     followed: filtered(ledger.followed, isZone),
-    sizes: sizesOf(snapshot),
+    sizes: sizesOf(situation),
     rotation: judgeReplacements(situation),
   };
 }

@@ -1,7 +1,10 @@
 import { expect, test } from '@jest/globals';
 import type { DownscaleOrder } from '../../rules/ledger.ts';
+import { valid } from '../../rules/parsed.ts';
+import { released } from '../../rules/permits.ts';
 import { hasShrunk, stays } from '../../rules/preparation.ts';
 import { review } from '../../rules/review.ts';
+import { HOUR_MS } from '../../rules/time.ts';
 import type { DownscaleRequest } from '../../rules/verdict.ts';
 import { refOf } from '../../rules/workload.ts';
 import { ASKED, budget, eviction, NOW_MS, situation, workload, zone } from '../rules/builders.ts';
@@ -43,4 +46,19 @@ test('undoes no pod while the controller may still act on a count that was taken
   );
   expect(stays(lagging, lagging.pods[2])).toBe(false);
   expect(stays(current, current.pods[2])).toBe(true);
+});
+
+test('starts the cooldown for a break-glass shrink during an undo', () => {
+  const all = { settings: { minTimeMs: valid(HOUR_MS) } };
+  const granted = review(situation({ all }), [SHRINK]).ledger;
+  const shrunk = { all, a: { replicas: 2 } };
+  const undoing = review(situation({ ...shrunk, ledger: granted }), []).ledger;
+  const outcome = { kind: 'failed', reason: 'a-2 did not answer' } as const;
+  const ledger = released(undoing, { holder: granted.downscales[0].holder, outcome }, NOW_MS);
+
+  const ofB = { ...SHRINK, workload: refOf(workload('b')) };
+  expect(review(situation({ ...shrunk, ledger }), [ofB])).toMatchObject({
+    unrecorded: ['a'],
+    verdicts: [{ cause: 'cooldown' }],
+  });
 });
