@@ -78,8 +78,10 @@ function hasLostPods(zone: Zone, { from, to, grantedAtMs }: DownscaleOrder): boo
 export function hasShrunk(zone: Zone, order: DownscaleOrder): boolean {
   const { range, uid } = zone.workload;
   if (uid !== order.workload.uid) return false;
+  // Otherwise somebody deleted the pod. A recovery may not know the generation at the grant.
+  const mayBeTakenBack = order.recovery || mayHaveGoneAndReturned(zone.workload, order);
   const isGoing = (pod: Pod): boolean =>
-    pod.terminating || (isStateful(zone) && !inRange(range, pod.ordinal));
+    (pod.terminating && mayBeTakenBack) || (isStateful(zone) && !inRange(range, pod.ordinal));
   if (removesPods(order.from, range) || notedPods(zone, order.owner).some(isGoing)) return true;
   return mayHaveGoneAndReturned(zone.workload, order) && hasLostPods(zone, order);
 }

@@ -62,3 +62,15 @@ test('starts the cooldown for a break-glass shrink during an undo', () => {
     verdicts: [{ cause: 'cooldown' }],
   });
 });
+
+function noted(order: DownscaleOrder) {
+  const endpoint = { scheme: 'http', port: 80, path: '/' } as const;
+  return { note: { owner: order.owner, sinceMs: NOW_MS, endpoint, openCallsMs: [] } };
+}
+
+test('takes a leaving pod that somebody deleted for no shrink', () => {
+  const order = grantedOrder();
+  const pods = { 2: { ...noted(order), terminating: true } };
+  expect(hasShrunk(zone('a', { pods }), order)).toBe(false);
+  expect(hasShrunk(zone('a', { pods, workload: { generation: 3 } }), order)).toBe(true);
+});
