@@ -34,6 +34,7 @@ class Undo implements Settled {
   /** By pod UID. */
   private readonly unfinished = new Map<string, Unfinished>();
   private noted: Pod[] = [];
+  private observed?: { generation: number; sinceMs: number };
 
   constructor(
     private readonly tools: Tools,
@@ -56,10 +57,19 @@ class Undo implements Settled {
     const zone = await this.tools.reader.zone(workload);
     this.noted = zone ? notedPods(zone, owner) : [];
     if (!zone) return true;
-    for (const pod of this.noted) if (!stays(zone, pod)) this.unfinished.delete(pod.uid);
-    const due = this.noted.filter((pod) => stays(zone, pod) && this.isDue(pod));
+    const settledMs = this.settledMs(zone);
+    const isStaying = (pod: Pod): boolean => stays(zone, pod, settledMs);
+    for (const pod of this.noted) if (!isStaying(pod)) this.unfinished.delete(pod.uid);
+    const due = this.noted.filter((pod) => isStaying(pod) && this.isDue(pod));
     const finished = await pLimit(PARALLEL_CALLS).map(due, (pod) => this.undo(zone, pod));
     return finished.filter(Boolean).length === this.noted.length;
+  }
+
+  private settledMs({ workload: { generation, statusIsCurrent } }: Zone): number {
+    if (!statusIsCurrent) return 0;
+    if (this.observed?.generation !== generation)
+      this.observed = { generation, sinceMs: Date.now() };
+    return Date.now() - this.observed.sinceMs;
   }
 
   /** Our own notes wake us too, so a pod is called only when its time has come or its note moved. */

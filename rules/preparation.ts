@@ -8,6 +8,9 @@ import { type Refusal, refuse } from './verdict.ts';
 import { inRange, refOf, removesPods, type Workload } from './workload.ts';
 import { activePods, dataHolders, isStateful, type Leaver, ordinalsOf } from './zone.ts';
 
+// Surplus pods that outlast this are a rollout's surge, which may stay for as long as it is stalled.
+const SURGE_MS = 10 * SECOND_MS;
+
 export type Confirmation =
   Refusal | { kind: 'unprepared'; pods: string } | { kind: 'confirmed'; resourceVersion: string };
 
@@ -48,13 +51,13 @@ export function notedPods({ pods }: Zone, owner: string): Pod[] {
   return pods.filter((pod) => pod.note?.owner === owner);
 }
 
-/** Whether a noted pod is going to stay, and so must be undone. */
-export function stays(zone: Zone, pod: Pod): boolean {
+/** Whether a noted pod must be undone. `settledMs` is how long the controller has known the count. */
+export function stays(zone: Zone, pod: Pod, settledMs = 0): boolean {
   const { range, statusIsCurrent } = zone.workload;
   // Until the controller has caught up, it may still act on a count that has been taken back.
   if (!statusIsCurrent) return false;
   if (isStateful(zone)) return inRange(range, pod.ordinal);
-  return !pod.terminating && activePods(zone).length <= range.count;
+  return !pod.terminating && (activePods(zone).length <= range.count || settledMs >= SURGE_MS);
 }
 
 /** Two writes, one down and one up, are the least that leave the count as it was. */

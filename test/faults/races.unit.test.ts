@@ -74,3 +74,9 @@ test('takes a leaving pod that somebody deleted for no shrink', () => {
   expect(hasShrunk(zone('a', { pods }), order)).toBe(false);
   expect(hasShrunk(zone('a', { pods, workload: { generation: 3 } }), order)).toBe(true);
 });
+
+test("undoes a Deployment's pod although a stalled rollout keeps a surplus", () => {
+  const surging = zone('a', { workload: { kind: 'Deployment' }, pods: { 3: {} } });
+  expect(stays(surging, surging.pods[2], 1000)).toBe(false);
+  expect(stays(surging, surging.pods[2], 15_000)).toBe(true);
+});
