@@ -79,21 +79,22 @@ async function stampUnrecorded(tools: Tools, seen: Situation, result: Review): P
   for (const { workload } of seen.snapshot.zones.filter(({ name }) =>
     result.unrecorded.includes(name),
   )) {
-    const subject = subjectOf(workload);
     try {
       await writeStamp(tools, workload, seen.readByMs ?? seen.nowMs);
-    } catch (error) {
+    } catch {
       // Left as it was, the next review notices the shrink again.
       const known = seen.ledger.sizes[workload.uid];
       if (known) result.ledger.sizes[workload.uid] = known;
       result.recheckAtMs = Math.min(result.recheckAtMs ?? Infinity, seen.nowMs + STAMP_RETRY_MS);
-      const message = `Cannot record its shrink, so its cooldown keeps restarting: ${messageOf(error)}`;
-      void tools.events.record(subject, { type: 'Warning', reason: 'StampFailed', message });
       continue;
     }
     if (!isSet(workload.settings.preparation)) continue;
     const message = `Shrank to ${workload.range.count} without passing Zonegate, so its pods left unprepared. The cooldown starts now.`;
-    void tools.events.record(subject, { type: 'Warning', reason: 'UngatedShrink', message });
+    void tools.events.record(subjectOf(workload), {
+      type: 'Warning',
+      reason: 'UngatedShrink',
+      message,
+    });
   }
 }
 

@@ -1,7 +1,8 @@
 import { hasStatus } from '../kube/client.ts';
-import { workloadPath } from '../kube/workload.ts';
+import { subjectOf, workloadPath } from '../kube/workload.ts';
 import { writeTracker } from '../kube/zone-tracker.ts';
 import { KEYS } from '../rules/keys.ts';
+import { messageOf } from '../rules/text.ts';
 import type { WorkloadRef } from '../rules/workload.ts';
 import type { Tools } from './tools.ts';
 
@@ -22,7 +23,14 @@ export async function annotate(
 
 /** With milliseconds, so that a cooldown counted from it never ends early. */
 export async function writeStamp(tools: Tools, workload: WorkloadRef, atMs: number): Promise<void> {
-  // The tracker first, because a retry takes the annotation to mean that all is written.
-  await writeTracker(tools.kube, tools.settings.zoneTracker, workload, atMs);
-  await annotate(tools, workload, { [KEYS.stamp]: new Date(atMs).toISOString() });
+  try {
+    // The tracker first, because a retry takes the annotation to mean that all is written.
+    await writeTracker(tools.kube, tools.settings.zoneTracker, workload, atMs);
+    await annotate(tools, workload, { [KEYS.stamp]: new Date(atMs).toISOString() });
+  } catch (error) {
+    const message = `Cannot record its shrink, so the other zones wait: ${messageOf(error)}`;
+    const event = { type: 'Warning', reason: 'StampFailed', message } as const;
+    void tools.events.record(subjectOf(workload), event);
+    throw error;
+  }
 }

@@ -175,11 +175,14 @@ async function finish(run: Run, attempt: Attempt): Promise<DownscaleOutcome> {
     return { ...attempt, ...settled };
   }
 
-  narrator.say('Recording the time, which starts the cooldown');
   const stamp = { group: start.group, order, atMs: shrankAtMs ?? Date.now() };
-  await stampWorkload.executeWithOptions(summary('Start the cooldown'), [stamp]);
   const doing = `Wait for ${order.leaving} to go, and undo any that stays`;
-  const settled = await settle(run, doing, 'the shrink did not remove them after all');
+  narrator.say('Recording the time, which starts the cooldown');
+  // Side by side, so that a policy which forbids the stamp does not also hold the undo.
+  const [, settled] = await Promise.all([
+    stampWorkload.executeWithOptions(summary('Start the cooldown'), [stamp]),
+    settle(run, doing, 'the shrink did not remove them after all'),
+  ]);
   return {
     kind: 'done',
     reason: `the shrink that removes ${order.leaving} was stored`,

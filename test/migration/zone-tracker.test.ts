@@ -1,4 +1,5 @@
 import { expect, test } from '@jest/globals';
+import { A, B, expectEvent, expectNothingPrepared, scaleTo } from '../support/gate.ts';
 import {
   consistently,
   eventually,
@@ -81,5 +82,21 @@ test.concurrent(
 
     await track(world, { 'ingester-zone-a': entry(hoursAgo(13)) });
     await eventually(async () => expect(await world.replicas('ingester-zone-b')).toBe(1));
+  }),
+);
+
+test.concurrent(
+  'holds the other zones but not the undo while the stamp cannot be written',
+  withZonegate(async (world) => {
+    const metadata = { name: TRACKER };
+    await world.apply({ apiVersion: 'v1', kind: 'ConfigMap', metadata, immutable: true });
+    await world.deploy(threeZones({ replicas: 2 }));
+    world.kubelet.keepTerminating(`${A}-1`);
+    expect(await scaleTo(world, A, 1)).toMatchObject({ status: 200 });
+    await expectEvent(world, A, 'StampFailed', /immutable/);
+
+    await scaleTo(world, A, 2);
+    await expectNothingPrepared(world);
+    expect((await scaleTo(world, B, 1)).message).toContain(`${A} is shrinking`);
   }),
 );
