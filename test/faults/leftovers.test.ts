@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { LaterWebhook } from '../soak/later-webhook.ts';
-import { A, B, groupHandle, groupKnown, scaleOnce, scaleTo } from '../support/gate.ts';
+import { A, B, groupHandle, groupKnown, groupStatus, scaleOnce, scaleTo } from '../support/gate.ts';
 import {
   budget,
   eventually,
@@ -59,5 +59,39 @@ test.concurrent(
     await firstTry;
     await eventually(async () => expect((await scaleTo(world, A, 2)).status).toBe(200));
     await eventually(() => expect(world.kubelet.removals).toMatchObject([{ prepared: true }]));
+  }),
+);
+
+test.concurrent(
+  'grants nothing that it cannot copy into the cluster first',
+  withZonegate(async (world) => {
+    const metadata = { name: 'zonegate-state' };
+    await world.apply({ apiVersion: 'v1', kind: 'ConfigMap', metadata, immutable: true });
+    await world.deploy(zone(A));
+    expect(await scaleTo(world, A, 2)).toMatchObject({
+      status: 403,
+      message: expect.stringMatching(/zonegate-state.*immutable/),
+    });
+    expect(world.kubelet.calls).toEqual([]);
+
+    await world.remove('configmaps/zonegate-state');
+    expect(await scaleTo(world, A, 2)).toMatchObject({ status: 200 });
+  }),
+);
+
+test.concurrent(
+  "does nothing for another cluster's group of the same name",
+  withZonegate(async (world) => {
+    await world.deploy(zone('store'));
+    await groupKnown(world, 'store');
+    const { taskQueue } = await groupHandle(world, 'store').describe();
+    const group = { namespace: world.namespace, name: 'ingester', cluster: 'another' };
+    const { workflowId } = groupHandle(world);
+    await world.client.workflow.start('group', { workflowId, taskQueue, args: [{ group }] });
+
+    await world.deploy(zone(A));
+    expect((await scaleTo(world, A, 2)).message).toContain('serves another Kubernetes cluster');
+    expect(await groupStatus(world)).toMatchObject({ zones: [] });
+    expect(world.kubelet.calls).toEqual([]);
   }),
 );
