@@ -1,3 +1,4 @@
+import { z } from 'zod';
 import type { Context } from '../kube/context.ts';
 import { followWorkflowId, groupWorkflowId, rotationWorkflowId } from '../rules/ids.ts';
 import type { GroupId, Snapshot } from '../rules/snapshot.ts';
@@ -5,12 +6,15 @@ import { messageOf } from '../rules/text.ts';
 import { MINUTE_MS, SECOND_MS } from '../rules/time.ts';
 import { backoffMs, rest } from '../runtime/wait.ts';
 import { changedSignal, releasedSignal } from '../workflows/contract/messages.ts';
+import { WORKFLOW_TYPES } from '../workflows/contract/starts.ts';
 
 const CALL_MS = 10 * SECOND_MS;
 // The gap between signals to one group doubles in a burst. Temporal fails a workflow task during
 // which a hundred arrive, and the retry, a whole replay, would meet a hundred more.
 const FIRST_GAP_MS = 25;
 const LONGEST_GAP_MS = 400;
+
+const placeSchema = z.object({ namespace: z.string(), group: z.string() });
 
 /** Tells group workflows when to look again, and when a child of theirs has vanished. */
 export class Prompter {
@@ -46,6 +50,20 @@ export class Prompter {
       }
     }
     this.sending.delete(id);
+  }
+
+  /** The groups that have a workflow on our task queue, whether or not they still exist. */
+  async runningGroups(): Promise<GroupId[]> {
+    const { client, taskQueue } = this.context.temporal;
+    const query = `WorkflowType = '${WORKFLOW_TYPES.group}' AND ExecutionStatus = 'Running'`;
+    const groups = [];
+    for await (const workflow of client.workflow.list({ query })) {
+      const place = placeSchema.safeParse(workflow.memo).data;
+      if (place && workflow.taskQueue === taskQueue) {
+        groups.push({ namespace: place.namespace, name: place.group });
+      }
+    }
+    return groups;
   }
 
   /** Finds what a terminate, a reset or lost data has left. While all is well it adds no event. */

@@ -10,7 +10,7 @@ import { SECOND_MS } from '../rules/time.ts';
 import { mirrorOf, type WorkloadRef } from '../rules/workload.ts';
 import { availableAtMs } from '../rules/zone.ts';
 import { scopesOf } from '../runtime/settings.ts';
-import { rest } from '../runtime/wait.ts';
+import { backoffMs, rest } from '../runtime/wait.ts';
 import type { WorkerSettings } from '../runtime/worker-settings.ts';
 import { Bookkeeping } from './bookkeeping.ts';
 import { Cache } from './cache.ts';
@@ -69,6 +69,7 @@ export class Watcher {
       markDirty(group);
       await this.audit(group);
     });
+    void this.endDeletedGroups();
   }
 
   isSynced(): boolean {
@@ -127,6 +128,20 @@ export class Watcher {
     this.stopping.abort();
     for (const { timer } of this.timers.values()) clearTimeout(timer);
     for (const part of [...this.caches.values(), this.references, this.nodes]) part.stop();
+  }
+
+  /** No watch tells of a group that was deleted while no worker ran. Its next review ends it. */
+  private async endDeletedGroups(): Promise<void> {
+    const { signal } = this.stopping;
+    for (let tries = 1; !signal.aborted; tries++) {
+      await rest(backoffMs(tries, SECOND_MS, this.settings.resyncMs), signal);
+      if (!this.isSynced()) continue;
+      const running = await this.prompter.runningGroups().catch(() => undefined);
+      if (!running) continue;
+      const deleted = running.filter((group) => this.snapshot(group)?.zones.length === 0);
+      for (const group of deleted) await this.prompter.prompt(group);
+      return;
+    }
   }
 
   private async audit(group: GroupId): Promise<void> {

@@ -81,9 +81,10 @@ test.concurrent(
 test.concurrent(
   'refuses while no worker runs, prepares nothing later, and honours the break-glass',
   withOwnZonegate({}, async (world) => {
-    await world.deploy(threeZones({ cooldown: '12h' }));
-    await groupKnown(world);
+    await world.deploy(threeZones({ cooldown: '12h' }), zone('store', { replicas: 1 }));
+    await Promise.all([groupKnown(world), groupKnown(world, 'store')]);
     await world.worker.kill();
+    await world.remove('store');
     expect(await scaleOnce(world, A, 2)).toMatchObject(NAMES_TEMPORAL);
 
     const bypass = (until: string) =>
@@ -104,6 +105,10 @@ test.concurrent(
     );
     // The requests that timed out reach the group late, and must start nothing.
     expect(world.kubelet.calls).toEqual([]);
+    await eventually(async () => {
+      const { status } = await groupHandle(world, 'store').describe();
+      expect(status.name).toBe('COMPLETED');
+    });
   }),
 );
 
