@@ -80,7 +80,7 @@ export class Gate {
       const batch = queue.splice(0).filter(({ request }) => request.deadlineMs > Date.now());
       try {
         const isPreviewed = batch.some((question) => this.isDoubtful(question));
-        const situation = isPreviewed && (await this.read(group, batch));
+        const situation = isPreviewed && (await this.readSituation(group, batch));
         // The rest of a drain has arrived meanwhile. A read that began before it can only cost a retry.
         if (situation) batch.push(...takeEvictions(queue));
         await this.decide(group, situation ? this.preview(situation, batch) : batch);
@@ -101,7 +101,7 @@ export class Gate {
     return dryRun || request.kind === 'eviction' || this.refused.has(subjectOf(request));
   }
 
-  private async read(group: GroupId, batch: readonly Question[]): Promise<Situation> {
+  private async readSituation(group: GroupId, batch: readonly Question[]): Promise<Situation> {
     const { groups, kube } = this.context;
     const deadlineMs = Math.max(...batch.map(({ request }) => request.deadlineMs));
     // The ledger first: a permit that ends after this is then seen in the cluster, never in neither.
