@@ -9,6 +9,9 @@ import { timePodCall } from '../runtime/metrics-inherited.ts';
 import type { PodAddressing } from '../runtime/worker-settings.ts';
 
 export const LARGEST_REPLY_BYTES = 64 * 1024;
+export const PARALLEL_CALLS = 256;
+/** For every call but a preparation's POST, which may have data to flush. */
+export const QUICK_CALL_MS = 10_000;
 
 // An address may pass to another pod, so a call is sent soon after the pod was read or not at all.
 const ADDRESS_LIFETIME_MS = 5000;

@@ -26,14 +26,13 @@ import {
   describeReply,
   isFinalRefusal,
   isSuccess,
+  PARALLEL_CALLS,
   type Reply,
 } from './pod-http.ts';
 import { reportProgress } from './progress.ts';
 import type { Tools } from './tools.ts';
 
 type Preparation = NonNullable<DownscaleOrder['preparation']>;
-
-const PARALLEL_CALLS = 256;
 
 interface Result {
   name: string;

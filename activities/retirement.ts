@@ -15,6 +15,8 @@ import {
   describeReply,
   isFinalRefusal,
   isSuccess,
+  PARALLEL_CALLS,
+  QUICK_CALL_MS,
   type Reply,
 } from './pod-http.ts';
 
@@ -24,9 +26,6 @@ export interface RetirementTools {
   worker: WorkerSettings;
   now: () => number;
 }
-
-const PARALLEL_CALLS = 256;
-const CALL_MS = 10 * SECOND_MS;
 
 // Seconds. The upper bound catches a timestamp in milliseconds, which would never come due.
 const timestampSchema = z.object({ timestamp: z.number().positive().max(1e11) });
@@ -55,7 +54,7 @@ function caller(
 ): (method: 'POST' | 'DELETE', pod: Pod) => Promise<Reply> {
   return (method, pod) =>
     callPod(
-      { method, workload, pod, readAtMs, endpoint, deadlineMs: Date.now() + CALL_MS },
+      { method, workload, pod, readAtMs, endpoint, deadlineMs: Date.now() + QUICK_CALL_MS },
       tools.worker.pods,
     );
 }

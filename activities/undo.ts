@@ -10,12 +10,17 @@ import { backoffMs } from '../runtime/wait.ts';
 import type { DownscaleActivities, Settled } from '../workflows/contract/activities.ts';
 import type { DownscaleStart } from '../workflows/contract/starts.ts';
 import { changeNote, removal, withCall, withoutCall } from './notes.ts';
-import { callPod, describeReply, isFinalRefusal, isSuccess } from './pod-http.ts';
+import {
+  callPod,
+  describeReply,
+  isFinalRefusal,
+  isSuccess,
+  PARALLEL_CALLS,
+  QUICK_CALL_MS,
+} from './pod-http.ts';
 import { lookUntil, reportProgress } from './progress.ts';
 import type { Tools } from './tools.ts';
 
-const PARALLEL_CALLS = 256;
-const CALL_MS = 10 * SECOND_MS;
 const IDLE_LOOK_MS = 15 * SECOND_MS;
 
 interface Unfinished {
@@ -82,7 +87,7 @@ class Undo implements Settled {
   private async undo({ workload }: Zone, seen: Pod): Promise<boolean> {
     const { kube, worker } = this.tools;
     const { owner } = this.start.order;
-    const deadlineMs = Date.now() + CALL_MS;
+    const deadlineMs = Date.now() + QUICK_CALL_MS;
     const noted = await changeNote(kube, seen, ({ note }) =>
       note?.owner === owner ? { note: withCall(note, deadlineMs) } : undefined,
     );

@@ -8,7 +8,7 @@ import { hasStatus, type KubeClient } from './client.ts';
 import { metadataSchema } from './metadata.ts';
 import { BUDGETS, pathOf } from './resources.ts';
 
-export const LONGEST_PATTERN = 1024;
+const LONGEST_PATTERN = 1024;
 
 const selectorSchema = z.object({ matchLabels: z.record(z.string(), z.string()) });
 const specSchema = z.object({

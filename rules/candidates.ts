@@ -12,7 +12,7 @@ export interface Candidate {
   mends: boolean;
 }
 
-function isRolledByUs({ workload }: Zone): boolean {
+export function isRolledByUs({ workload }: Zone): boolean {
   return workload.selfUpdatingFrom === undefined && workload.rolloutGroup !== undefined;
 }
 

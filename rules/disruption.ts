@@ -22,7 +22,7 @@ export function heldByPause({
   return refuse('pause', describePause(snapshot.group, pause), pause.untilMs);
 }
 
-export function describeDown(down: readonly DownPod[]): string {
+function describeDown(down: readonly DownPod[]): string {
   return listOf(down.map(({ name, state }) => `${name} is ${state}`));
 }
 

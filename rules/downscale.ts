@@ -1,3 +1,4 @@
+import { isRolledByUs } from './candidates.ts';
 import { heldByCooldown } from './cooldown.ts';
 import { heldByOtherZone, heldByPause } from './disruption.ts';
 import { downscaleWorkflowId } from './ids.ts';
@@ -59,9 +60,8 @@ export function zoneToShrink(snapshot: Snapshot, shrink: Shrink, nowMs: number):
 
 function heldByRollout({ snapshot }: Situation, zone: Zone): Refusal | undefined {
   const rolling = snapshot.zones.find((other) => {
-    const { selfUpdatingFrom, rolloutGroup, settings } = other.workload;
-    const isOursToRoll = selfUpdatingFrom === undefined && rolloutGroup !== undefined;
-    if (other === zone || !isOursToRoll || valueOr(settings.rolloutPaused, false)) return false;
+    const isPaused = valueOr(other.workload.settings.rolloutPaused, false);
+    if (other === zone || !isRolledByUs(other) || isPaused) return false;
     return other.pods.some((pod) => isOutdated(other, pod));
   });
   if (!rolling) return undefined;

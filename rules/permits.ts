@@ -2,7 +2,7 @@ import { filtered, type Ledger, type PodPermit, type Situation, withSetback } fr
 import { SECOND_MS } from './time.ts';
 
 // The API server gives up on a write after 34 s.
-export const POD_PERMIT_MS = 40 * SECOND_MS;
+export const WRITE_LIFETIME_MS = 40 * SECOND_MS;
 
 // An eviction that something else keeps blocking would renew its permit for ever. So its zone gets
 // yeses only for a while, and none again until its permits have lapsed and others have had a turn.
@@ -12,7 +12,7 @@ const TURN_MS = 10 * SECOND_MS;
 /** One end for all zones, or two that are blocked would take turns and never let a third in. */
 function turnEndMs(permits: readonly PodPermit[]): number {
   const starts = permits.filter(({ kind }) => kind === 'eviction').map(({ sinceMs }) => sinceMs);
-  return Math.max(...starts) + RENEWAL_MS + POD_PERMIT_MS + TURN_MS;
+  return Math.max(...starts) + RENEWAL_MS + WRITE_LIFETIME_MS + TURN_MS;
 }
 
 export function livePodPermits({ ledger, nowMs }: Situation): PodPermit[] {
@@ -49,7 +49,7 @@ export function withPodPermit(
 ): Ledger {
   const earlier = ledger.pods.find(({ uid, kind }) => uid === grant.uid && kind === grant.kind);
   const sinceMs = earlier?.sinceMs ?? nowMs;
-  const permit = { ...grant, sinceMs, lapsesAtMs: nowMs + POD_PERMIT_MS };
+  const permit = { ...grant, sinceMs, lapsesAtMs: nowMs + WRITE_LIFETIME_MS };
   return { ...ledger, pods: [...ledger.pods.filter((held) => held !== earlier), permit] };
 }
 

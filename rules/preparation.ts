@@ -12,7 +12,7 @@ import { activePods, dataHolders, isStateful, type Leaver, ordinalsOf } from './
 const SURGE_MS = 10 * SECOND_MS;
 
 export type Confirmation =
-  Refusal | { kind: 'unprepared'; pods: string } | { kind: 'confirmed'; resourceVersion: string };
+  Refusal | { kind: 'unprepared' } | { kind: 'confirmed'; resourceVersion: string };
 
 /** A pod that was replaced or restarted since its POST has forgotten it. */
 export function isPrepared(pod: Pod | undefined, owner: string): boolean {
@@ -42,8 +42,7 @@ export function confirmDownscale(situation: Situation, order: DownscaleOrder): C
   if (isFenced(zone, order)) return refuse('stale', 'this downscale has been withdrawn');
   const held = heldShrink(situation, zone, order.to);
   if (held) return held;
-  const unprepared = unpreparedLeavers(zone, order).map(({ name }) => name);
-  if (unprepared.length > 0) return { kind: 'unprepared', pods: listOf(unprepared) };
+  if (unpreparedLeavers(zone, order).length > 0) return { kind: 'unprepared' };
   return { kind: 'confirmed', resourceVersion: zone.workload.resourceVersion };
 }
 

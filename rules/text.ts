@@ -1,5 +1,7 @@
 const NAMES_SHOWN = 5;
 const QUOTE_LENGTH = 200;
+// Temporal refuses a summary over 400 bytes, and a character takes up to three.
+const LONGEST_SUMMARY = 128;
 
 /** `a, b and c`, cut short so that a message about 1,000 pods stays readable. */
 export function listOf(names: readonly string[]): string {
@@ -38,6 +40,11 @@ export function gistOf(message: string): string {
 /** The Temporal UI renders summaries and details as Markdown. */
 export function markdownText(text: string): string {
   return printable(text).replace(/[\\`*_[\]<>|~&#@]|:(?=\/\/)|(?<=www)\./gi, '\\$&');
+}
+
+/** One line for the Temporal UI, on a timer, an activity or a workflow. */
+export function summaryText(text: string): string {
+  return truncated(markdownText(text), LONGEST_SUMMARY);
 }
 
 /** The innermost useful message of an error, whatever was thrown. */

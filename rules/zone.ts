@@ -98,7 +98,7 @@ export function leavers(zone: Zone, to: Range): Leaver[] {
 }
 
 /** A pod that never ran holds nothing, unless it sits on a volume that an earlier pod used. */
-export function mayHoldData({ claimedAtMs }: Zone, { ordinal, pod }: Leaver): boolean {
+function mayHoldData({ claimedAtMs }: Zone, { ordinal, pod }: Leaver): boolean {
   if (pod?.hasRun) return true;
   if (ordinal === undefined) return false;
   if (!claimedAtMs.ok) return true;

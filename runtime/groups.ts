@@ -9,7 +9,7 @@ import type { SearchAttributePair, SignalDefinition } from '@temporalio/common';
 import { groupWorkflowId } from '../rules/ids.ts';
 import type { GroupId } from '../rules/snapshot.ts';
 import type { GroupStatus } from '../rules/status.ts';
-import { markdownText, truncated } from '../rules/text.ts';
+import { summaryText } from '../rules/text.ts';
 import type { Request, Verdict } from '../rules/verdict.ts';
 import {
   askUpdate,
@@ -109,7 +109,7 @@ export class Groups {
           workflowId: groupWorkflowId(group),
           taskQueue: temporal.taskQueue,
           args: [{ group }],
-          staticSummary: truncated(markdownText(`The gate of ${name} in ${namespace}`), 200),
+          staticSummary: summaryText(`The gate of ${name} in ${namespace}`),
           staticDetails: DETAILS,
           memo: { namespace, group: name, cluster: group.cluster },
           typedSearchAttributes,

@@ -1,6 +1,6 @@
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
 import type { Observation } from '../rules/observation.ts';
-import { markdownText, truncated } from '../rules/text.ts';
+import { markdownText, summaryText } from '../rules/text.ts';
 import { SECOND_MS } from '../rules/time.ts';
 import { OBSERVATION_WORKFLOW } from '../workflows/contract/observation.ts';
 import type { Attributes } from '../workflows/contract/visibility.ts';
@@ -27,7 +27,7 @@ export async function startObservation(
           workflowExecutionTimeout: '1h',
           taskQueue: temporal.taskQueue,
           args: [observation],
-          staticSummary: truncated(markdownText(summary), 128),
+          staticSummary: summaryText(summary),
           staticDetails: details.map((line) => `- ${markdownText(line)}`).join('\n'),
           memo: { ...place, group: place.group ?? '', summary, askedBy },
           typedSearchAttributes,

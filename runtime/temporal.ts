@@ -40,7 +40,7 @@ function loadSettings(): ReturnType<typeof loadClientConnectConfig> {
 }
 
 /** The flag wins over Temporal's own `TEMPORAL_*` variables and configuration file. */
-export function temporalTarget(address: string | undefined): TemporalTarget {
+function temporalTarget(address: string | undefined): TemporalTarget {
   try {
     const { connectionOptions, namespace = 'default' } = loadSettings();
     const { tls, apiKey, metadata } = connectionOptions;

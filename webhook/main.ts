@@ -14,7 +14,7 @@ export interface WebhookSettings {
 }
 
 // A review holds the old object and the new, and the API server takes up to 3 MiB of each.
-export const LARGEST_BODY_BYTES = 7 * 1024 * 1024;
+const LARGEST_BODY_BYTES = 7 * 1024 * 1024;
 
 export async function startWebhook(context: Context, settings: WebhookSettings): Promise<Service> {
   const server = fastify({

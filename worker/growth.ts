@@ -9,7 +9,7 @@ import { OUR_MANAGER } from '../rules/keys.ts';
 import { valueOr } from '../rules/parsed.ts';
 import type { GroupId, Snapshot } from '../rules/snapshot.ts';
 import { growthOf, type Target } from '../rules/target.ts';
-import { markdownText, messageOf, truncated } from '../rules/text.ts';
+import { messageOf, summaryText } from '../rules/text.ts';
 import { MINUTE_MS, SECOND_MS } from '../rules/time.ts';
 import { describeWorkload, refOf, type Workload, zoneName } from '../rules/workload.ts';
 import { backoffMs } from '../runtime/wait.ts';
@@ -147,7 +147,7 @@ export class Growth {
             workflowId: growthWorkflowId(grown, Date.now()),
             taskQueue: temporal.taskQueue,
             args: [record],
-            staticSummary: truncated(markdownText(story.summary), 200),
+            staticSummary: summaryText(story.summary),
             memo: { ...story },
             typedSearchAttributes,
           }),

@@ -4,7 +4,7 @@ import type { FollowAdvice, RotationAdvice } from '../rules/advice.ts';
 import { followWorkflowId, rotationWorkflowId } from '../rules/ids.ts';
 import { type DownscalePermit, filtered } from '../rules/ledger.ts';
 import type { Review } from '../rules/review.ts';
-import { markdownText } from '../rules/text.ts';
+import { markdownText, summaryText } from '../rules/text.ts';
 import { describeChange, describeWorkload, zoneName } from '../rules/workload.ts';
 import { adviceSignal } from './contract/messages.ts';
 import {
@@ -17,7 +17,6 @@ import {
 } from './contract/starts.ts';
 import { attributePairs, type Story } from './contract/visibility.ts';
 import { isIndexed, trySignal } from './story.ts';
-import { summary } from './timing.ts';
 
 interface Child {
   type: string;
@@ -156,7 +155,7 @@ export class Children {
         args: [child.start],
         parentClosePolicy: 'ABANDON',
         cancellationType: 'ABANDON',
-        staticSummary: summary(child.story.summary).summary,
+        staticSummary: summaryText(child.story.summary),
         staticDetails: child.details.map((line) => `- ${markdownText(line)}`).join('\n'),
         memo: { namespace, group, ...child.story },
         typedSearchAttributes: isIndexed() ? attributePairs(attributes) : undefined,

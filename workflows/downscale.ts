@@ -11,9 +11,9 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import { groupWorkflowId } from '../rules/ids.ts';
-import type { DownscaleEnding } from '../rules/permits.ts';
+import { type DownscaleEnding, WRITE_LIFETIME_MS } from '../rules/permits.ts';
 import { listOf } from '../rules/text.ts';
-import { formatDuration, SECOND_MS } from '../rules/time.ts';
+import { formatDuration } from '../rules/time.ts';
 import { type Refusal, refuse } from '../rules/verdict.ts';
 import { AdmissionGate } from './admission.ts';
 import {
@@ -39,9 +39,6 @@ const { stampWorkload } = proxyLocalActivities<DownscaleActivities>({
   startToCloseTimeout: '30s',
   retry: { initialInterval: '500ms', maximumInterval: '1m' },
 });
-
-// By then the API server has given up on every write that was admitted.
-const WRITE_LIFETIME_MS = 40 * SECOND_MS;
 
 type Attempt =
   { kind: 'stored'; seenAtMs: number } | { kind: Exclude<DownscaleEnding, 'done'>; reason: string };
@@ -150,7 +147,7 @@ async function untilStored({ start, gate, narrator }: Run): Promise<Write> {
 
 async function needsPreparing(gate: AdmissionGate): Promise<Write> {
   await condition(() => !gate.isPrepared);
-  return { kind: 'unprepared', pods: '' };
+  return { kind: 'unprepared' };
 }
 
 async function takeOver({ start }: Run): Promise<Attempt> {

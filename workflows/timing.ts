@@ -1,19 +1,16 @@
 import { CancellationScope, condition, sleep, workflowInfo } from '@temporalio/workflow';
-import { markdownText, truncated } from '../rules/text.ts';
+import { summaryText } from '../rules/text.ts';
 
 // Far below Temporal's limit, because a worker that takes a workflow over must replay all of it.
 const LONGEST_HISTORY = 1000;
-// Temporal refuses a summary over 400 bytes, and a character takes up to three.
-const LONGEST_SUMMARY = 128;
 
 export function isHistoryLong(): boolean {
   const { continueAsNewSuggested, historyLength } = workflowInfo();
   return continueAsNewSuggested || historyLength > LONGEST_HISTORY;
 }
 
-/** One line for the Temporal UI, on a timer, an activity or a workflow. */
 export function summary(text: string): { summary: string } {
-  return { summary: truncated(markdownText(text), LONGEST_SUMMARY) };
+  return { summary: summaryText(text) };
 }
 
 /** Runs the work, and cancels it as soon as `isInterrupted` holds. */

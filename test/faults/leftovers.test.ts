@@ -90,7 +90,9 @@ test.concurrent(
     await world.client.workflow.start('group', { workflowId, taskQueue, args: [{ group }] });
 
     await world.deploy(zone(A));
-    expect((await scaleTo(world, A, 2)).message).toContain('serves another Kubernetes cluster');
+    await eventually(async () =>
+      expect((await scaleOnce(world, A, 2)).message).toContain('serves another Kubernetes cluster'),
+    );
     expect(await groupStatus(world)).toMatchObject({ zones: [] });
     expect(world.kubelet.calls).toEqual([]);
   }),

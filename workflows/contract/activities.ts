@@ -29,7 +29,7 @@ export type Answers = Record<string, string[]>;
 
 export type Write =
   | { kind: 'stored'; seenAtMs: number }
-  | { kind: 'unprepared'; pods: string }
+  | { kind: 'unprepared' }
   | { kind: 'not-stored' | 'withdrawn'; reason: string };
 
 export interface Settled {
