@@ -187,6 +187,8 @@ test.concurrent(
     await world.patch(A, { metadata: { annotations: { 'grafana.com/no-downscale': null } } });
     await expectEvent(world, A, 'Waiting', /13h delay/);
     expect(retiring(world)).toEqual([`${A}-2`]);
+    const follow = world.client.workflow.getHandle(`follow:${world.namespace}:${A}:down`);
+    expect(JSON.stringify(await follow.fetchHistory())).not.toContain('askToShrink');
     expect(await world.replicas(A)).toBe(3);
   }),
 );
