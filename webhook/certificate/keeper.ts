@@ -2,21 +2,25 @@ import { hasStatus } from '../../kube/client.ts';
 import type { Context } from '../../kube/context.ts';
 import { messageOf } from '../../rules/text.ts';
 import { SECOND_MS } from '../../rules/time.ts';
-import type { CertificateOrder, KeyPair } from '../../runtime/self-signed.ts';
+import type { KeyPair } from '../../runtime/self-signed.ts';
 import { backoffMs, rest } from '../../runtime/wait.ts';
 import { type Configuration, Configurations } from './configurations.ts';
-import { bundleWith, namesToIssue, nextStep, NO_PAIR, type Stored } from './renewal.ts';
+import {
+  bundleWith,
+  namesToIssue,
+  nextStep,
+  NO_PAIR,
+  type RenewalSettings,
+  type Stored,
+} from './renewal.ts';
 import { readSecret } from './secret.ts';
 
-export interface SelfSignedSettings extends CertificateOrder {
+export interface SelfSignedSettings extends RenewalSettings {
   secret: string;
   namespace: string;
-  injectCa: boolean;
 }
 
 const LONGEST_POLL_MS = 10 * SECOND_MS;
-// For every API server to load a bundle that has been stored.
-const LONGEST_SETTLE_MS = 30 * SECOND_MS;
 // Bounds a fight with another injector.
 const LEAST_GAP_MS = 250;
 
@@ -112,12 +116,13 @@ export class CertificateKeeper {
   }
 
   private async changeOf(stored: Stored): Promise<{ stored: Stored; news: string } | undefined> {
-    const step = nextStep(stored, this.settings);
+    const injectedMs = this.trusted?.ca === stored.ca ? this.trusted.sinceMs : undefined;
+    const step = nextStep(stored, this.settings, injectedMs);
     if (step.kind === 'keep') return undefined;
     if (step.kind === 'promote') {
-      if (!this.hasSettled(stored.ca)) return undefined;
       const promoted = { ca: stored.ca, current: stored.next, next: NO_PAIR };
-      return { stored: promoted, news: 'Switched to the renewed certificate' };
+      const why = step.because === undefined ? '' : `, because ${step.because}`;
+      return { stored: promoted, news: `Switched to the renewed certificate${why}` };
     }
     // Loaded late, since most processes never issue a certificate.
     const { issueSelfSigned } = await import('../../runtime/self-signed.ts');
@@ -129,12 +134,5 @@ export class CertificateKeeper {
     }
     const news = `Issued a certificate, because ${step.because}`;
     return { stored: { ca, current: issued, next: NO_PAIR }, news };
-  }
-
-  private hasSettled(ca: string): boolean {
-    const { lifetimeMs, injectCa } = this.settings;
-    // Whoever else copies the bundle gets as long as can be spared.
-    const settleMs = Math.min(lifetimeMs / 10, injectCa ? LONGEST_SETTLE_MS : Infinity);
-    return this.trusted?.ca === ca && Date.now() - this.trusted.sinceMs >= settleMs;
   }
 }

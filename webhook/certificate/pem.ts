@@ -1,5 +1,6 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
+import { HOUR_MS } from '../../rules/time.ts';
 import type { KeyPair } from '../../runtime/self-signed.ts';
 
 /** Every certificate of a bundle that can be read. */
@@ -16,6 +17,11 @@ export function certificatesIn(bundle: string): X509Certificate[] {
 
 export function expiryMs(certificate: X509Certificate): number {
   return Date.parse(certificate.validTo);
+}
+
+/** Only for one of ours, which `issueSelfSigned` backdates by an hour. */
+export function issuedMs(certificate: X509Certificate): number {
+  return Date.parse(certificate.validFrom) + HOUR_MS;
 }
 
 export function namesIn({ subjectAltName = '' }: X509Certificate): string[] {

@@ -1,6 +1,7 @@
 import { messageOf } from '../../rules/text.ts';
+import { SECOND_MS } from '../../rules/time.ts';
 import type { CertificateOrder, KeyPair } from '../../runtime/self-signed.ts';
-import { certificatesIn, expiryMs, isValidFor, leafOf, namesIn } from './pem.ts';
+import { certificatesIn, expiryMs, issuedMs, isValidFor, leafOf, namesIn } from './pem.ts';
 
 /** What the Secret holds. A missing entry is the empty string. */
 export interface Stored {
@@ -11,12 +12,21 @@ export interface Stored {
 }
 
 export type Step =
-  { kind: 'keep' } | { kind: 'replace'; because: string } | { kind: 'stage' } | { kind: 'promote' };
+  | { kind: 'keep' }
+  | { kind: 'replace'; because: string }
+  | { kind: 'stage' }
+  | { kind: 'promote'; because?: string };
+
+export interface RenewalSettings extends CertificateOrder {
+  injectCa: boolean;
+}
 
 export const NO_PAIR: KeyPair = { cert: '', key: '' };
 
 // A third of the lifetime is left to notice a renewal that fails.
 const RENEW_AT_SHARE_LEFT = 1 / 3;
+// For every API server to load a bundle that has been stored.
+const LONGEST_SETTLE_MS = 30 * SECOND_MS;
 
 function faultOf(pair: KeyPair, ca: string, names: readonly string[]): string | undefined {
   if (pair.cert === '') return 'there is none yet';
@@ -35,11 +45,28 @@ function faultOf(pair: KeyPair, ca: string, names: readonly string[]): string | 
   }
 }
 
-/** A certificate that still works is renewed in two steps, so that no request fails. */
-export function nextStep({ ca, current, next }: Stored, order: CertificateOrder): Step {
+function hasSettled(next: KeyPair, order: RenewalSettings, injectedMs?: number): boolean {
+  const spareMs = order.lifetimeMs / 10;
+  // Whoever else copies the bundle gets as long as can be spared, which outlasts many a process.
+  if (!order.injectCa) return Date.now() - issuedMs(leafOf(next)) >= spareMs;
+  if (injectedMs === undefined) return false;
+  return Date.now() - injectedMs >= Math.min(spareMs, LONGEST_SETTLE_MS);
+}
+
+/**
+ * A certificate that still works is renewed in two steps, so that no request fails. `injectedMs` is
+ * when the stored bundle was first seen in every configuration.
+ */
+export function nextStep(
+  { ca, current, next }: Stored,
+  order: RenewalSettings,
+  injectedMs?: number,
+): Step {
   const because = faultOf(current, ca, order.names);
-  if (because !== undefined) return { kind: 'replace', because };
-  if (faultOf(next, ca, order.names) === undefined) return { kind: 'promote' };
+  const isStaged = faultOf(next, ca, order.names) === undefined;
+  // The staged one may be trusted already, which a new one cannot be.
+  if (because !== undefined) return { kind: isStaged ? 'promote' : 'replace', because };
+  if (isStaged) return { kind: hasSettled(next, order, injectedMs) ? 'promote' : 'keep' };
   const leftMs = expiryMs(leafOf(current)) - Date.now();
   return { kind: leftMs < order.lifetimeMs * RENEW_AT_SHARE_LEFT ? 'stage' : 'keep' };
 }
