@@ -137,7 +137,7 @@ test.concurrent(
 );
 
 test.concurrent(
-  'reloads its files, keeps the last good pair, and can require a client certificate',
+  'reloads its files, keeps the last good pair and client CA, and can require a client certificate',
   withOwnZonegate(ONLY_WEBHOOK, async (world) => {
     const { webhook } = world;
     const first = world.zonegate.certificate;
@@ -154,6 +154,9 @@ test.concurrent(
     await writeFile(first.certFile, second.pem);
     await eventually(() => expect(webhook.log()).toContain('the key does not belong'));
     expect(await handshake(webhook, known)).toBe(serialOf(first.pem));
+    await writeFile(client.certFile, 'damaged');
+    await eventually(() => expect(webhook.log()).toContain('Cannot use the client CA'));
+    await expect(handshake(webhook, stranger)).rejects.toThrow();
     await copyFile(second.keyFile, first.keyFile);
     await eventually(async () =>
       expect(await handshake(webhook, known)).toBe(serialOf(second.pem)),

@@ -20,6 +20,8 @@ export interface TlsSettings {
   clientCaFile?: string;
 }
 
+type Loader = () => Promise<void>;
+
 // Polled, because the kubelet swaps a mounted Secret by a symbolic link, which a watch misses.
 const FILE_POLL_MS = 2 * SECOND_MS;
 
@@ -59,8 +61,9 @@ export class Credentials {
 
   /** A file that cannot be used fails the start. Later, the last good one stays in use. */
   async start(): Promise<void> {
-    await this.loadFiles();
-    void this.reloadFiles();
+    const loaders = this.loaders();
+    for (const load of loaders) await load();
+    for (const load of loaders) void this.keepLoading(load);
     const { source } = this.settings;
     if ('secret' in source) {
       this.keeper = new CertificateKeeper(this.context, source, (pair) => this.apply(pair));
@@ -76,18 +79,23 @@ export class Credentials {
     this.keeper?.stop();
   }
 
-  private async loadFiles(): Promise<void> {
+  /** One for each thing that files hold, so that a fault in one does not hold back the other. */
+  private loaders(): Loader[] {
     const { source, clientCaFile } = this.settings;
-    if (clientCaFile !== undefined) this.apply({ ca: await readClientCa(clientCaFile) });
-    if ('certFile' in source) this.apply(await readPair(source));
+    const loaders: Loader[] = [];
+    if (clientCaFile !== undefined) {
+      loaders.push(async () => this.apply({ ca: await readClientCa(clientCaFile) }));
+    }
+    if ('certFile' in source) loaders.push(async () => this.apply(await readPair(source)));
+    return loaders;
   }
 
-  private async reloadFiles(): Promise<void> {
+  private async keepLoading(load: Loader): Promise<void> {
     const { signal } = this.stopping;
     let trouble: string | undefined;
     while (!signal.aborted) {
       try {
-        await this.loadFiles();
+        await load();
         trouble = undefined;
       } catch (error) {
         if (messageOf(error) !== trouble) this.context.log.warn(messageOf(error));
