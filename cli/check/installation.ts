@@ -86,11 +86,15 @@ function operatorsIn(object: unknown): Operator[] {
   });
 }
 
-export function watches({ flags, namespace: own }: Operator, namespace: string): boolean {
-  if (flags.has('--all-namespaces')) return true;
+/** The namespaces that its flags name, else its own. */
+export function namespacesOf({ flags, namespace: own }: Operator): string[] {
   const named = flags.get('--namespace')?.flatMap((list) => list.split(',')) ?? [own];
   // `$(POD_NAMESPACE)` is filled in by the kubelet.
-  return named.some((name) => (name.startsWith('$(') ? own : name) === namespace);
+  return named.map((name) => (name.startsWith('$(') ? own : name));
+}
+
+export function watches(operator: Operator, namespace: string): boolean {
+  return operator.flags.has('--all-namespaces') || namespacesOf(operator).includes(namespace);
 }
 
 /** An installation may well live outside the namespaces that it watches. */
@@ -127,8 +131,7 @@ export function certificateSecretOf(
   if (!operator.roles.includes('webhook') || operator.flags.has('--tls-cert-file')) {
     return undefined;
   }
-  const [only, ...more] =
-    operator.flags.get('--namespace')?.flatMap((list) => list.split(',')) ?? [];
+  const [only, ...more] = namespacesOf(operator);
   const namespace =
     flagOf(operator, '--tls-secret-namespace') ?? (more.length === 0 ? only : undefined);
   return {

@@ -23,6 +23,7 @@ import {
   certificateSecretOf,
   flagOf,
   isEnforcing,
+  namespacesOf,
   type Operator,
   watches,
 } from './installation.ts';
@@ -149,8 +150,7 @@ export async function checkRights(
   hooks: readonly Hook[],
 ): Promise<Finding[]> {
   const { namespaces } = context.settings;
-  const watched = operator.flags.get('--namespace')?.flatMap((list) => list.split(','));
-  const asked = namespaces === 'all' ? (watched ?? [operator.namespace]) : namespaces;
+  const asked = namespaces === 'all' ? namespacesOf(operator) : namespaces;
   const scopes = operator.flags.has('--all-namespaces')
     ? [undefined]
     : asked.filter((name) => watches(operator, name));
