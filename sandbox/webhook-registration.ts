@@ -22,12 +22,25 @@ const replicas = (object: string): string =>
 const firstOrdinal = (object: string): string =>
   `(has(${object}.spec) && has(${object}.spec.ordinals) && has(${object}.spec.ordinals.start)` +
   ` ? ${object}.spec.ordinals.start : 0)`;
-const MAY_REMOVE_A_POD = {
-  name: 'may-remove-a-pod',
-  expression:
-    `${replicas('object')} < ${replicas('oldObject')} || ` +
-    `${firstOrdinal('object')} != ${firstOrdinal('oldObject')}`,
-};
+const end = (object: string): string => `${firstOrdinal(object)} + ${replicas(object)}`;
+
+/** The chart's, less the one that exempts a release's own Deployments. */
+export const SHRINK_CONDITIONS = [
+  {
+    name: 'removes-a-pod',
+    expression:
+      `${replicas('oldObject')} > 0 && ( ` +
+      `${firstOrdinal('object')} > ${firstOrdinal('oldObject')} || ` +
+      `${end('object')} < ${end('oldObject')})`,
+  },
+  {
+    name: 'not-a-replicaset-of-a-deployment',
+    expression:
+      "request.resource.resource != 'replicasets' || !has(oldObject.metadata.ownerReferences) || " +
+      '!oldObject.metadata.ownerReferences.exists(owner, ' +
+      "owner.kind == 'Deployment' && has(owner.controller) && owner.controller)",
+  },
+];
 
 function rule(group: string, operations: string[], resources: string[]): object {
   return { apiGroups: [group], apiVersions: ['v1'], operations, resources };
@@ -58,7 +71,7 @@ function webhooksOf(registration: Registration): Record<Kind, object[]> {
   const shrinks = {
     namespaceSelector,
     rules: [rule('apps', ['UPDATE'], [...workloads, ...workloads.map((name) => `${name}/scale`)])],
-    matchConditions: matchConditions ? [MAY_REMOVE_A_POD] : [],
+    matchConditions: matchConditions ? SHRINK_CONDITIONS : [],
   };
   const evictions = { namespaceSelector, rules: [rule('', ['CREATE'], ['pods/eviction'])] };
   const budgets = {

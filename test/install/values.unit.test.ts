@@ -7,6 +7,7 @@ import { addServeCommands } from '../../cli/commands/serve.ts';
 import { outputOf } from '../../sandbox/command.ts';
 import { PACKAGE_ROOT } from '../../sandbox/paths.ts';
 import { DYNAMIC_CONFIG } from '../../sandbox/temporal.ts';
+import { SHRINK_CONDITIONS } from '../../sandbox/webhook-registration.ts';
 import { ALERTS, DASHBOARD } from '../monitoring/files.ts';
 import { CHART, helm } from './release.ts';
 
@@ -109,6 +110,16 @@ test('watches all namespaces by cluster roles, and leaves kube-system ungated', 
   expect(all(/^Mutating/)[0].webhooks[0].namespaceSelector.matchExpressions).toMatchObject([
     { operator: 'NotIn', values: expect.arrayContaining(['kube-system']) },
   ]);
+});
+
+test('sends the webhooks the same shrinks as the sandbox does', async () => {
+  const { all } = await render({});
+  const conditions = all(/WebhookConfiguration$/)
+    .flatMap(({ webhooks }) => webhooks)
+    .filter(({ rules }) => rules[0].resources.includes('statefulsets'))
+    .map(({ matchConditions }) => matchConditions);
+  const shared = [...SHRINK_CONDITIONS, expect.objectContaining({ name: 'not-zonegate-itself' })];
+  expect(conditions).toEqual([shared, shared]);
 });
 
 test('ships the alerts and the dashboard unchanged', async () => {
