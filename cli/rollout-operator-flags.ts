@@ -3,6 +3,10 @@ import { UserError } from '../runtime/errors.ts';
 
 // rollout-operator's flags, in Go's spelling: `-x=v`, `-x v` or `--x`. A switch takes only `=v`.
 
+/** The names that rollout-operator gives its Secret and its ConfigMap. */
+export const DEFAULT_TLS_SECRET = 'rollout-operator-self-signed-certificate';
+export const DEFAULT_ZONE_TRACKER = 'rollout-operator-zone-tracker';
+
 const CERTIFICATE = 'server-tls.self-signed-cert';
 const VALIDATION = 'server.cluster-validation.http';
 
@@ -143,7 +147,7 @@ function webhookFlags(flags: GoFlags): Translation {
   }
   const namespace = flags.text('kubernetes.namespace');
   const defaults = [
-    '--tls-secret=rollout-operator-self-signed-certificate',
+    `--tls-secret=${DEFAULT_TLS_SECRET}`,
     ...(namespace === undefined ? [] : [`--tls-secret-namespace=${namespace}`]),
     ...(namespace === undefined || flags.text(`${CERTIFICATE}.dns-name`) !== undefined
       ? []
@@ -156,7 +160,7 @@ function trackerFlags(flags: GoFlags): Translation {
   if (!flags.isOn('use-zone-tracker', false)) {
     return { args: [], warnings: flags.idle([TRACKER], '-use-zone-tracker is off') };
   }
-  const name = flags.text(TRACKER) ?? 'rollout-operator-zone-tracker';
+  const name = flags.text(TRACKER) ?? DEFAULT_ZONE_TRACKER;
   return { args: [`--zone-tracker=${name}`], warnings: [] };
 }
 
@@ -179,7 +183,7 @@ export function translateRolloutOperatorFlags(args: readonly string[]): Translat
       ...flags.as(RENAMED),
       ...parts.flatMap((part) => part.args),
       ...(watching ? [] : ['--no-watch-references']),
-      // Last, so that they win.
+      // Last, so that they win. One that is repeatable, such as --namespace, adds its value instead.
       ...flags.others,
     ],
     warnings: [

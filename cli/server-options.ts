@@ -12,6 +12,7 @@ import {
   withConnectionOptions,
   zoneTrackerOption,
 } from './options.ts';
+import { DEFAULT_TLS_SECRET } from './rollout-operator-flags.ts';
 
 export interface ServerOptions extends ConnectionOptions {
   bindAddress: string;
@@ -167,7 +168,7 @@ export function withWebhookOptions(command: Command): Command {
     .option(
       '--tls-secret <name>',
       'Secret that keeps the self-signed certificate',
-      'rollout-operator-self-signed-certificate',
+      DEFAULT_TLS_SECRET,
     )
     .option(
       '--tls-secret-namespace <name>',

@@ -31,6 +31,16 @@ export const WORKLOAD_RESOURCES = {
   ReplicaSet: REPLICA_SETS,
 } as const;
 
+export const WEBHOOK_TYPES = ['Mutating', 'Validating'] as const;
+export type WebhookType = (typeof WEBHOOK_TYPES)[number];
+
+export function webhookConfigurations(type: WebhookType): Resource {
+  const kind = `${type}WebhookConfiguration`;
+  return resource('admissionregistration.k8s.io/v1', kind, `${kind.toLowerCase()}s`);
+}
+
+export const WEBHOOK_CONFIGURATIONS = WEBHOOK_TYPES.map(webhookConfigurations);
+
 /** The API group of an apiVersion. The core group is the empty string. */
 export function groupOf(apiVersion: string): string {
   return apiVersion.includes('/') ? apiVersion.slice(0, apiVersion.indexOf('/')) : '';

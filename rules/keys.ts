@@ -1,4 +1,7 @@
-/** Every label and annotation that Zonegate reads or writes. Where a key has two spellings, the first wins. */
+/**
+ * The labels and annotations of a group's workloads and pods. Holds, the watchdog and certificates
+ * have their own. Where a key has two spellings, the first wins.
+ */
 export const KEYS = {
   group: 'rollout-group',
   noDownscale: 'grafana.com/no-downscale',
@@ -38,6 +41,9 @@ export const KEYS = {
   undoRefused: 'zonegate.io/undo-refused',
   deletionCost: 'controller.kubernetes.io/pod-deletion-cost',
 } as const;
+
+/** On a webhook configuration: the Secret whose CA it gets. rollout-operator leaves such a one alone. */
+export const INJECT_CA_LABEL = 'zonegate.io/inject-ca';
 
 /** The field manager that the API server records for our writes. */
 export const OUR_MANAGER = 'zonegate';

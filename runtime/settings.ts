@@ -4,8 +4,6 @@ import { createHash } from 'node:crypto';
 export interface ConnectionSettings {
   /** The Kubernetes namespaces to act in. */
   namespaces: readonly string[] | 'all';
-  kubeconfig?: string;
-  context?: string;
   temporalAddress?: string;
   taskQueue: string;
   /** The ConfigMap in which rollout-operator keeps the time of each zone's last shrink. */

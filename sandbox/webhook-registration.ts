@@ -1,5 +1,13 @@
 import { hasStatus, type KubeClient } from '../kube/client.ts';
-import { BUDGETS, CONFIG_MAPS, groupOf, pathOf } from '../kube/resources.ts';
+import {
+  BUDGETS,
+  CONFIG_MAPS,
+  groupOf,
+  pathOf,
+  WEBHOOK_TYPES,
+  webhookConfigurations,
+  type WebhookType,
+} from '../kube/resources.ts';
 import { eventually } from './poll.ts';
 
 export interface Registration {
@@ -12,9 +20,6 @@ export interface Registration {
   /** False sends every update of a workload to the webhook, not only those that remove a pod. */
   matchConditions?: boolean;
 }
-
-const KINDS = ['Mutating', 'Validating'] as const;
-type Kind = (typeof KINDS)[number];
 
 // A Scale omits a count of zero.
 const replicas = (object: string): string =>
@@ -46,8 +51,8 @@ function rule(group: string, operations: string[], resources: string[]): object 
   return { apiGroups: [group], apiVersions: ['v1'], operations, resources };
 }
 
-function collectionPath(kind: Kind): string {
-  return `/apis/admissionregistration.k8s.io/v1/${kind.toLowerCase()}webhookconfigurations`;
+function collectionPath(kind: WebhookType): string {
+  return pathOf(webhookConfigurations(kind));
 }
 
 function webhook({ url, caPem }: Registration, name: string, fields: object): object {
@@ -63,7 +68,7 @@ function webhook({ url, caPem }: Registration, name: string, fields: object): ob
   };
 }
 
-function webhooksOf(registration: Registration): Record<Kind, object[]> {
+function webhooksOf(registration: Registration): Record<WebhookType, object[]> {
   const { namespaces, matchConditions = true } = registration;
   const inScope = { key: 'kubernetes.io/metadata.name', operator: 'In', values: namespaces };
   const namespaceSelector = namespaces === 'all' ? {} : { matchExpressions: [inScope] };
@@ -95,16 +100,16 @@ export async function registerWebhooks(
   registration: Registration,
 ): Promise<void> {
   const webhooks = webhooksOf(registration);
-  const register = async (kind: Kind): Promise<void> => {
+  const register = async (kind: WebhookType): Promise<void> => {
     const metadata = { name: registration.name };
     await kube.create(collectionPath(kind), { metadata, webhooks: webhooks[kind] });
     await untilLoaded(kube, kind, registration);
   };
-  await Promise.all(KINDS.map(register));
+  await Promise.all(WEBHOOK_TYPES.map(register));
 }
 
 export async function unregisterWebhooks(kube: KubeClient, name: string): Promise<void> {
-  for (const kind of KINDS) {
+  for (const kind of WEBHOOK_TYPES) {
     await kube.remove(`${collectionPath(kind)}/${name}`).catch((error: unknown) => {
       if (!hasStatus(error, 404)) throw error;
     });
@@ -117,7 +122,7 @@ export async function unregisterWebhooks(kube: KubeClient, name: string): Promis
  */
 async function untilLoaded(
   kube: KubeClient,
-  kind: Kind,
+  kind: WebhookType,
   registration: Registration,
 ): Promise<void> {
   const name = `${registration.name}-${kind.toLowerCase()}-probe`;

@@ -8,6 +8,7 @@ import { describeWorkload, mirrorOf, type Workload } from '../../rules/workload.
 import type { Manifest } from '../../sandbox/rehearsal/manifest-files.ts';
 import { listInScope } from '../operate/groups.ts';
 import { describeScope, reachTemporal, type Session } from '../operate/session.ts';
+import { DEFAULT_ZONE_TRACKER } from '../rollout-operator-flags.ts';
 import { bundleFindings, secretFindings } from './certificate.ts';
 import { about, type Finding } from './finding.ts';
 import {
@@ -184,7 +185,7 @@ export class Preflight {
       });
     const named = this.operators.flatMap((operator) => flagOf(operator, '--zone-tracker') ?? []);
     for (const namespace of new Set(this.workloads.map((workload) => workload.namespace))) {
-      for (const tracker of new Set([...named, 'rollout-operator-zone-tracker'])) {
+      for (const tracker of new Set([...named, DEFAULT_ZONE_TRACKER])) {
         const tracked = await readTracker(this.session.kube, namespace, tracker);
         const stamps = tracked.ok ? [...tracked.value.values()] : [];
         findings.push(...stamps.flatMap((stamp) => (stamp.ok ? [] : [error(stamp.error)])));

@@ -4,7 +4,7 @@ import type { Context } from '../../kube/context.ts';
 import { metadataSchema } from '../../kube/metadata.ts';
 import { DEPLOYMENTS, pathOf } from '../../kube/resources.ts';
 import { listInScope } from '../operate/groups.ts';
-import { translateRolloutOperatorFlags } from '../rollout-operator-flags.ts';
+import { DEFAULT_TLS_SECRET, translateRolloutOperatorFlags } from '../rollout-operator-flags.ts';
 
 /** A Deployment of Zonegate or of rollout-operator, as its command line describes it. */
 export interface Operator {
@@ -137,6 +137,6 @@ export function certificateSecretOf(
   return {
     namespace:
       namespace === undefined || namespace.startsWith('$(') ? operator.namespace : namespace,
-    name: flagOf(operator, '--tls-secret') ?? 'rollout-operator-self-signed-certificate',
+    name: flagOf(operator, '--tls-secret') ?? DEFAULT_TLS_SECRET,
   };
 }

@@ -14,6 +14,7 @@ import {
   SECRETS,
   STATEFUL_SETS,
   VOLUME_CLAIMS,
+  WEBHOOK_CONFIGURATIONS,
   WORKLOAD_RESOURCES,
 } from '../../kube/resources.ts';
 import { counted } from '../../rules/text.ts';
@@ -27,7 +28,7 @@ import {
   type Operator,
   watches,
 } from './installation.ts';
-import { CONFIGURATIONS, type Hook } from './webhooks.ts';
+import type { Hook } from './webhooks.ts';
 
 interface Right {
   verb: string;
@@ -115,7 +116,7 @@ function overCluster(operator: Operator, hooks: readonly Hook[]): Right[] {
   return [
     ...(watchesNodes ? to('list watch', NODES) : []),
     ...(secret ? to('get update', SECRETS, secret) : []),
-    ...(injects ? CONFIGURATIONS.flatMap((kind) => to('list watch', kind)) : []),
+    ...(injects ? WEBHOOK_CONFIGURATIONS.flatMap((kind) => to('list watch', kind)) : []),
     ...injected.flatMap(({ kind, configuration }) => to('patch', kind, { name: configuration })),
   ];
 }

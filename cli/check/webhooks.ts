@@ -2,18 +2,19 @@ import { z } from 'zod';
 import { ApiError } from '../../kube/client.ts';
 import type { Context } from '../../kube/context.ts';
 import { metadataSchema } from '../../kube/metadata.ts';
-import { NAMESPACES, pathOf, PODS, type Resource } from '../../kube/resources.ts';
+import {
+  NAMESPACES,
+  pathOf,
+  PODS,
+  type Resource,
+  WEBHOOK_CONFIGURATIONS,
+} from '../../kube/resources.ts';
 import { workloadPath } from '../../kube/workload.ts';
+import { INJECT_CA_LABEL } from '../../rules/keys.ts';
 import { listOf } from '../../rules/text.ts';
 import { isGuardedByKeys, type Workload } from '../../rules/workload.ts';
 import { about, type Finding } from './finding.ts';
 import { matches, selectorSchema } from './selector.ts';
-
-export const CONFIGURATIONS: Resource[] = ['Mutating', 'Validating'].map((type) => ({
-  apiVersion: 'admissionregistration.k8s.io/v1',
-  kind: `${type}WebhookConfiguration`,
-  plural: `${type.toLowerCase()}webhookconfigurations`,
-}));
 
 /** By path: what goes unchecked without it. */
 const PURPOSES = {
@@ -26,7 +27,6 @@ const PURPOSES = {
 const webhookSchema = z.object({
   name: z.string(),
   failurePolicy: z.string().default('Fail'),
-  sideEffects: z.string().default(''),
   namespaceSelector: selectorSchema.default({}),
   objectSelector: selectorSchema.default({}),
   rules: z.array(z.object({ resources: z.array(z.string()).default([]) })).default([]),
@@ -57,7 +57,7 @@ export interface Hook extends z.infer<typeof webhookSchema> {
 const { ok, warning, error } = about('Webhooks');
 
 export async function listHooks({ kube }: Context): Promise<Hook[]> {
-  const lists = CONFIGURATIONS.map(async (kind) => {
+  const lists = WEBHOOK_CONFIGURATIONS.map(async (kind) => {
     const configurations = (await kube.list(pathOf(kind))).map((object) =>
       configurationSchema.parse(object),
     );
@@ -67,7 +67,7 @@ export async function listHooks({ kube }: Context): Promise<Hook[]> {
         const [backend = '', path = ''] = (
           service ? `Service ${service.namespace}/${service.name}${service.path}` : url
         ).split('/admission/');
-        const injectsFrom = metadata.labels['zonegate.io/inject-ca'];
+        const injectsFrom = metadata.labels[INJECT_CA_LABEL];
         return { ...webhook, kind, configuration: metadata.name, path, backend, injectsFrom };
       }),
     );

@@ -63,7 +63,7 @@ function firstStart(run: WorkflowExecutionInfo, continued: readonly WorkflowExec
   return earlier ? firstStart(earlier, continued) : run.startTime;
 }
 
-export function historyLines(entries: readonly Entry[], nowMs: number): string[] {
+function historyLines(entries: readonly Entry[], nowMs: number): string[] {
   const hasPlaces = new Set(entries.map(({ namespace }) => namespace)).size > 1;
   const head = ['STARTED', 'NAMESPACE', 'GROUP', 'WHAT', 'BY', 'OUTCOME', 'TOOK', 'WORKFLOW'];
   const rows = entries.map((entry) => [

@@ -31,7 +31,7 @@ async function confirmed(session: Session, group: GroupId): Promise<GroupStatus 
   }
 }
 
-export async function signalGroups(
+async function signalGroups(
   session: Session,
   { typed, all }: Selection,
   signal: { name: string },

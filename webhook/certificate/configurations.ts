@@ -1,15 +1,17 @@
 import { z } from 'zod';
 import type { Context } from '../../kube/context.ts';
 import { Informer } from '../../kube/informer.ts';
-import { pathOf, type Resource } from '../../kube/resources.ts';
+import {
+  pathOf,
+  WEBHOOK_TYPES,
+  webhookConfigurations,
+  type WebhookType,
+} from '../../kube/resources.ts';
+import { INJECT_CA_LABEL } from '../../rules/keys.ts';
 import { failurePolicies } from '../../runtime/metrics.ts';
 
 const NAMESPACE_LABEL = 'grafana.com/namespace';
-const INJECT_LABEL = 'grafana.com/inject-rollout-operator-ca';
-// Its value is the Secret's name. rollout-operator leaves such a configuration alone.
-const OUR_INJECT_LABEL = 'zonegate.io/inject-ca';
-
-const TYPES = ['Mutating', 'Validating'] as const;
+const THEIR_INJECT_LABEL = 'grafana.com/inject-rollout-operator-ca';
 
 const webhookSchema = z.looseObject({
   name: z.string(),
@@ -29,21 +31,16 @@ const configurationSchema = z.object({
 });
 
 type Webhook = z.infer<typeof webhookSchema>;
-export type Configuration = z.infer<typeof configurationSchema> & { type: (typeof TYPES)[number] };
+export type Configuration = z.infer<typeof configurationSchema> & { type: WebhookType };
 
 export interface Claim {
   secret: string;
   names: readonly string[];
 }
 
-function resourceOf(type: Configuration['type']): Resource {
-  const kind = `${type}WebhookConfiguration`;
-  return { apiVersion: 'admissionregistration.k8s.io/v1', kind, plural: `${kind.toLowerCase()}s` };
-}
-
 function isOurs({ metadata: { labels } }: Configuration, webhook: Webhook, claim: Claim): boolean {
-  if (labels[OUR_INJECT_LABEL] === claim.secret) return true;
-  if (labels[INJECT_LABEL] !== 'true') return false;
+  if (labels[INJECT_CA_LABEL] === claim.secret) return true;
+  if (labels[THEIR_INJECT_LABEL] !== 'true') return false;
   // Another Service is a rollout-operator that runs beside us, with a certificate of its own.
   const { service } = webhook.clientConfig;
   return !service || claim.names.includes(`${service.name}.${service.namespace}.svc`);
@@ -62,9 +59,9 @@ export class Configurations {
       this.publishPolicies();
       onChange();
     };
-    this.informers = TYPES.map((type) =>
+    this.informers = WEBHOOK_TYPES.map((type) =>
       new Informer(context.kube, context.log, {
-        path: pathOf(resourceOf(type)),
+        path: pathOf(webhookConfigurations(type)),
         labelSelector: `${NAMESPACE_LABEL}=${namespace}`,
         parse: (object) => ({ ...configurationSchema.parse(object), type }),
         onChange: changed,
@@ -91,7 +88,7 @@ export class Configurations {
         : webhook,
     );
     const { name, resourceVersion } = configuration.metadata;
-    const resource = resourceOf(configuration.type);
+    const resource = webhookConfigurations(configuration.type);
     const path = pathOf(resource, undefined, name);
     await this.context.kube.patch(path, { metadata: { resourceVersion }, webhooks });
     this.context.log.info({ kind: resource.kind, name }, 'Injected the CA');
