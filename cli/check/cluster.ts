@@ -1,11 +1,11 @@
 import { z } from 'zod';
 import { hasStatus } from '../../kube/client.ts';
+import type { Manifest } from '../../kube/manifest-files.ts';
 import { readReference } from '../../kube/reference.ts';
 import { BUDGETS, type Resource, WORKLOAD_RESOURCES } from '../../kube/resources.ts';
 import { readTracker } from '../../kube/zone-tracker.ts';
 import { counted, listOf, messageOf } from '../../rules/text.ts';
 import { describeWorkload, mirrorOf, type Workload } from '../../rules/workload.ts';
-import type { Manifest } from '../../sandbox/rehearsal/manifest-files.ts';
 import { listInScope } from '../operate/groups.ts';
 import { describeScope, reachTemporal, type Session } from '../operate/session.ts';
 import { DEFAULT_ZONE_TRACKER } from '../rollout-operator-flags.ts';

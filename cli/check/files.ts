@@ -1,5 +1,5 @@
+import { type Manifest, readManifests } from '../../kube/manifest-files.ts';
 import { counted } from '../../rules/text.ts';
-import { type Manifest, readManifests } from '../../sandbox/rehearsal/manifest-files.ts';
 import { about, type Finding } from './finding.ts';
 import { Lint } from './lint.ts';
 

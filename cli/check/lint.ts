@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { parseBudget } from '../../kube/budget.ts';
 import { byZoneName } from '../../kube/group-reader.ts';
+import type { Manifest } from '../../kube/manifest-files.ts';
 import { BUDGETS, WORKLOAD_RESOURCES } from '../../kube/resources.ts';
 import { isWorkloadKind, parseWorkload } from '../../kube/workload.ts';
 import { groupWorkflowId } from '../../rules/ids.ts';
@@ -11,7 +12,6 @@ import { problemsOf } from '../../rules/problems.ts';
 import { type Budget, budgetsOfGroup, groupOf, type Snapshot } from '../../rules/snapshot.ts';
 import { messageOf, quoted } from '../../rules/text.ts';
 import { describeWorkload, faultsOf, type Workload, zoneName } from '../../rules/workload.ts';
-import type { Manifest } from '../../sandbox/rehearsal/manifest-files.ts';
 import { about, type Finding } from './finding.ts';
 import { type Member, nativeBudgetFindings, rivalAutoscalerFindings } from './neighbours.ts';
 import { spellingFaults } from './spelling.ts';

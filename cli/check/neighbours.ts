@@ -1,9 +1,9 @@
 import { z } from 'zod';
+import type { Manifest } from '../../kube/manifest-files.ts';
 import { isSet } from '../../rules/parsed.ts';
 import { type Budget, budgetsOver } from '../../rules/snapshot.ts';
 import { counted } from '../../rules/text.ts';
 import { allowedPods, describeWorkload, type Workload } from '../../rules/workload.ts';
-import type { Manifest } from '../../sandbox/rehearsal/manifest-files.ts';
 import { about, type Finding } from './finding.ts';
 import { matches, selectorSchema } from './selector.ts';
 

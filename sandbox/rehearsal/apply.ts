@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import { hasStatus, type KubeClient } from '../../kube/client.ts';
 import { Discovery, type ServedResource, UnknownKindError } from '../../kube/discovery.ts';
+import type { KubeObject, Manifest } from '../../kube/manifest-files.ts';
 import { BUDGETS, groupOf, NAMESPACES, pathOf } from '../../kube/resources.ts';
 import { messageOf } from '../../runtime/errors.ts';
 import { eventually } from '../poll.ts';
-import type { KubeObject, Manifest } from './manifest-files.ts';
 
 export interface Outcome extends Manifest {
   /** An `inert` object is stored, but nothing in the sandbox acts on it. */

@@ -1,8 +1,8 @@
+import type { Manifests } from '../../kube/manifest-files.ts';
 import { messageOf } from '../../runtime/errors.ts';
 import type { Say } from '../narrator.ts';
 import type { Sandbox } from '../sandbox.ts';
 import { applyManifests, type Outcome } from './apply.ts';
-import type { Manifests } from './manifest-files.ts';
 
 const VERBS = { refused: 'Refused', skipped: 'Skipped', inert: 'Only stored' } as const;
 

@@ -1,8 +1,8 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from '@jest/globals';
+import { readManifests } from '../../kube/manifest-files.ts';
 import { scratchFolder } from '../../sandbox/leftovers.ts';
-import { readManifests } from '../../sandbox/rehearsal/manifest-files.ts';
 
 const map = (name: string) => `apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: ${name}\n`;
 const object = (name: string) => ({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name } });

@@ -1,0 +1,116 @@
+import { readdir, readFile, stat } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
+import { buffer } from 'node:stream/consumers';
+import { type Document, parseAllDocuments, type Tags } from 'yaml';
+import { z } from 'zod';
+import { errorCode, messageOf, UserError } from '../runtime/errors.ts';
+
+const objectSchema = z.looseObject({
+  apiVersion: z.string(),
+  kind: z.string(),
+  metadata: z.looseObject({ name: z.string().min(1), namespace: z.string().nullish() }),
+});
+const kindSchema = z.object({ kind: z.string(), items: z.array(z.unknown()).optional() });
+
+export type KubeObject = z.infer<typeof objectSchema>;
+
+export interface Manifest {
+  /** The file, as the user named it. */
+  source: string;
+  object: KubeObject;
+}
+
+export interface Manifests {
+  manifests: Manifest[];
+  /** Files in a folder that hold something else, such as a chart's values. */
+  ignoredFiles: string[];
+}
+
+/** Reads files, folders and `-` for stdin, as `kubectl apply -R -f` would. */
+export async function readManifests(paths: readonly string[], cwd: string): Promise<Manifests> {
+  const result: Manifests = { manifests: [], ignoredFiles: [] };
+  for (const path of new Set(paths)) {
+    const inFolder = await filesIn(path, cwd);
+    for (const source of inFolder ?? [path]) {
+      const documents = parseDocuments(source, await readText(source, cwd));
+      const foreign = !documents.some((document) => objectsIn(document).some(looksLikeObject));
+      if (inFolder && foreign) result.ignoredFiles.push(source);
+      else result.manifests.push(...manifestsOf(source, documents));
+    }
+  }
+  if (result.manifests.length > 0) return result;
+  throw new UserError(`There is no Kubernetes object in ${paths.join(', ')}.`);
+}
+
+/** Undefined unless the path is a folder. */
+async function filesIn(path: string, cwd: string): Promise<string[] | undefined> {
+  const stats = path === '-' ? undefined : await stat(resolve(cwd, path)).catch(() => undefined);
+  if (!stats?.isDirectory()) return undefined;
+  const files: string[] = [];
+  for (const entry of await readdir(resolve(cwd, path), { withFileTypes: true })) {
+    if (entry.name.startsWith('.')) continue;
+    const child = join(path, entry.name);
+    if (entry.isDirectory()) files.push(...((await filesIn(child, cwd)) ?? []));
+    else if (/\.(ya?ml|json)$/i.test(entry.name)) files.push(child);
+  }
+  return files.sort();
+}
+
+async function readText(source: string, cwd: string): Promise<string> {
+  try {
+    const bytes = await (source === '-' ? buffer(process.stdin) : readFile(resolve(cwd, source)));
+    // PowerShell's `>` writes UTF-16. The decoder drops the byte order mark.
+    const mark = bytes.subarray(0, 2).toString('hex');
+    const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[mark] ?? 'utf-8';
+    return new TextDecoder(encoding).decode(bytes).replace(/\r\n?/g, '\n');
+  } catch (error) {
+    const cause = errorCode(error) === 'ENOENT' ? 'no such file or folder' : messageOf(error);
+    throw new UserError(`Cannot read ${source}: ${cause}.`);
+  }
+}
+
+/** Kubernetes reads YAML 1.1, in which 0644 is octal, but leaves dates and times as text. */
+function withoutTimes(tags: Tags): Tags {
+  return tags.filter(
+    (tag) => typeof tag === 'string' || !(tag.format === 'TIME' || tag.tag.endsWith(':timestamp')),
+  );
+}
+
+function parseDocuments(source: string, text: string): unknown[] {
+  const options = { uniqueKeys: false, customTags: withoutTimes, logLevel: 'error' } as const;
+  const valueOf = (document: Document): unknown => {
+    if (document.errors[0]) throw document.errors[0];
+    return document.toJS();
+  };
+  try {
+    return parseAllDocuments(text, { ...options, version: '1.1' }).map(valueOf);
+  } catch (error) {
+    // The message goes on to quote the file, which may hold a Secret.
+    const cause = messageOf(error).replace(/:?\n[^]*/, '');
+    const hint = text.includes('{{') ? ' If it is a Helm template, render it first.' : '';
+    throw new UserError(`${source} is not valid YAML: ${cause}.${hint}`);
+  }
+}
+
+function objectsIn(document: unknown): unknown[] {
+  const { kind, items } = kindSchema.safeParse(document).data ?? {};
+  if (kind?.endsWith('List') && items) return items.flatMap(objectsIn);
+  return document === null ? [] : [document];
+}
+
+function looksLikeObject(value: unknown): boolean {
+  const kind = kindSchema.safeParse(value).data?.kind;
+  return kind !== undefined && kind !== 'Kustomization';
+}
+
+function manifestsOf(source: string, documents: readonly unknown[]): Manifest[] {
+  return documents.flatMap((document, index) =>
+    objectsIn(document).map((value) => {
+      const parsed = objectSchema.safeParse(value);
+      if (parsed.success) return { source, object: parsed.data };
+      const field = parsed.error.issues[0]?.path.join('.') || 'apiVersion';
+      const place = `Document ${index + 1} of ${source}`;
+      throw new UserError(`${place} is not a Kubernetes object: it has no valid ${field}.`);
+    }),
+  );
+}
