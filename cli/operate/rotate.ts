@@ -10,7 +10,7 @@ import { counted, listOf, quoted } from '../../rules/text.ts';
 import { formatDuration } from '../../rules/time.ts';
 import { inRange, type Workload } from '../../rules/workload.ts';
 import { downPods } from '../../rules/zone.ts';
-import { UserError } from '../../runtime/errors.ts';
+import { messageOf, UserError } from '../../runtime/errors.ts';
 import { rest } from '../../runtime/wait.ts';
 import { liveView } from '../live.ts';
 import { note, say } from '../output.ts';
@@ -46,7 +46,8 @@ async function findPods(session: Session, typed: string[], options: RotateOption
   const onNodes = nodes
     ?.flatMap((list) => list.split(','))
     .map((name) => name.replace(/^(no|nodes?)\//i, ''));
-  if (isSelecting) return pods.filter(({ node = '' }) => onNodes?.includes(node) ?? true);
+  if (onNodes) return pods.filter(({ node }) => node !== undefined && onNodes.includes(node));
+  if (isSelecting) return pods;
 
   return [...new Set(typed.map((name) => name.replace(/^(po|pods?)\//i, '')))].flatMap((name) => {
     const named = pods.filter((pod) => pod.name === name);
@@ -75,11 +76,31 @@ function targetOf(pod: Pod, groups: readonly Group[]): Target | string {
 }
 
 async function mark({ kube }: Session, { namespace, name, uid }: Pod): Promise<void> {
-  const metadata = { uid, annotations: { [KEYS.rotate]: 'true' } };
-  await kube.patch(pathOf(PODS, namespace, name), { metadata }).catch((error: unknown) => {
-    // It has been replaced meanwhile, which is all that was asked.
+  const path = pathOf(PODS, namespace, name);
+  try {
+    await kube.patch(path, { metadata: { uid, annotations: { [KEYS.rotate]: 'true' } } });
+  } catch (error) {
     if (!hasStatus(error, 404, 409, 422)) throw error;
+    // A pod that was replaced meanwhile needs no mark, but a policy's denial is a 422 as well.
+    const found = await kube.find(path);
+    if (found !== undefined && parsePod(found).uid === uid) throw error;
+  }
+}
+
+/** Tries every pod, so that the output tells which are marked even where some are refused. */
+async function markAll(session: Session, targets: Target[], isDryRun = false): Promise<void> {
+  const failures = await pLimit(PARALLEL_MARKS).map(targets, async ({ pod }) => {
+    try {
+      if (!isDryRun) await mark(session, pod);
+      return undefined;
+    } catch (error) {
+      return `Cannot mark pod/${pod.name}: ${messageOf(error)}`;
+    }
   });
+  const marked = targets.filter((_, index) => failures[index] === undefined);
+  const suffix = isDryRun ? ' (dry run)' : '';
+  say(...marked.map(({ pod }) => `pod/${pod.name} marked for rotation${suffix}`));
+  if (marked.length < targets.length) throw new UserError(failures.filter(Boolean).join('\n'));
 }
 
 /** Those that are still there, or whose replacements are not available yet. */
@@ -150,11 +171,7 @@ export async function rotate(
     }
   }
 
-  await pLimit(PARALLEL_MARKS).map(targets, async ({ pod }) => {
-    if (!options.dryRun) await mark(session, pod);
-  });
-  const suffix = options.dryRun ? ' (dry run)' : '';
-  say(...targets.map(({ pod }) => `pod/${pod.name} marked for rotation${suffix}`));
+  await markAll(session, targets, options.dryRun);
   if (!options.wait) return;
   await untilReplaced(session, targets, groups, options.timeout);
   say(`Replaced ${counted(targets.length, 'pod')}.`);

@@ -1,11 +1,43 @@
 import { expect, test } from '@jest/globals';
+import { pathOf, PODS } from '../../kube/resources.ts';
 import { sealedEnvironment, spawnGuarded } from '../../sandbox/command.ts';
 import { ZONEGATE_MAIN } from '../../sandbox/paths.ts';
 import { reservePort } from '../../sandbox/ports.ts';
-import { deployment, eventually, sharedZonegate, threeZones, zone } from '../support/index.ts';
+import { groupStatus } from '../support/gate.ts';
+import {
+  deployment,
+  eventually,
+  sharedZonegate,
+  threeZones,
+  type World,
+  zone,
+} from '../support/index.ts';
 import { expectGolden, masked, PATIENT, transcript, untilStatus, zonegate } from './support.ts';
 
 const withZonegate = sharedZonegate();
+
+/** A policy that denies the mark on one pod. Returns once it is in force. */
+async function vetoMark(world: World, pod: string): Promise<void> {
+  const apiVersion = 'admissionregistration.k8s.io/v1';
+  const metadata = { name: `${world.namespace}-veto` };
+  const rule = { apiGroups: [''], apiVersions: ['v1'], operations: ['UPDATE'] };
+  const matchConstraints = {
+    namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': world.namespace } },
+    resourceRules: [{ ...rule, resources: ['pods'], resourceNames: [pod] }],
+  };
+  const expression = `!('zonegate.io/rotate' in object.metadata.?annotations.orValue({}))`;
+  const policy = { matchConstraints, validations: [{ expression, message: 'vetoed' }] };
+  const binding = { policyName: metadata.name, validationActions: ['Deny'] };
+  await world.apply(
+    { apiVersion, kind: 'ValidatingAdmissionPolicy', metadata, spec: policy },
+    { apiVersion, kind: 'ValidatingAdmissionPolicyBinding', metadata, spec: binding },
+  );
+  const path = pathOf(PODS, world.namespace, pod);
+  const mark = { metadata: { annotations: { 'zonegate.io/rotate': 'true' } } };
+  await eventually(() =>
+    expect(world.kube.patch(path, mark, { query: { dryRun: 'All' } })).rejects.toThrow('vetoed'),
+  );
+}
 
 test.concurrent(
   'plans a shrink, then shows it in the status and the history',
@@ -98,6 +130,44 @@ test.concurrent(
       'ingester-zone-a-0',
       'ingester-zone-c-0',
     ]);
+  }),
+);
+
+test.concurrent(
+  "rotates a node's pods, and owns up to a dry run, a denied mark and a timeout",
+  withZonegate(async (world) => {
+    // -A also sees the groups of other tests, so this one's name is its own.
+    const name = world.namespace;
+    const [a, b] = [`${name}-zone-a-0`, `${name}-zone-b-0`];
+    await world.deploy(threeZones({ name, replicas: 1 }));
+    await eventually(async () => expect((await groupStatus(world, name)).zones).toHaveLength(3));
+    const [onA, onB] = [a, b].map((pod) => world.kubelet.pod(pod).nodeName);
+    const connection = [
+      `--kubeconfig=${world.kubeconfig}`,
+      `--temporal-address=${world.temporalAddress}`,
+    ];
+    const anywhere = (...args: string[]) => zonegate([...args, '-A', PATIENT, ...connection]);
+
+    // An empty name must not stand for the pods that have no node yet.
+    world.kubelet.keepPending(/^unplaced/);
+    await world.apply(zone('unplaced-zone-a', { replicas: 1 }));
+    await eventually(() => world.get('pod/unplaced-zone-a-0'));
+    const results = [
+      await anywhere('status', name),
+      await world.cli('rotate', `--node=node/${onA},`, '--dry-run', PATIENT),
+    ];
+    expect((await world.get(`pod/${a}`)).metadata.annotations).toBeUndefined();
+
+    await vetoMark(world, b);
+    world.kubelet.keepTerminating(a);
+    results.push(await anywhere('rotate', `--node=${onA}`, `--node=${onB}`));
+    expect((await world.get(`pod/${b}`)).metadata.annotations).toBeUndefined();
+    await eventually(() => expect(world.kubelet.removals).toMatchObject([{ pod: a }]));
+    expectGolden('rotate-node', results.map(transcript).join(''));
+
+    const late = await world.cli('rotate', `${name}-zone-c-0`, '--timeout=1s', PATIENT);
+    expect(late).toMatchObject({ code: 1, stdout: `pod/${name}-zone-c-0 marked for rotation\n` });
+    expect(late.stderr).toContain(`After 1s, still waiting for ${name}-zone-c-0.`);
   }),
 );
 
