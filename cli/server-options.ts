@@ -101,7 +101,7 @@ export function withServerOptions(command: Command): Command {
     .option('--observe-only', 'record every decision, allow every request and change nothing')
     .addOption(zoneTrackerOption())
     .option('--bind-address <ip>', 'address to listen on', '0.0.0.0')
-    .option('--http-port <port>', 'port of /ready and /metrics', port, 8001)
+    .option('--http-port <port>', 'port of /live, /ready and /metrics', port, 8001)
     .addOption(
       new Option('--log-level <level>', 'least level to log').choices(LOG_LEVELS).default('info'),
     );
