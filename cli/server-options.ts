@@ -12,6 +12,7 @@ import {
   withConnectionOptions,
   zoneTrackerOption,
 } from './options.ts';
+import { DEFAULT_TLS_SECRET } from './rollout-operator-flags.ts';
 
 export interface ServerOptions extends ConnectionOptions {
   bindAddress: string;
@@ -100,7 +101,7 @@ export function withServerOptions(command: Command): Command {
     .option('--observe-only', 'record every decision, allow every request and change nothing')
     .addOption(zoneTrackerOption())
     .option('--bind-address <ip>', 'address to listen on', '0.0.0.0')
-    .option('--http-port <port>', 'port of /ready and /metrics', port, 8001)
+    .option('--http-port <port>', 'port of /live, /ready and /metrics', port, 8001)
     .addOption(
       new Option('--log-level <level>', 'least level to log').choices(LOG_LEVELS).default('info'),
     );
@@ -167,7 +168,7 @@ export function withWebhookOptions(command: Command): Command {
     .option(
       '--tls-secret <name>',
       'Secret that keeps the self-signed certificate',
-      'rollout-operator-self-signed-certificate',
+      DEFAULT_TLS_SECRET,
     )
     .option(
       '--tls-secret-namespace <name>',

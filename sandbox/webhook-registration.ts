@@ -1,5 +1,13 @@
 import { hasStatus, type KubeClient } from '../kube/client.ts';
-import { BUDGETS, CONFIG_MAPS, groupOf, pathOf } from '../kube/resources.ts';
+import {
+  BUDGETS,
+  CONFIG_MAPS,
+  groupOf,
+  pathOf,
+  WEBHOOK_TYPES,
+  webhookConfigurations,
+  type WebhookType,
+} from '../kube/resources.ts';
 import { eventually } from './poll.ts';
 
 export interface Registration {
@@ -13,28 +21,38 @@ export interface Registration {
   matchConditions?: boolean;
 }
 
-const KINDS = ['Mutating', 'Validating'] as const;
-type Kind = (typeof KINDS)[number];
-
 // A Scale omits a count of zero.
 const replicas = (object: string): string =>
   `(has(${object}.spec) && has(${object}.spec.replicas) ? ${object}.spec.replicas : 0)`;
 const firstOrdinal = (object: string): string =>
   `(has(${object}.spec) && has(${object}.spec.ordinals) && has(${object}.spec.ordinals.start)` +
   ` ? ${object}.spec.ordinals.start : 0)`;
-const MAY_REMOVE_A_POD = {
-  name: 'may-remove-a-pod',
-  expression:
-    `${replicas('object')} < ${replicas('oldObject')} || ` +
-    `${firstOrdinal('object')} != ${firstOrdinal('oldObject')}`,
-};
+const end = (object: string): string => `${firstOrdinal(object)} + ${replicas(object)}`;
+
+/** The chart's, less the one that exempts a release's own Deployments. */
+export const SHRINK_CONDITIONS = [
+  {
+    name: 'removes-a-pod',
+    expression:
+      `${replicas('oldObject')} > 0 && ( ` +
+      `${firstOrdinal('object')} > ${firstOrdinal('oldObject')} || ` +
+      `${end('object')} < ${end('oldObject')})`,
+  },
+  {
+    name: 'not-a-replicaset-of-a-deployment',
+    expression:
+      "request.resource.resource != 'replicasets' || !has(oldObject.metadata.ownerReferences) || " +
+      '!oldObject.metadata.ownerReferences.exists(owner, ' +
+      "owner.kind == 'Deployment' && has(owner.controller) && owner.controller)",
+  },
+];
 
 function rule(group: string, operations: string[], resources: string[]): object {
   return { apiGroups: [group], apiVersions: ['v1'], operations, resources };
 }
 
-function collectionPath(kind: Kind): string {
-  return `/apis/admissionregistration.k8s.io/v1/${kind.toLowerCase()}webhookconfigurations`;
+function collectionPath(kind: WebhookType): string {
+  return pathOf(webhookConfigurations(kind));
 }
 
 function webhook({ url, caPem }: Registration, name: string, fields: object): object {
@@ -50,7 +68,7 @@ function webhook({ url, caPem }: Registration, name: string, fields: object): ob
   };
 }
 
-function webhooksOf(registration: Registration): Record<Kind, object[]> {
+function webhooksOf(registration: Registration): Record<WebhookType, object[]> {
   const { namespaces, matchConditions = true } = registration;
   const inScope = { key: 'kubernetes.io/metadata.name', operator: 'In', values: namespaces };
   const namespaceSelector = namespaces === 'all' ? {} : { matchExpressions: [inScope] };
@@ -58,7 +76,7 @@ function webhooksOf(registration: Registration): Record<Kind, object[]> {
   const shrinks = {
     namespaceSelector,
     rules: [rule('apps', ['UPDATE'], [...workloads, ...workloads.map((name) => `${name}/scale`)])],
-    matchConditions: matchConditions ? [MAY_REMOVE_A_POD] : [],
+    matchConditions: matchConditions ? SHRINK_CONDITIONS : [],
   };
   const evictions = { namespaceSelector, rules: [rule('', ['CREATE'], ['pods/eviction'])] };
   const budgets = {
@@ -82,16 +100,16 @@ export async function registerWebhooks(
   registration: Registration,
 ): Promise<void> {
   const webhooks = webhooksOf(registration);
-  const register = async (kind: Kind): Promise<void> => {
+  const register = async (kind: WebhookType): Promise<void> => {
     const metadata = { name: registration.name };
     await kube.create(collectionPath(kind), { metadata, webhooks: webhooks[kind] });
     await untilLoaded(kube, kind, registration);
   };
-  await Promise.all(KINDS.map(register));
+  await Promise.all(WEBHOOK_TYPES.map(register));
 }
 
 export async function unregisterWebhooks(kube: KubeClient, name: string): Promise<void> {
-  for (const kind of KINDS) {
+  for (const kind of WEBHOOK_TYPES) {
     await kube.remove(`${collectionPath(kind)}/${name}`).catch((error: unknown) => {
       if (!hasStatus(error, 404)) throw error;
     });
@@ -104,7 +122,7 @@ export async function unregisterWebhooks(kube: KubeClient, name: string): Promis
  */
 async function untilLoaded(
   kube: KubeClient,
-  kind: Kind,
+  kind: WebhookType,
   registration: Registration,
 ): Promise<void> {
   const name = `${registration.name}-${kind.toLowerCase()}-probe`;

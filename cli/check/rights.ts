@@ -14,6 +14,7 @@ import {
   SECRETS,
   STATEFUL_SETS,
   VOLUME_CLAIMS,
+  WEBHOOK_CONFIGURATIONS,
   WORKLOAD_RESOURCES,
 } from '../../kube/resources.ts';
 import { counted } from '../../rules/text.ts';
@@ -23,10 +24,11 @@ import {
   certificateSecretOf,
   flagOf,
   isEnforcing,
+  namespacesOf,
   type Operator,
   watches,
 } from './installation.ts';
-import { CONFIGURATIONS, type Hook } from './webhooks.ts';
+import type { Hook } from './webhooks.ts';
 
 interface Right {
   verb: string;
@@ -114,7 +116,7 @@ function overCluster(operator: Operator, hooks: readonly Hook[]): Right[] {
   return [
     ...(watchesNodes ? to('list watch', NODES) : []),
     ...(secret ? to('get update', SECRETS, secret) : []),
-    ...(injects ? CONFIGURATIONS.flatMap((kind) => to('list watch', kind)) : []),
+    ...(injects ? WEBHOOK_CONFIGURATIONS.flatMap((kind) => to('list watch', kind)) : []),
     ...injected.flatMap(({ kind, configuration }) => to('patch', kind, { name: configuration })),
   ];
 }
@@ -149,8 +151,7 @@ export async function checkRights(
   hooks: readonly Hook[],
 ): Promise<Finding[]> {
   const { namespaces } = context.settings;
-  const watched = operator.flags.get('--namespace')?.flatMap((list) => list.split(','));
-  const asked = namespaces === 'all' ? (watched ?? [operator.namespace]) : namespaces;
+  const asked = namespaces === 'all' ? namespacesOf(operator) : namespaces;
   const scopes = operator.flags.has('--all-namespaces')
     ? [undefined]
     : asked.filter((name) => watches(operator, name));
