@@ -1,7 +1,7 @@
 import { messageOf, UserError } from '../runtime/errors.ts';
 import type { Say } from './narrator.ts';
 import { SAMPLE_FILE } from './paths.ts';
-import { readManifests } from './rehearsal/manifest-files.ts';
+import { readManifests } from '../kube/manifest-files.ts';
 import { rehearse } from './rehearsal/rehearse.ts';
 import { Sandbox } from './sandbox.ts';
 import { giveTour } from './tour/tour.ts';

@@ -1,1 +1,0 @@
-export { readManifests } from '../../kube/manifest-files.ts';
