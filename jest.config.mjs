@@ -5,6 +5,13 @@ const common = {
   modulePathIgnorePatterns: ['<rootDir>/dist'],
 };
 
+// Jest starts the servers only if it runs a file of a project that names them.
+const withServers = {
+  ...common,
+  globalSetup: '<rootDir>/test/support/start-servers.mjs',
+  globalTeardown: '<rootDir>/test/support/stop-servers.mjs',
+};
+
 export default {
   testTimeout: 180_000,
   // Tests mostly wait, so more of them run at once than there are cores.
@@ -18,13 +25,16 @@ export default {
       testMatch: ['<rootDir>/test/{rules,replay}/**/*.test.ts', '<rootDir>/test/**/*.unit.test.ts'],
     },
     {
-      // Jest starts the servers only if it runs a file of this project.
-      ...common,
+      ...withServers,
       displayName: 'cluster',
       testMatch: ['<rootDir>/test/**/*.test.ts'],
-      testPathIgnorePatterns: ['<rootDir>/test/(rules|replay)/', '\\.unit\\.test\\.ts$'],
-      globalSetup: '<rootDir>/test/support/start-servers.mjs',
-      globalTeardown: '<rootDir>/test/support/stop-servers.mjs',
+      testPathIgnorePatterns: ['<rootDir>/test/(rules|replay)/', '\\.(unit|alone)\\.test\\.ts$'],
+    },
+    {
+      ...withServers,
+      displayName: 'alone',
+      testMatch: ['<rootDir>/test/**/*.alone.test.ts'],
+      runner: '<rootDir>/test/support/serial-runner.mjs',
     },
   ],
 };

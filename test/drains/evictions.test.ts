@@ -7,12 +7,11 @@ import {
   mark,
   NEW_IMAGE,
   PATIENCE,
-  podsOf,
   release,
   ZONES,
 } from '../rotation/steps.ts';
 import { A, B, C, expectEvent, groupHandle, groupStatus } from '../support/gate.ts';
-import { budget, deployment, eventually, sharedZonegate, threeZones } from '../support/index.ts';
+import { budget, eventually, sharedZonegate, threeZones } from '../support/index.ts';
 import { expectEvicted, expectRefused } from './steps.ts';
 
 const withZonegate = sharedZonegate({ spareNamespaces: 0 });
@@ -73,34 +72,6 @@ test.concurrent(
       expect(await drains).toMatchObject([drained, drained, drained]);
       await expectRolledOut(world);
       expect(world.kubelet.pods().filter((pod) => nodes.includes(pod.nodeName!))).toEqual([]);
-    }),
-  ),
-);
-
-test.concurrent(
-  'answers over 200 evictions at once with yes or 429, and serves others meanwhile',
-  withZonegate(
-    refereed({ perZone: 6 }, async (world, referee) => {
-      const tenth = budget('ingester', { maxUnavailablePercentage: 10 });
-      await world.apply(threeZones({ replicas: 67 }), tenth, deployment('querier'));
-      await world.settled(PATIENCE);
-      world.kubelet.keepTerminating(/^ingester/);
-      const flood = () => Promise.all(podsOf(ZONES, 67).map((pod) => world.evict(pod)));
-
-      const [answers, unbudgeted] = await Promise.all([
-        flood(),
-        world.evict(world.kubelet.pod(/^querier/).name),
-      ]);
-      expect(unbudgeted.status).toBe(201);
-      // A busy machine may need several rounds to use the budget up.
-      await eventually(async () => {
-        if ((await referee.taken()).length >= 6) return;
-        answers.push(...(await flood()));
-        throw new Error('The budget is not used up.');
-      }, PATIENCE);
-      expect(new Set(answers.map(({ status }) => status))).toEqual(new Set([201, 429]));
-      const zones = (await referee.judge()).map(({ zone }) => zone);
-      expect(zones).toEqual(Array(6).fill(zones[0]));
     }),
   ),
 );

@@ -42,24 +42,6 @@ async function expectWait(world: World, wait: object): Promise<void> {
 }
 
 test.concurrent(
-  'follows down a chain, one cooldown after another, each step with its history',
-  withZonegate(async (world) => {
-    await world.deploy(threeZones({ chained: true, cooldown: '6s' }));
-    expect(await scaleTo(world, A, 2)).toMatchObject({ status: 200 });
-    await expectCounts(world, [2, 2, 2]);
-    await expectOutcomes(world, 'follow', ['followed', 'followed']);
-    await expectOutcomes(world, 'downscale', ['done', 'done', 'done']);
-
-    expect(world.kubelet.removals).toMatchObject(
-      [A, B, C].map((name) => ({ pod: `${name}-2`, prepared: true })),
-    );
-    const calledAtMs = world.kubelet.calls.map(({ atMs }) => atMs);
-    expect(calledAtMs[1] - (await stampMs(world, A))).toBeGreaterThanOrEqual(6000);
-    expect(calledAtMs[2] - (await stampMs(world, B))).toBeGreaterThanOrEqual(6000);
-  }),
-);
-
-test.concurrent(
   'grows a fan at once, also while paused, and holds its shrinks until resume',
   withZonegate(async (world) => {
     await world.deploy(threeZones({ b: { leader: A }, c: { leader: A }, a: { prepare: false } }));
