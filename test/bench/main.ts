@@ -51,18 +51,16 @@ async function measure(subject: Subject, rows: Work[]): Promise<Map<string, numb
   const world = await openWorld();
   const processes = await subject.install(world, folders);
   for (const row of rows) {
-    const before = [cpuSeconds(processes), cpuSeconds([temporal])];
+    const spent = () => [processes, [temporal], controlPlane.services].map(cpuSeconds);
+    const before = spent();
     try {
       const { value, remark } = await row.run(world, processes);
       values.set(row.key, value);
-      const [own, temporals] = [
-        cpuSeconds(processes) - before[0],
-        cpuSeconds([temporal]) - before[1],
-      ].map(shown);
+      const [own, temporals, servers] = spent().map((now, index) => shown(now - before[index]));
       const cost =
         row.unit === 'MiB'
           ? `Temporal: ${shown(residentMiB([temporal]))} MiB`
-          : `CPU with set-up: ${own} s, Temporal: ${temporals} s`;
+          : `CPU with set-up: ${own} s, Temporal: ${temporals} s, control plane: ${servers} s`;
       console.log(
         `  ${row.title}: ${shown(value)} ${row.unit}${remark ? ` (${remark})` : ''} [${cost}]`,
       );
@@ -76,10 +74,13 @@ async function measure(subject: Subject, rows: Work[]): Promise<Map<string, numb
   return values;
 }
 
-async function idleCpuPercent(services: Service[]): Promise<number> {
+// An idle worker's work is its resync, which comes round once in this time.
+const RESYNC_MS = 60_000;
+
+async function cpuPercent(services: Service[], forMs: number): Promise<number> {
   const before = cpuSeconds(services);
-  await rest(30_000);
-  return shown(((cpuSeconds(services) - before) / 30) * 100);
+  await rest(forMs);
+  return shown(((cpuSeconds(services) - before) / forMs) * 100_000);
 }
 
 /** A shrink beside the other groups reads their namespace too, and one elsewhere does not. */
@@ -100,10 +101,11 @@ async function measureGrowth(subject: Subject): Promise<void> {
     await deploy(elsewhere, [probeZone(probe)], 0);
     await worker.start();
     // Every group is reviewed once after a start.
-    while ((await busyPercent([controlPlane.apiServer, worker])) > 25);
+    while ((await cpuPercent([controlPlane.apiServer, worker], 3000)) > 25);
+    await rest(RESYNC_MS);
     const [own, temporals] = await Promise.all([
-      idleCpuPercent(processes),
-      idleCpuPercent([temporal]),
+      cpuPercent(processes, RESYNC_MS),
+      cpuPercent([temporal], RESYNC_MS),
     ]);
     const memory = `${shown(residentMiB(processes))} MiB (Temporal ${shown(residentMiB([temporal]))})`;
     const beside = shown(await medianShrinkMs(world, probe, 10));
@@ -113,12 +115,6 @@ async function measureGrowth(subject: Subject): Promise<void> {
     );
     console.log(`    one shrink: ${beside} ms in their namespace, ${apart} ms in another`);
   }
-}
-
-async function busyPercent(services: Service[]): Promise<number> {
-  const before = cpuSeconds(services);
-  await rest(3000);
-  return ((cpuSeconds(services) - before) / 3) * 100;
 }
 
 try {
