@@ -1,5 +1,5 @@
-import { untilNoConflict } from '../../kube/autoscale/conflicts.ts';
 import { hasStatus } from '../../kube/client.ts';
+import { untilNoConflict } from '../../kube/conflicts.ts';
 import type { Context } from '../../kube/context.ts';
 import { readPause, writePause } from '../../kube/group-backup.ts';
 import { PODS } from '../../kube/resources.ts';
@@ -7,10 +7,9 @@ import { crashLoopingPods, deleteIfUnchanged } from '../../kube/watchdog/dependa
 import { carryOut } from '../../kube/watchdog/moves.ts';
 import { sample } from '../../kube/watchdog/probe.ts';
 import { surveyTargets } from '../../kube/watchdog/survey.ts';
-import type { GroupId } from '../../rules/snapshot.ts';
 import { messageOf } from '../../rules/text.ts';
 import { SECOND_MS } from '../../rules/time.ts';
-import { refKey, refLabel } from '../../rules/watchdog/model.ts';
+import { pauseEntry, refKey, refLabel } from '../../rules/watchdog/model.ts';
 import {
   type Action,
   afterAction,
@@ -30,12 +29,6 @@ import { eventOf, type Scene, subjectAt, targetIn } from './reports.ts';
 
 // Asking again over a dead path takes a whole timeout, which a new verdict need not wait for.
 const FRESH_VERDICT_MS = 2 * SECOND_MS;
-
-/** Duties keep their pauses beside those of the groups, under names that no group can have. */
-export function pauseEntry(namespace: string, duty: string): GroupId {
-  const safe = duty.replace(/[^a-z0-9.-]/gi, (sign) => `_${sign.charCodeAt(0).toString(16)}`);
-  return { namespace, name: `watchdog/${safe}` };
-}
 
 export function watchdogActivities(context: Context): WatchdogActivities {
   const { kube, log, events } = context;

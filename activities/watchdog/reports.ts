@@ -1,6 +1,6 @@
-import type { Located } from '../../kube/autoscale/autoscalers.ts';
 import type { Context } from '../../kube/context.ts';
 import type { EventSubject, EventText } from '../../kube/events.ts';
+import type { Located } from '../../kube/objects.ts';
 import type { LiveSurvey, LiveTarget } from '../../kube/watchdog/survey.ts';
 import { type Probe, refKey, refLabel, type TargetRef } from '../../rules/watchdog/model.ts';
 import type { Action, Remark } from '../../rules/watchdog/plan.ts';

@@ -1,7 +1,8 @@
 import pLimit from 'p-limit';
-import { type Cluster, type Hpa, listHpas } from '../../kube/autoscale/autoscalers.ts';
+import { type Hpa, listHpas } from '../../kube/autoscale/autoscalers.ts';
 import { targetFault, type TargetFault } from '../../kube/autoscale/cpu-rule.ts';
 import { noteOn } from '../../kube/autoscale/notes.ts';
+import type { Cluster } from '../../kube/objects.ts';
 import { labelOf, type Reference } from '../../rules/autoscale/references.ts';
 import { quoted } from '../../rules/text.ts';
 import { formatTime } from '../../rules/time.ts';

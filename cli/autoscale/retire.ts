@@ -6,6 +6,7 @@ import { labelOf } from '../../rules/autoscale/references.ts';
 import { unlessEnded } from '../../runtime/duties.ts';
 import { messageOf } from '../../runtime/errors.ts';
 import { scopesOf } from '../../runtime/settings.ts';
+import { RETIRING } from '../retiring.ts';
 
 /**
  * Releases every hold and closes its workflow. It needs no worker, except that going back to a
@@ -23,7 +24,7 @@ export async function retireHolds(context: Context): Promise<{ done: string[]; l
           () => true,
         );
         const handle = temporal.client.workflow.getHandle(holdWorkflowId(held));
-        await handle.terminate('Zonegate is being retired').catch(unlessEnded);
+        await handle.terminate(RETIRING).catch(unlessEnded);
         report.done.push(`Released ${label}: ${changes.join('; ')}`);
       } catch (error) {
         report.left.push(`The hold on ${label} stays: ${messageOf(error)}`);

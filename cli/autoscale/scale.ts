@@ -1,8 +1,9 @@
-import { autoscalersOf, KEDA_PAUSE, noneIfOutOfReach } from '../../kube/autoscale/autoscalers.ts';
+import { autoscalersOf, KEDA_PAUSE } from '../../kube/autoscale/autoscalers.ts';
 import { KUBECTL_RESENDS, throughGate } from '../../kube/autoscale/gate.ts';
 import { noteOn } from '../../kube/autoscale/notes.ts';
 import { assertSettable, type Subject } from '../../kube/autoscale/subject.ts';
 import { hasStatus } from '../../kube/client.ts';
+import { noneIfOutOfReach } from '../../kube/objects.ts';
 import { readScale, writeScale } from '../../kube/scale.ts';
 import { overrideWarning } from '../../rules/autoscale/hold.ts';
 import { labelOf } from '../../rules/autoscale/references.ts';

@@ -1,6 +1,6 @@
-import type { Cluster } from '../../kube/autoscale/autoscalers.ts';
 import { behindMirror, findSubject, type Subject } from '../../kube/autoscale/subject.ts';
 import { Discovery } from '../../kube/discovery.ts';
+import type { Cluster } from '../../kube/objects.ts';
 import { labelOf } from '../../rules/autoscale/references.ts';
 import { UserError } from '../../runtime/errors.ts';
 import type { ConnectionSettings } from '../../runtime/settings.ts';

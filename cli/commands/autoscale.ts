@@ -30,7 +30,7 @@ Examples:
   zonegate autoscale set sts/ingester-zone-a -n mimir --min 3 --max 30 --cpu-percent 60`,
     )
     .action(async (typed: string, options: SetOptions) => {
-      await (await import('../autoscale/rules.ts')).set(typed, options);
+      await (await import('../autoscale/set.ts')).set(typed, options);
     });
 
   withConnectionOptions(
@@ -41,7 +41,7 @@ Examples:
   )
     .addHelpText('after', '\nExample:\n  zonegate autoscale unset deploy/web')
     .action(async (typed: string, options: ConnectionOptions) => {
-      await (await import('../autoscale/rules.ts')).unset(typed, options);
+      await (await import('../autoscale/set.ts')).unset(typed, options);
     });
 
   withConnectionOptions(

@@ -1,11 +1,11 @@
 import { WorkflowNotFoundError } from '@temporalio/client';
-import { pauseEntry } from '../../activities/watchdog/index.ts';
 import { hasStatus } from '../../kube/client.ts';
 import { readPause, STATE_CONFIG_MAP } from '../../kube/group-backup.ts';
 import { CONFIG_MAPS, pathOf } from '../../kube/resources.ts';
 import { groupWorkflowId } from '../../rules/ids.ts';
 import { counted, listOf } from '../../rules/text.ts';
 import { formatDuration } from '../../rules/time.ts';
+import { pauseEntry } from '../../rules/watchdog/model.ts';
 import { unlessEnded } from '../../runtime/duties.ts';
 import { UserError } from '../../runtime/errors.ts';
 import { scopesOf } from '../../runtime/settings.ts';
@@ -18,6 +18,7 @@ import { retireHolds } from '../autoscale/retire.ts';
 import { describeOperator, findOperators, isEnforcing } from '../check/installation.ts';
 import { liveView } from '../live.ts';
 import { say, section } from '../output.ts';
+import { RETIRING } from '../retiring.ts';
 import { retireWatchdogs } from '../watchdog/retire.ts';
 import { type Group, listGroups } from './groups.ts';
 import { leftovers, preparedPods } from './leftovers.ts';
@@ -38,7 +39,6 @@ export interface RetireOptions {
 
 const ID_PREFIXES = [...Object.values(WORKFLOW_TYPES), 'watchdog', 'hold'];
 const DUTIES: readonly string[] = Object.values(DUTY_WORKFLOWS);
-const REASON = 'Zonegate is being retired';
 
 /** A listing lags behind, so each workflow is asked for by its ID. */
 async function runningWorkflows(session: Session, groups: readonly Group[]): Promise<Running[]> {
@@ -127,7 +127,7 @@ async function windDown(
     ({ type }) => type === WORKFLOW_TYPES.group || DUTIES.includes(type),
   );
   await Promise.all(
-    pausable.map(({ workflowId }) => signalRunning(session, workflowId, pauseSignal, REASON)),
+    pausable.map(({ workflowId }) => signalRunning(session, workflowId, pauseSignal, RETIRING)),
   );
   const duties = pausable.filter(({ type }) => DUTIES.includes(type));
   await Promise.all(duties.map((duty) => untilPauseIsCopied(session, duty)));
@@ -174,9 +174,9 @@ async function close(
   await restoreLowered(session, running, 0);
   await Promise.all(
     running.map(({ workflowId }) =>
-      inTime(session, () => temporal.client.workflow.getHandle(workflowId).terminate(REASON)).catch(
-        unlessEnded,
-      ),
+      inTime(session, () =>
+        temporal.client.workflow.getHandle(workflowId).terminate(RETIRING),
+      ).catch(unlessEnded),
     ),
   );
   say(`Closed ${counted(running.length, 'workflow')}.`);

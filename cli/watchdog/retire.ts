@@ -6,6 +6,7 @@ import { refLabel } from '../../rules/watchdog/model.ts';
 import { retireDuty, runningDuties, unlessEnded } from '../../runtime/duties.ts';
 import { covers, scopesOf } from '../../runtime/settings.ts';
 import type { Temporal } from '../../runtime/temporal.ts';
+import { RETIRING } from '../retiring.ts';
 
 /**
  * Closes the watchdog workflows and restores what they lowered, with or without a worker. A worker
@@ -37,7 +38,7 @@ async function close(temporal: Temporal, workflowId: string, patienceMs: number)
     const result: unknown = await temporal.before(Date.now() + patienceMs, () => handle.result());
     return `${workflowId}: ${String(result)}`;
   } catch {
-    await handle.terminate('Zonegate is being retired').catch(unlessEnded);
+    await handle.terminate(RETIRING).catch(unlessEnded);
     return `${workflowId}: terminated, as no worker ended it in time`;
   }
 }

@@ -2,18 +2,10 @@ import { z } from 'zod';
 import type { Bounds } from '../../rules/autoscale/hold.ts';
 import { type Reference, refersTo } from '../../rules/autoscale/references.ts';
 import { type CallOptions, hasStatus } from '../client.ts';
-import type { Context } from '../context.ts';
 import { UnknownKindError } from '../discovery.ts';
-import { controllerOf, type Metadata, metadataSchema } from '../metadata.ts';
+import { controllerOf, metadataSchema } from '../metadata.ts';
+import type { Cluster, Located } from '../objects.ts';
 import { pathOf, type Resource } from '../resources.ts';
-
-export type Cluster = Pick<Context, 'kube' | 'discovery'>;
-
-/** An object as it was read, with what it takes to write to it. */
-export interface Located {
-  resource: Resource;
-  metadata: Metadata;
-}
 
 export interface Hpa extends Located {
   target: Reference;
@@ -72,16 +64,6 @@ const scaledObjectSchema = z.object({
     maxReplicaCount: z.number().default(100),
   }),
 });
-
-export function pathTo({ resource, metadata }: Located): string {
-  return pathOf(resource, metadata.namespace, metadata.name);
-}
-
-/** For a search that goes on past the kinds which are not served or may not be listed. */
-export function noneIfOutOfReach(error: unknown): never[] {
-  if (hasStatus(error, 403, 404)) return [];
-  throw error;
-}
 
 export function hpaResource({ discovery }: Cluster): Promise<Resource> {
   return discovery.resolve('autoscaling', 'HorizontalPodAutoscaler');

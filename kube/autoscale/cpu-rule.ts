@@ -3,17 +3,11 @@ import { labelOf, presentGroup, type Reference } from '../../rules/autoscale/ref
 import { listOf } from '../../rules/text.ts';
 import { UserError } from '../../runtime/errors.ts';
 import { hasStatus } from '../client.ts';
+import { untilNoConflict } from '../conflicts.ts';
 import { UnknownKindError } from '../discovery.ts';
+import { type Cluster, pathTo } from '../objects.ts';
 import { pathOf, type Resource, versionPath } from '../resources.ts';
-import {
-  autoscalersOf,
-  type Cluster,
-  type Hpa,
-  hpaResource,
-  isCpuMetric,
-  pathTo,
-} from './autoscalers.ts';
-import { untilNoConflict } from './conflicts.ts';
+import { autoscalersOf, type Hpa, hpaResource, isCpuMetric } from './autoscalers.ts';
 import { noteKeys } from './notes.ts';
 
 export interface CpuRule extends Bounds {

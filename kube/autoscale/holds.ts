@@ -10,22 +10,19 @@ import {
   unpinnedBounds,
 } from '../../rules/autoscale/hold.ts';
 import { labelOf, presentGroup } from '../../rules/autoscale/references.ts';
+import { untilNoConflict } from '../conflicts.ts';
 import { metadataSchema } from '../metadata.ts';
+import { type Cluster, type Located, noneIfOutOfReach, pathTo } from '../objects.ts';
 import { pathOf, WORKLOAD_RESOURCES } from '../resources.ts';
 import { readScale, writeScale } from '../scale.ts';
 import {
   autoscalersOf,
-  type Cluster,
   type Hpa,
   listHpas,
   listScaledObjects,
-  noneIfOutOfReach,
   KEDA_PAUSE,
-  type Located,
-  pathTo,
   type ScaledObject,
 } from './autoscalers.ts';
-import { untilNoConflict } from './conflicts.ts';
 import { HOLD_KEY, noteKeys, noteOn } from './notes.ts';
 
 const objectSchema = z.object({ metadata: metadataSchema });

@@ -4,10 +4,9 @@ import { quoted } from '../../rules/text.ts';
 import type { Workload } from '../../rules/workload.ts';
 import { UserError } from '../../runtime/errors.ts';
 import type { ServedResource } from '../discovery.ts';
-import { groupOf, pathOf, type Resource } from '../resources.ts';
+import { type Cluster, workloadOf } from '../objects.ts';
+import { pathOf } from '../resources.ts';
 import type { ScaleTarget } from '../scale.ts';
-import { isWorkloadKind, parseWorkload } from '../workload.ts';
-import type { Cluster } from './autoscalers.ts';
 
 /** An object that someone wants to scale, by hand or with an HPA. */
 export interface Subject extends ScaleTarget {
@@ -16,12 +15,6 @@ export interface Subject extends ScaleTarget {
   /** Undefined if it does not exist. */
   object: unknown;
   workload?: Workload;
-}
-
-/** Undefined for the kinds that Zonegate does not gate. */
-export function workloadOf({ apiVersion, kind }: Resource, object: unknown): Workload | undefined {
-  const gated = groupOf(apiVersion) === 'apps' && isWorkloadKind(kind);
-  return gated ? parseWorkload(kind, object) : undefined;
 }
 
 async function locate(

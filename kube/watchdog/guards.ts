@@ -3,8 +3,8 @@ import { quoted } from '../../rules/text.ts';
 import { isGuardedByKeys } from '../../rules/workload.ts';
 import { readBudgets } from '../budget.ts';
 import type { KubeClient } from '../client.ts';
+import { workloadOf } from '../objects.ts';
 import type { Resource } from '../resources.ts';
-import { workloadOf } from '../autoscale/subject.ts';
 
 /** Why an object's shrinks belong to the gate and not to the watchdog, if they do. */
 export type GuardFinder = (resource: Resource, object: unknown) => Promise<string | undefined>;

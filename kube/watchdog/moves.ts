@@ -1,7 +1,7 @@
 import { type Action, lowers } from '../../rules/watchdog/plan.ts';
-import { type Cluster, noneIfOutOfReach, pathTo } from '../autoscale/autoscalers.ts';
-import { untilNoConflict } from '../autoscale/conflicts.ts';
 import type { KubeClient } from '../client.ts';
+import { untilNoConflict } from '../conflicts.ts';
+import { type Cluster, noneIfOutOfReach, pathTo } from '../objects.ts';
 import { pathOf, type Resource, WORKLOAD_RESOURCES } from '../resources.ts';
 import { writeScale } from '../scale.ts';
 import { LOWERED, markerKeys } from './markers.ts';

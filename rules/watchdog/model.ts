@@ -1,5 +1,7 @@
 /** One model for all of dependency-watchdog's configuration formats. */
 
+import type { GroupId } from '../snapshot.ts';
+
 /** An object by name, or all objects of a kind that match a label selector. */
 export interface TargetRef {
   group: string;
@@ -64,6 +66,12 @@ export type Duty = Probe | Restarter;
 
 export function watchdogWorkflowId(namespace: string, name: string): string {
   return `watchdog:${namespace}:${name}`;
+}
+
+/** Duties keep their pauses beside those of the groups, under names that no group can have. */
+export function pauseEntry(namespace: string, duty: string): GroupId {
+  const safe = duty.replace(/[^a-z0-9.-]/gi, (sign) => `_${sign.charCodeAt(0).toString(16)}`);
+  return { namespace, name: `watchdog/${safe}` };
 }
 
 export function refLabel({ kind, name, selector }: TargetRef): string {

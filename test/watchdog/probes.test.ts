@@ -1,5 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { rest } from '../../runtime/wait.ts';
+import { expectEvent } from '../support/gate.ts';
 import {
   consistently,
   eventually,
@@ -13,7 +14,6 @@ import {
   DWD,
   expectCounts,
   expectCountsNow,
-  expectEvent,
   expectStatus,
   expectUnmarked,
   expectVerdict,
@@ -160,8 +160,8 @@ test.concurrent(
     config.set(world, probes(refs.map((scaleRef) => ({ scaleRef }))));
     await expectCounts(world, { extension: 0, ignored: 1, guarded: 1 });
     await eventually(async () => expect(await world.replicas('replicatemplate/custom')).toBe(0));
-    await expectEvent(world, 'guarded', 'WatchdogRefused');
-    await expectEvent(world, 'etcd-zone-a', 'WatchdogRefused');
+    await expectEvent(world, 'guarded', 'WatchdogRefused', /annotations guard it/);
+    await expectEvent(world, 'etcd-zone-a', 'WatchdogRefused', /in rollout group/);
 
     outside.restore();
     await expectStatus(world, { verdict: { kind: 'healthy' }, lowered: [] });
@@ -184,14 +184,14 @@ test.concurrent(
       await expectCounts(world, { kcm: 0 });
     }
     expect(Date.now() - firstRaiseAtMs).toBeGreaterThan(1000 + 2000 + 4000);
-    await expectEvent(world, 'kcm', 'WatchdogRaiseUndone');
+    await expectEvent(world, 'kcm', 'WatchdogRaiseUndone', /raised Deployment\/kcm to 1/);
     outside.restore();
     await expectCounts(world, { kcm: 2 });
   }),
 );
 
 test.concurrent(
-  'restores the counts when its probe is removed during a hold',
+  'restores the counts when its probe is removed while they are lowered',
   withZonegate(async (world) => {
     const { outside } = await watchOne(world, { scaleUpDelaySeconds: 3600 });
     outside.cut();

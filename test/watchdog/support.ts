@@ -94,12 +94,6 @@ export function expectCounts(world: World, expected: Record<string, number>) {
   return eventually(() => expectCountsNow(world, expected));
 }
 
-export function expectEvent(world: World, name: string, reason: string) {
-  return eventually(async () => {
-    expect(await world.events(name)).toContainEqual(expect.objectContaining({ reason }));
-  });
-}
-
 export function expectUnmarked(world: World, name: string) {
   return eventually(async () => {
     const { labels = {}, annotations = {} } = (await world.get(`deployment/${name}`)).metadata;

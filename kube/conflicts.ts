@@ -1,5 +1,5 @@
-import { backoffMs, rest } from '../../runtime/wait.ts';
-import { hasStatus } from '../client.ts';
+import { backoffMs, rest } from '../runtime/wait.ts';
+import { hasStatus } from './client.ts';
 
 const ATTEMPTS = 10;
 

@@ -1,0 +1,31 @@
+import type { Workload } from '../rules/workload.ts';
+import { hasStatus } from './client.ts';
+import type { Context } from './context.ts';
+import type { Metadata } from './metadata.ts';
+import { groupOf, pathOf, type Resource } from './resources.ts';
+import { isWorkloadKind, parseWorkload } from './workload.ts';
+
+/** What it takes to reach an object of any kind. */
+export type Cluster = Pick<Context, 'kube' | 'discovery'>;
+
+/** An object as it was read, with what it takes to write to it. */
+export interface Located {
+  resource: Resource;
+  metadata: Metadata;
+}
+
+export function pathTo({ resource, metadata }: Located): string {
+  return pathOf(resource, metadata.namespace, metadata.name);
+}
+
+/** For a search that goes on past the kinds which are not served or may not be listed. */
+export function noneIfOutOfReach(error: unknown): never[] {
+  if (hasStatus(error, 403, 404)) return [];
+  throw error;
+}
+
+/** Undefined for the kinds that Zonegate does not gate. */
+export function workloadOf({ apiVersion, kind }: Resource, object: unknown): Workload | undefined {
+  const gated = groupOf(apiVersion) === 'apps' && isWorkloadKind(kind);
+  return gated ? parseWorkload(kind, object) : undefined;
+}
