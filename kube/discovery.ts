@@ -1,8 +1,9 @@
+import pLimit from 'p-limit';
 import { z } from 'zod';
 import { quoted } from '../rules/text.ts';
 import { UserError } from '../runtime/errors.ts';
 import type { KubeClient } from './client.ts';
-import { type Resource, versionPath } from './resources.ts';
+import { groupOf, type Resource, versionPath } from './resources.ts';
 
 export interface ServedResource extends Resource {
   namespaced: boolean;
@@ -16,6 +17,9 @@ export class UnknownKindError extends UserError {}
 // Long enough that a bad reference is no load, short enough that a new CRD is found at once.
 const MISS_LIFETIME_MS = 1000;
 const HIT_LIFETIME_MS = 10 * 60_000;
+// A search reads every API group, and a large cluster has hundreds.
+const SEARCH_LIFETIME_MS = 60 * 60_000;
+const PARALLEL_GROUPS = 4;
 
 const versionSchema = z.object({ groupVersion: z.string() });
 const groupSchema = z.object({
@@ -39,6 +43,7 @@ const resourceListSchema = z.object({
 /** Finds the version in which the cluster serves a kind, so that none is hard-coded. */
 export class Discovery {
   private readonly groups = new Map<string, { served: ServedResource[]; readAtMs: number }>();
+  private search?: Promise<ServedResource[]>;
 
   constructor(private readonly kube: KubeClient) {}
 
@@ -50,12 +55,16 @@ export class Discovery {
     throw new UnknownKindError(`the cluster serves no kind ${quoted(kind)} in ${place}`);
   }
 
-  /** A kind as kubectl takes it: `sts`, `StatefulSet`, `statefulsets.apps`. */
+  /** A kind as kubectl takes it: `sts`, `StatefulSet`, `statefulsets.apps`, `statefulsets.v1.apps`. */
   async resolveTyped(typed: string): Promise<ServedResource> {
     const [name = '', ...groupParts] = typed.split('.');
-    if (groupParts.length > 0) return this.resolve(groupParts.join('.'), name);
-    const { groups } = groupListSchema.parse(await this.kube.get('/apis'));
-    for (const group of ['', ...groups.map((served) => served.name)]) {
+    if (groupParts.length > 0) {
+      // What follows the name may be a version, or the start of a group. kubectl tries the version first.
+      const [version, ...rest] = groupParts;
+      const found = rest.length > 0 ? await this.lookUp(rest.join('.'), name, version) : undefined;
+      return found ?? this.resolve(groupParts.join('.'), name);
+    }
+    for (const group of await this.groupNames()) {
       // One broken aggregated API must not hide the kinds of the others.
       const found = await this.lookUp(group, name).catch(() => undefined);
       if (found) return found;
@@ -63,22 +72,59 @@ export class Discovery {
     throw new UnknownKindError(`the cluster serves no kind ${quoted(typed)}`);
   }
 
+  /**
+   * The namespaced kinds with `/scale` outside the group `apps`. It costs one request, and reads
+   * only the groups that are new, broken or an hour old.
+   */
+  customScalableKinds(): Promise<ServedResource[]> {
+    return (this.search ??= this.searchGroups().finally(() => (this.search = undefined)));
+  }
+
   /** For a caller that got a 404 from a version which may no longer be served. */
   forget(group: string): void {
     this.groups.delete(group);
   }
 
-  private async lookUp(group: string, name: string): Promise<ServedResource | undefined> {
-    const matches = (resource: ServedResource): boolean =>
-      resource.names.includes(name.toLowerCase());
+  private async searchGroups(): Promise<ServedResource[]> {
+    const groups = (await this.groupNames()).filter((group) => group !== 'apps');
+    const served = await pLimit(PARALLEL_GROUPS).map(groups, async (group) => {
+      const known = this.groups.get(group);
+      if (known && Date.now() - known.readAtMs < SEARCH_LIFETIME_MS) return known.served;
+      return this.read(group).catch(() => known?.served ?? []);
+    });
+    const kinds = new Map<string, ServedResource>();
+    for (const resource of served.flat().filter((it) => it.namespaced && it.scalable)) {
+      const key = `${resource.plural}.${groupOf(resource.apiVersion)}`;
+      if (!kinds.has(key)) kinds.set(key, resource);
+    }
+    return [...kinds.values()];
+  }
+
+  private async groupNames(): Promise<string[]> {
+    const { groups } = groupListSchema.parse(await this.kube.get('/apis'));
+    return ['', ...groups.map(({ name }) => name)];
+  }
+
+  private async lookUp(
+    group: string,
+    name: string,
+    version?: string,
+  ): Promise<ServedResource | undefined> {
+    const matches = ({ names, apiVersion }: ServedResource): boolean =>
+      names.includes(name.toLowerCase()) &&
+      (version === undefined || apiVersion.split('/').at(-1) === version);
     const known = this.groups.get(group);
     const found = known?.served.find(matches);
     const lifetimeMs = found ? HIT_LIFETIME_MS : MISS_LIFETIME_MS;
     if (known && Date.now() - known.readAtMs < lifetimeMs) return found;
+    return (await this.read(group)).find(matches);
+  }
+
+  private async read(group: string): Promise<ServedResource[]> {
     const versions = await this.versionsOf(group);
     const served = (await Promise.all(versions.map((version) => this.servedAt(version)))).flat();
     this.groups.set(group, { served, readAtMs: Date.now() });
-    return served.find(matches);
+    return served;
   }
 
   /** Preferred version first. */

@@ -1,5 +1,4 @@
 import type { Context } from '../../kube/context.ts';
-import type { Resource } from '../../kube/resources.ts';
 import { restoreAbandoned } from '../../kube/watchdog/moves.ts';
 import { SECOND_MS } from '../../rules/time.ts';
 import { refLabel } from '../../rules/watchdog/model.ts';
@@ -11,22 +10,22 @@ import { RETIRING } from '../retiring.ts';
 /**
  * Closes the watchdog workflows and restores what they lowered, with or without a worker. A worker
  * that still has a configuration starts them again. Returns what was done, as text for people.
- * Without a worker, a custom kind is restored only if it is among `moreKinds`.
  */
 export async function retireWatchdogs(
   context: Context,
   patienceMs = 15 * SECOND_MS,
-  moreKinds: readonly Resource[] = [],
 ): Promise<string[]> {
   const { temporal, settings } = context;
   const running = await runningDuties(temporal, await context.clusterId());
   const ours = [...running.values()].filter(({ namespace }) => covers(settings, namespace));
   const done = await Promise.all(ours.map((duty) => close(temporal, duty.workflowId, patienceMs)));
+  const customKinds = await context.discovery.customScalableKinds();
   for (const scope of scopesOf(settings)) {
-    const restored = await restoreAbandoned(context, scope, () => false, moreKinds);
+    const { restored, failures } = await restoreAbandoned(context, scope, customKinds, () => false);
     for (const { ref, object } of restored) {
       done.push(`Restored ${refLabel(ref)} in ${object.metadata.namespace}`);
     }
+    done.push(...failures);
   }
   return done;
 }

@@ -1,3 +1,4 @@
+import { messageOf } from '../../rules/text.ts';
 import { type Action, lowers } from '../../rules/watchdog/plan.ts';
 import type { KubeClient } from '../client.ts';
 import { untilNoConflict } from '../conflicts.ts';
@@ -48,19 +49,23 @@ async function letGo(
   await kube.patch(pathTo(object), { metadata: { ...precondition, ...keys } });
 }
 
-/**
- * Restores, from their markers alone, the targets that no probe looks after any more.
- * It searches the built-in workload kinds and `moreKinds`, and returns the targets that it let go.
- */
+export interface Sweep {
+  /** The targets that it let go. */
+  restored: LiveTarget[];
+  /** The custom kinds that it could not finish, as text for people. */
+  failures: string[];
+}
+
+/** Restores, from their markers alone, the targets of any kind that no probe looks after any more. */
 export async function restoreAbandoned(
   cluster: Cluster,
   scope: string | undefined,
+  customKinds: readonly Resource[],
   isHeld: (namespace: string, probe: string) => boolean,
-  moreKinds: readonly Resource[] = [],
-): Promise<LiveTarget[]> {
-  const restored: LiveTarget[] = [];
-  for (const resource of [...Object.values(WORKLOAD_RESOURCES), ...moreKinds]) {
-    await untilNoConflict(async () => {
+): Promise<Sweep> {
+  const { restored, failures }: Sweep = { restored: [], failures: [] };
+  const restoreKind = (resource: Resource): Promise<void> =>
+    untilNoConflict(async () => {
       const objects = await cluster.kube
         .list(pathOf(resource, scope), { query: { labelSelector: LOWERED } })
         .catch(noneIfOutOfReach);
@@ -74,6 +79,12 @@ export async function restoreAbandoned(
         if (staying.length === 0) restored.push(target);
       }
     });
+  for (const resource of Object.values(WORKLOAD_RESOURCES)) await restoreKind(resource);
+  for (const resource of customKinds) {
+    // Someone else's broken conversion webhook must not stop the other kinds.
+    await restoreKind(resource).catch((error: unknown) => {
+      failures.push(`A lowered ${resource.kind}, if there is one, stays at 0: ${messageOf(error)}`);
+    });
   }
-  return restored;
+  return { restored, failures };
 }

@@ -105,7 +105,9 @@ test.concurrent(
       code: 1,
       stderr: expect.stringMatching(/^error: .* follows its leader StatefulSet\/store-zone-a.*\n$/),
     });
-    await expectSuccess(world.cli('autoscale', 'set', 'sts/store-zone-a', ...RULE));
+    await expectSuccess(
+      world.cli('autoscale', 'set', 'statefulsets.v1.apps/store-zone-a', ...RULE),
+    );
     expect(await world.list('horizontalpodautoscalers.autoscaling')).toMatchObject([
       { spec: { scaleTargetRef: { apiVersion: template.apiVersion, name: 'size' } } },
     ]);

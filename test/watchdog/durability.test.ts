@@ -2,8 +2,9 @@ import { writeFileSync } from 'node:fs';
 import { expect, test } from '@jest/globals';
 import { retireWatchdogs } from '../../cli/watchdog/retire.ts';
 import { createContext } from '../../kube/context.ts';
+import { markerKeys } from '../../kube/watchdog/markers.ts';
 import { createLog } from '../../runtime/log.ts';
-import { consistently, eventually, withOwnZonegate } from '../support/index.ts';
+import { consistently, eventually, replicaTemplate, withOwnZonegate } from '../support/index.ts';
 import {
   ConfigFile,
   controller,
@@ -87,9 +88,12 @@ test.concurrent(
     };
     const context = createContext(settings, kube, createLog('silent'));
     world.cleanup.add(() => context.temporal.close());
+    await world.apply(replicaTemplate('custom', 0));
+    await world.patch('replicatemplate/custom', { metadata: markerKeys(['api'], 5) });
     const report = await retireWatchdogs(context, 500);
     expect(report.join('\n')).toMatch(/Restored Deployment\/mcm/);
     await expectCountsNow(world, { kcm: 2, mcm: 3 });
+    expect(await world.replicas('replicatemplate/custom')).toBe(5);
     await expectUnmarked(world, 'kcm');
     expect((await workflowOf(world).describe()).status.name).toBe('TERMINATED');
   }),

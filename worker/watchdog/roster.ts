@@ -114,8 +114,16 @@ export class Roster {
   /** A probe may have been removed while its workflow was terminated or lost. */
   private async sweep(isHeld: (namespace: string, probe: string) => boolean): Promise<void> {
     if (Date.now() - this.sweptAtMs < SWEEP_MS) return;
+    const customKinds = await this.context.discovery.customScalableKinds();
     for (const scope of scopesOf(this.context.settings)) {
-      for (const { ref, object } of await restoreAbandoned(this.context, scope, isHeld)) {
+      const { restored, failures } = await restoreAbandoned(
+        this.context,
+        scope,
+        customKinds,
+        isHeld,
+      );
+      for (const failure of failures) this.context.log.warn({ namespace: scope }, failure);
+      for (const { ref, object } of restored) {
         const about = { namespace: object.metadata.namespace };
         this.context.log.info(about, `Restored ${refLabel(ref)}, whose probe no longer exists`);
       }
