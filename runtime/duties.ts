@@ -1,4 +1,3 @@
-import { WorkflowNotFoundError } from '@temporalio/client';
 import { z } from 'zod';
 import { markdownText, truncated } from '../rules/text.ts';
 import { SECOND_MS } from '../rules/time.ts';
@@ -9,6 +8,7 @@ import {
   DUTY_WORKFLOWS,
   retireSignal,
 } from '../workflows/contract/watchdog.ts';
+import { type Caller, endIfStranded, unlessEnded } from './stranded.ts';
 import type { Temporal } from './temporal.ts';
 
 const CALL_TIMEOUT_MS = 10 * SECOND_MS;
@@ -51,13 +51,16 @@ export async function runningDuties(
 }
 
 /** Starts the duty's workflow, or gives the running one its new configuration. */
-export async function assignDuty(temporal: Temporal, assignment: Assignment): Promise<void> {
+export async function assignDuty(caller: Caller, assignment: Assignment): Promise<void> {
+  const { temporal } = caller;
   const { namespace, cluster, duty, digest } = assignment;
+  const workflowId = watchdogWorkflowId(namespace, duty.name);
+  await endIfStranded(caller, { workflowId, cluster });
   const role = duty.kind === 'probe' ? 'Probe' : 'Restarter of';
   await temporal.indexed({ namespace }, (typedSearchAttributes) =>
     temporal.before(Date.now() + CALL_TIMEOUT_MS, () =>
       temporal.client.workflow.signalWithStart(DUTY_WORKFLOWS[duty.kind], {
-        workflowId: watchdogWorkflowId(namespace, duty.name),
+        workflowId,
         taskQueue: temporal.taskQueue,
         args: [assignment],
         signal: configureSignal,
@@ -76,9 +79,4 @@ export async function retireDuty(temporal: Temporal, workflowId: string): Promis
   await temporal
     .before(Date.now() + CALL_TIMEOUT_MS, () => handle.signal(retireSignal))
     .catch(unlessEnded);
-}
-
-/** For a message to a workflow that may have ended by itself. */
-export function unlessEnded(error: unknown): void {
-  if (!(error instanceof WorkflowNotFoundError)) throw error;
 }

@@ -4,6 +4,7 @@ import { labelOf } from '../rules/autoscale/references.ts';
 import { markdownText, truncated } from '../rules/text.ts';
 import { SECOND_MS } from '../rules/time.ts';
 import { HOLD_WORKFLOW, holdSignal, releaseSignal } from '../workflows/contract/autoscale.ts';
+import { type Caller, endIfStranded } from './stranded.ts';
 import type { Temporal } from './temporal.ts';
 
 const CALL_TIMEOUT_MS = 10 * SECOND_MS;
@@ -18,7 +19,7 @@ function starting(
   held: HoldTarget,
   send: (options: WorkflowStartOptions) => Promise<WorkflowHandle>,
 ): Promise<WorkflowHandle> {
-  const { namespace, target } = held;
+  const { namespace, target, cluster } = held;
   return temporal.indexed({ namespace, workload: target.name }, (typedSearchAttributes) =>
     temporal.before(Date.now() + CALL_TIMEOUT_MS, () =>
       send({
@@ -28,15 +29,22 @@ function starting(
         args: [held],
         staticSummary: truncated(markdownText(`Hold on ${labelOf(target)} in ${namespace}`), 128),
         staticDetails: DETAILS,
-        memo: { namespace, workload: target.name },
+        memo: { namespace, workload: target.name, cluster },
         typedSearchAttributes,
       }),
     ),
   );
 }
 
-/** Gives a hold that stands in the cluster a workflow, unless it has one. */
-export function takeUpHold(temporal: Temporal, held: HoldTarget): Promise<WorkflowHandle> {
+/** Comes before an order, which would otherwise go to a workflow that nobody runs. */
+export async function endStrandedHold(caller: Caller, held: HoldTarget): Promise<void> {
+  await endIfStranded(caller, { workflowId: holdWorkflowId(held), cluster: held.cluster });
+}
+
+/** Gives a hold that stands in the cluster a workflow, unless it has one that a worker serves. */
+export async function takeUpHold(caller: Caller, held: HoldTarget): Promise<WorkflowHandle> {
+  await endStrandedHold(caller, held);
+  const { temporal } = caller;
   const { workflow } = temporal.client;
   return starting(temporal, held, (options) => workflow.start(HOLD_WORKFLOW, options));
 }

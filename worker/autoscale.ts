@@ -1,10 +1,15 @@
 import { findHolds } from '../kube/autoscale/holds.ts';
 import type { Context } from '../kube/context.ts';
+import type { Resource } from '../kube/resources.ts';
+import type { HoldTarget } from '../rules/autoscale/hold.ts';
 import { MINUTE_MS, SECOND_MS } from '../rules/time.ts';
 import { messageOf } from '../runtime/errors.ts';
 import { takeUpHold } from '../runtime/holds.ts';
 import { scopesOf } from '../runtime/settings.ts';
 import { backoffMs, rest } from '../runtime/wait.ts';
+
+// Each custom kind costs a list. Between searches, only those that have a hold are listed.
+const SEARCH_MS = 10 * MINUTE_MS;
 
 /** Gives every hold in the cluster a workflow, so that a terminated or lost one still expires. */
 export function lookAfterHolds(context: Context): { stop: () => void } {
@@ -14,18 +19,35 @@ export function lookAfterHolds(context: Context): { stop: () => void } {
 }
 
 async function resync(context: Context, signal: AbortSignal): Promise<void> {
-  const { temporal, settings, log } = context;
+  let customKinds: Resource[] = [];
+  let searchedAtMs = 0;
   for (let failures = 0; !signal.aborted;) {
     try {
-      for (const scope of scopesOf(settings)) {
-        for (const held of await findHolds(context, scope)) {
-          await takeUpHold(temporal, { ...held, cluster: await context.clusterId() });
-        }
-      }
+      const searches = Date.now() - searchedAtMs >= SEARCH_MS;
+      if (searches) customKinds = await context.discovery.customScalableKinds();
+      const holds = await takeUpAll(context, customKinds);
+      if (searches) searchedAtMs = Date.now();
+      customKinds = customKinds.filter(({ kind }) =>
+        holds.some(({ target }) => target.kind === kind),
+      );
       failures = 0;
     } catch (error) {
-      if (++failures === 1) log.warn(`Cannot look after the holds: ${messageOf(error)}`);
+      if (++failures === 1) context.log.warn(`Cannot look after the holds: ${messageOf(error)}`);
     }
     await rest(failures > 0 ? backoffMs(failures, SECOND_MS, MINUTE_MS) : MINUTE_MS, signal);
   }
+}
+
+async function takeUpAll(
+  context: Context,
+  customKinds: readonly Resource[],
+): Promise<HoldTarget[]> {
+  const holds: HoldTarget[] = [];
+  for (const scope of scopesOf(context.settings)) {
+    for (const held of await findHolds(context, scope, customKinds)) {
+      await takeUpHold(context, { ...held, cluster: await context.clusterId() });
+      holds.push(held);
+    }
+  }
+  return holds;
 }

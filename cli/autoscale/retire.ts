@@ -3,9 +3,9 @@ import { findHolds, releaseHold } from '../../kube/autoscale/holds.ts';
 import type { Context } from '../../kube/context.ts';
 import { holdWorkflowId } from '../../rules/autoscale/hold.ts';
 import { labelOf } from '../../rules/autoscale/references.ts';
-import { unlessEnded } from '../../runtime/duties.ts';
 import { messageOf } from '../../runtime/errors.ts';
 import { scopesOf } from '../../runtime/settings.ts';
+import { unlessEnded } from '../../runtime/stranded.ts';
 import { RETIRING } from '../retiring.ts';
 
 /**
@@ -15,8 +15,9 @@ import { RETIRING } from '../retiring.ts';
 export async function retireHolds(context: Context): Promise<{ done: string[]; left: string[] }> {
   const { temporal, settings } = context;
   const report = { done: [] as string[], left: [] as string[] };
+  const customKinds = await context.discovery.customScalableKinds();
   for (const scope of scopesOf(settings)) {
-    for (const held of await findHolds(context, scope)) {
+    for (const held of await findHolds(context, scope, customKinds)) {
       const label = `${labelOf(held.target)} in ${held.namespace}`;
       try {
         const changes = await throughGate(

@@ -1,18 +1,11 @@
-import {
-  QueryNotRegisteredError,
-  type WorkflowExecutionInfo,
-  WorkflowNotFoundError,
-} from '@temporalio/client';
-import proto from '@temporalio/proto';
+import { type WorkflowExecutionInfo, WorkflowNotFoundError } from '@temporalio/client';
 import { groupWorkflowId } from '../../rules/ids.ts';
 import type { GroupId } from '../../rules/snapshot.ts';
 import type { GroupStatus } from '../../rules/status.ts';
-import { formatDuration, SECOND_MS } from '../../rules/time.ts';
+import { formatDuration } from '../../rules/time.ts';
 import { UserError } from '../../runtime/errors.ts';
-import { childStatusQuery } from '../../workflows/contract/messages.ts';
+import * as pollers from '../../runtime/pollers.ts';
 import { inTime, type Session } from './session.ts';
-
-const WORKFLOW_QUEUE = proto.temporal.api.enums.v1.TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW;
 
 export type Running = Pick<WorkflowExecutionInfo, 'workflowId' | 'type' | 'taskQueue'>;
 
@@ -73,35 +66,18 @@ export async function signalRunning(
   }
 }
 
-/** When each worker last polled. Temporal goes on listing one for minutes after it has died. */
-export async function pollTimesMs(session: Session, taskQueue: string): Promise<number[]> {
-  const { client, target } = session.temporal;
-  const { pollers } = await inTime(session, () =>
-    client.workflowService.describeTaskQueue({
-      namespace: target.namespace,
-      taskQueue: { name: taskQueue },
-      taskQueueType: WORKFLOW_QUEUE,
-    }),
-  );
-  return pollers.map(({ lastAccessTime }) => Number(lastAccessTime?.seconds ?? 0) * SECOND_MS);
+export function pollTimesMs(
+  { temporal, timeoutMs }: Session,
+  taskQueue: string,
+): Promise<number[]> {
+  return pollers.pollTimesMs(temporal, taskQueue, timeoutMs);
 }
 
-/** Whether a worker is alive now, which only its answer to a query can show. */
-export async function hasLiveWorker(
-  session: Session,
-  { workflowId, taskQueue }: Running,
+export function hasLiveWorker(
+  { temporal, timeoutMs }: Session,
+  workflow: Running,
 ): Promise<boolean> {
-  const before = await pollTimesMs(session, taskQueue);
-  if (before.length === 0) return false;
-  const handle = session.temporal.client.workflow.getHandle(workflowId);
-  try {
-    await inTime(session, () => handle.query(childStatusQuery));
-    return true;
-  } catch (error) {
-    if (error instanceof QueryNotRegisteredError) return true;
-    // One that cannot run this workflow has still come back for more.
-    return Math.max(0, ...(await pollTimesMs(session, taskQueue))) > Math.max(...before);
-  }
+  return pollers.hasLiveWorker(temporal, workflow, timeoutMs);
 }
 
 /** Undefined where the group's workflow is not running. */

@@ -2,8 +2,9 @@ import type { Context } from '../../kube/context.ts';
 import { restoreAbandoned } from '../../kube/watchdog/moves.ts';
 import { SECOND_MS } from '../../rules/time.ts';
 import { refLabel } from '../../rules/watchdog/model.ts';
-import { retireDuty, runningDuties, unlessEnded } from '../../runtime/duties.ts';
+import { retireDuty, runningDuties } from '../../runtime/duties.ts';
 import { covers, scopesOf } from '../../runtime/settings.ts';
+import { unlessEnded } from '../../runtime/stranded.ts';
 import type { Temporal } from '../../runtime/temporal.ts';
 import { RETIRING } from '../retiring.ts';
 

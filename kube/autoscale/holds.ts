@@ -13,7 +13,7 @@ import { labelOf, presentGroup } from '../../rules/autoscale/references.ts';
 import { untilNoConflict } from '../conflicts.ts';
 import { metadataSchema } from '../metadata.ts';
 import { type Cluster, type Located, noneIfOutOfReach, pathTo } from '../objects.ts';
-import { pathOf, WORKLOAD_RESOURCES } from '../resources.ts';
+import { pathOf, type Resource, WORKLOAD_RESOURCES } from '../resources.ts';
 import { readScale, writeScale } from '../scale.ts';
 import {
   autoscalersOf,
@@ -164,6 +164,7 @@ export async function readHold(cluster: Cluster, held: HoldTarget): Promise<Hold
 export async function findHolds(
   cluster: Cluster,
   scope: string | undefined,
+  customKinds: readonly Resource[],
 ): Promise<HoldTarget[]> {
   const options = { query: { labelSelector: HOLD_KEY } };
   const hpas = await listHpas(cluster, scope, options).catch(noneIfOutOfReach);
@@ -172,11 +173,12 @@ export async function findHolds(
     ...hpas.filter(({ scaledObject }) => scaledObject === undefined),
     ...(await listScaledObjects(cluster, scope, options).catch(noneIfOutOfReach)),
   ];
-  for (const resource of Object.values(WORKLOAD_RESOURCES)) {
+  for (const resource of [...Object.values(WORKLOAD_RESOURCES), ...customKinds]) {
     const { apiVersion, kind } = resource;
+    // Someone else's broken conversion webhook must not hide the holds on other kinds.
     const objects = await cluster.kube
       .list(pathOf(resource, scope), options)
-      .catch(noneIfOutOfReach);
+      .catch(customKinds.includes(resource) ? () => [] : noneIfOutOfReach);
     for (const { metadata } of objects.map((object) => objectSchema.parse(object))) {
       pinned.push({ metadata, target: { apiVersion, kind, name: metadata.name } });
     }

@@ -1,4 +1,5 @@
 import { expect, test } from '@jest/globals';
+import { markerKeys } from '../../kube/watchdog/markers.ts';
 import { rest } from '../../runtime/wait.ts';
 import { expectEvent } from '../support/gate.ts';
 import {
@@ -186,6 +187,19 @@ test.concurrent(
     expect(Date.now() - firstRaiseAtMs).toBeGreaterThan(1000 + 2000 + 4000);
     await expectEvent(world, 'kcm', 'WatchdogRaiseUndone', /raised Deployment\/kcm to 1/);
     outside.restore();
+    await expectCounts(world, { kcm: 2 });
+  }),
+);
+
+test.concurrent(
+  'takes over from a workflow on a task queue that no worker serves',
+  withZonegate(async (world) => {
+    const { workflowId } = workflowOf(world);
+    await world.client.workflow.start('watchdog', { workflowId, taskQueue: 'unserved' });
+    await world.deploy(controller('kcm', 0));
+    await world.patch('deployment/kcm', { metadata: markerKeys(['api'], 2) });
+    await openPaths(world);
+    config.set(world, probes([{ scaleRef: ref('kcm') }]));
     await expectCounts(world, { kcm: 2 });
   }),
 );

@@ -97,7 +97,7 @@ export class Roster {
       const known = this.justAssigned.get(workflowId) ?? running.get(workflowId);
       if (known?.digest === digest) continue;
       const cluster = await this.context.clusterId();
-      await assignDuty(this.context.temporal, { namespace, cluster, duty, digest });
+      await assignDuty(this.context, { namespace, cluster, duty, digest });
       this.justAssigned.set(workflowId, { digest, atMs: Date.now() });
     }
     if (namespaces.size > 0 || !this.whereabouts.isKnown(duty)) return;
