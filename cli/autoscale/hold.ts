@@ -61,9 +61,10 @@ async function withWorker(
   { namespace, reference }: Subject,
   work: (temporal: Temporal, held: HoldTarget) => Promise<void>,
 ): Promise<void> {
-  const temporal = await connectToWorker(settings, namespace);
+  const held = { namespace, target: reference, cluster: await readClusterId(kube) };
+  const temporal = await connectToWorker(settings, held);
   try {
-    await work(temporal, { namespace, target: reference, cluster: await readClusterId(kube) });
+    await work(temporal, held);
   } finally {
     await temporal.close();
   }

@@ -1,57 +1,85 @@
+import type { WorkflowExecutionInfo } from '@temporalio/client';
+import type { HoldTarget } from '../../rules/autoscale/hold.ts';
 import { SECOND_MS } from '../../rules/time.ts';
 import { messageOf, UserError } from '../../runtime/errors.ts';
+import { endStrandedHold, takeUpHold } from '../../runtime/holds.ts';
 import { createLog } from '../../runtime/log.ts';
+import { hasLiveWorker, pollTimesMs } from '../../runtime/pollers.ts';
 import { type ConnectionSettings, defaultTaskQueue } from '../../runtime/settings.ts';
+import { type Caller, unlessEnded } from '../../runtime/stranded.ts';
 import { Temporal } from '../../runtime/temporal.ts';
 import { SEARCH_ATTRIBUTES } from '../../workflows/contract/visibility.ts';
 
 const TIMEOUT_MS = 10 * SECOND_MS;
+const MOST_LISTED = 20;
 
-/** Connects with the task queue of a worker that watches the namespace, maybe among others. */
+/** Connects with the task queue of a live worker that watches the namespace, maybe among others. */
 export async function connectToWorker(
   settings: ConnectionSettings,
-  namespace: string,
+  held: HoldTarget,
 ): Promise<Temporal> {
   const log = createLog('error');
-  const scout = new Temporal(settings, log);
-  const taskQueue = await scout
-    .before(Date.now() + TIMEOUT_MS, () => servedQueue(scout, namespace))
-    .catch((error: unknown) => {
-      throw new UserError(`Cannot reach Temporal at ${scout.target.address}: ${messageOf(error)}`);
-    })
-    .finally(() => scout.close());
-  if (taskQueue !== undefined) return new Temporal({ ...settings, taskQueue }, log);
-  const remedy = 'Start one, or name its queue with --task-queue.';
-  throw new UserError(`No worker was found for namespace ${namespace}. ${remedy}`);
-}
-
-async function servedQueue(temporal: Temporal, namespace: string): Promise<string | undefined> {
-  if (await hasWorker(temporal, temporal.taskQueue)) return temporal.taskQueue;
-  const wasChosen = temporal.taskQueue !== defaultTaskQueue([namespace]);
-  if (wasChosen) return undefined;
-  for (const queue of [await queueInUse(temporal, namespace), defaultTaskQueue('all')]) {
-    if (queue !== undefined && (await hasWorker(temporal, queue))) return queue;
-  }
-  return undefined;
-}
-
-async function queueInUse({ client }: Temporal, namespace: string): Promise<string | undefined> {
-  const inNamespace = `${SEARCH_ATTRIBUTES.namespace.name} = ${JSON.stringify(namespace)}`;
-  const query = `${inNamespace} AND ExecutionStatus = "Running"`;
-  try {
-    for await (const { taskQueue } of client.workflow.list({ query, pageSize: 1 })) {
-      return taskQueue;
+  for await (const taskQueue of candidates(settings, held.namespace)) {
+    const temporal = new Temporal({ ...settings, taskQueue }, log);
+    try {
+      if (await isServed({ temporal, log }, held)) {
+        await endStrandedHold({ temporal, log }, held);
+        return temporal;
+      }
+    } catch (error) {
+      await temporal.close();
+      throw new UserError(
+        `Cannot reach Temporal at ${temporal.target.address}: ${messageOf(error)}`,
+      );
     }
-  } catch {
-    // The search attribute need not be registered.
+    await temporal.close();
   }
-  return undefined;
+  const remedy = 'Start one, or name its queue with --task-queue.';
+  throw new UserError(`No worker was found for namespace ${held.namespace}. ${remedy}`);
 }
 
-async function hasWorker({ client, target }: Temporal, name: string): Promise<boolean> {
-  const { pollers } = await client.workflowService.describeTaskQueue({
-    namespace: target.namespace,
-    taskQueue: { name },
+async function* candidates(
+  settings: ConnectionSettings,
+  namespace: string,
+): AsyncGenerator<string> {
+  yield settings.taskQueue;
+  const wasChosen = settings.taskQueue !== defaultTaskQueue([namespace]);
+  if (wasChosen) return;
+  const scout = new Temporal(settings, createLog('error'));
+  const inNamespace = `${SEARCH_ATTRIBUTES.namespace.name} = ${JSON.stringify(namespace)}`;
+  // The search attribute need not be registered.
+  const running = await someRunning(scout, inNamespace).catch(() => []);
+  await scout.close();
+  const others = new Set([...running.map(({ taskQueue }) => taskQueue), defaultTaskQueue('all')]);
+  others.delete(settings.taskQueue);
+  yield* others;
+}
+
+/** Temporal lists a dead worker for minutes, so a workflow on the queue has to answer. */
+async function isServed(caller: Caller, held: HoldTarget): Promise<boolean> {
+  const { temporal } = caller;
+  const { taskQueue } = temporal;
+  if ((await pollTimesMs(temporal, taskQueue, TIMEOUT_MS)).length === 0) return false;
+  const [running] = await someRunning(temporal, `TaskQueue = ${JSON.stringify(taskQueue)}`);
+  if (running) return hasLiveWorker(temporal, running, TIMEOUT_MS);
+
+  // With none to ask, the hold's own is started. Where no hold stands, it ends at once.
+  const handle = await takeUpHold(caller, held);
+  const { workflowId } = handle;
+  if (await hasLiveWorker(temporal, { workflowId, taskQueue }, TIMEOUT_MS)) return true;
+  await temporal
+    .before(Date.now() + TIMEOUT_MS, () => handle.terminate('No worker answered'))
+    .catch(unlessEnded);
+  return false;
+}
+
+function someRunning(temporal: Temporal, condition: string): Promise<WorkflowExecutionInfo[]> {
+  const query = `${condition} AND ExecutionStatus = "Running"`;
+  return temporal.before(Date.now() + TIMEOUT_MS, async () => {
+    const found: WorkflowExecutionInfo[] = [];
+    for await (const workflow of temporal.client.workflow.list({ query, pageSize: MOST_LISTED })) {
+      if (found.push(workflow) === MOST_LISTED) break;
+    }
+    return found;
   });
-  return pollers.length > 0;
 }
