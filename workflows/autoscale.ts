@@ -65,7 +65,7 @@ export async function hold(held: HoldTarget, handover?: Hold): Promise<HoldOutco
   });
 
   try {
-    if (!state.order) state.status.terms ??= await activities('Read the hold').readHold(held);
+    await recall(held, state);
     await keep(held, state);
   } catch (error) {
     if (!isCancellation(error)) throw error;
@@ -78,6 +78,18 @@ export async function hold(held: HoldTarget, handover?: Hold): Promise<HoldOutco
   const kind = terms ? ending : 'not-held';
   if (isIndexed()) upsertSearchAttributes(attributePairs({ outcome: kind }));
   return { kind, changes };
+}
+
+async function recall(held: HoldTarget, state: Hold): Promise<void> {
+  while (!state.order && !state.status.terms) {
+    if (isHistoryLong()) await continueAsNew<typeof hold>(held, state);
+    const step = await activities('Read the hold').readHold(held);
+    if (step.kind === 'read') {
+      Object.assign(state.status, { terms: step.terms, obstacle: undefined });
+      return;
+    }
+    await backOff(state, step.reason);
+  }
 }
 
 async function keep(held: HoldTarget, state: Hold): Promise<void> {
@@ -119,7 +131,11 @@ async function conclude(state: Hold, step: HoldStep, next: HoldStatus['phase']):
     enter(state, next);
     return;
   }
-  state.status.obstacle = step.reason;
+  await backOff(state, step.reason);
+}
+
+async function backOff(state: Hold, reason: string): Promise<void> {
+  state.status.obstacle = reason;
   enter(state, state.status.phase);
   const { order, released } = state;
   const restMs = Math.min(LONGEST_RETRY_MS, FIRST_RETRY_MS * 2 ** state.refusals++);

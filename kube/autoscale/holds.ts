@@ -11,6 +11,7 @@ import {
 } from '../../rules/autoscale/hold.ts';
 import { labelOf, presentGroup } from '../../rules/autoscale/references.ts';
 import { untilNoConflict } from '../conflicts.ts';
+import { UnknownKindError } from '../discovery.ts';
 import { metadataSchema } from '../metadata.ts';
 import { type Cluster, type Located, noneIfOutOfReach, pathTo } from '../objects.ts';
 import { pathOf, type Resource, WORKLOAD_RESOURCES } from '../resources.ts';
@@ -34,14 +35,24 @@ interface Pinnable {
   workload?: Located;
 }
 
-async function read(cluster: Cluster, { namespace, target }: HoldTarget): Promise<Pinnable> {
-  const resource = await cluster.discovery.resolve(
-    presentGroup(target.apiVersion, target.kind),
-    target.kind,
-  );
-  const object = await cluster.kube.find(pathOf(resource, namespace, target.name));
-  const workload = object === undefined ? undefined : { resource, ...objectSchema.parse(object) };
-  return { ...(await autoscalersOf(cluster, namespace, target)), workload };
+async function read(cluster: Cluster, held: HoldTarget): Promise<Pinnable> {
+  const workload = await readWorkload(cluster, held);
+  return { ...(await autoscalersOf(cluster, held.namespace, held.target)), workload };
+}
+
+/** Undefined where it is gone, alone or with its kind. Its autoscalers may still be pinned. */
+async function readWorkload(
+  { kube, discovery }: Cluster,
+  { namespace, target: { apiVersion, kind, name } }: HoldTarget,
+): Promise<Located | undefined> {
+  try {
+    const resource = await discovery.resolve(presentGroup(apiVersion, kind), kind);
+    const object = await kube.find(pathOf(resource, namespace, name));
+    return object === undefined ? undefined : { resource, ...objectSchema.parse(object) };
+  } catch (error) {
+    if (error instanceof UnknownKindError) return undefined;
+    throw error;
+  }
 }
 
 /** The pin and its note are one write, which fails if anyone else wrote since the read. */

@@ -1,6 +1,9 @@
 import { cpSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
+import type { WorkflowHandle } from '@temporalio/client';
+import { holdWorkflowId } from '../../rules/autoscale/hold.ts';
+import type { Reference } from '../../rules/autoscale/references.ts';
 import { KEYS } from '../../rules/keys.ts';
 import { runCommand } from '../../sandbox/command.ts';
 import { CRD_FOLDER, ZONEGATE_MAIN } from '../../sandbox/paths.ts';
@@ -49,6 +52,23 @@ function untilRefused(world: World, name: string, message: RegExp) {
   return eventually(async () =>
     expect((await scaleOnce(world, name, 0, DRY)).message).toMatch(message),
   );
+}
+
+/** Sends what `zonegate scale` does, without the cost of its process. */
+async function signalHold(
+  world: World,
+  target: Reference,
+  signal: string,
+  ...signalArgs: unknown[]
+) {
+  const held = { namespace: world.namespace, target };
+  const { taskQueue } = await groupHandle(world).describe();
+  const options = { workflowId: holdWorkflowId(held), taskQueue, args: [held], signal, signalArgs };
+  return world.client.workflow.signalWithStart('hold', options);
+}
+
+function expectHold(hold: WorkflowHandle, status: Record<string, unknown>) {
+  return eventually(async () => expect(await hold.query('status')).toMatchObject(status));
 }
 
 const frozen = () =>
@@ -236,6 +256,15 @@ test.concurrent(
     expect(await scaleTo(world, A, 1)).toMatchObject({ status: 200 });
     await expectReplicas(world, B, 1);
     await expectEviction(world, `${A}-0`, 201);
+
+    const hold = await signalHold(
+      world,
+      { apiVersion: 'apps/v1', kind: 'StatefulSet', name: A },
+      'release',
+    );
+    await expectHold(hold, {
+      obstacle: expect.stringMatching(/horizontalpodautoscalers.* forbidden/),
+    });
 
     // A release with nothing but defaults brings the CRDs, and leaves them behind.
     const labels = { 'pod-security.kubernetes.io/enforce': 'restricted' };

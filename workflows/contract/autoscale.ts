@@ -23,10 +23,15 @@ export interface HoldOutcome {
   changes: string[];
 }
 
-export type HoldStep = { kind: 'done'; changes: string[] } | { kind: 'waiting'; reason: string };
+export interface HoldRefusal {
+  kind: 'waiting';
+  reason: string;
+}
+
+export type HoldStep = { kind: 'done'; changes: string[] } | HoldRefusal;
 
 export interface HoldActivities {
-  readHold: (held: HoldTarget) => Promise<HoldTerms | undefined>;
+  readHold: (held: HoldTarget) => Promise<{ kind: 'read'; terms?: HoldTerms } | HoldRefusal>;
   pinHold: (input: HoldTarget & { order: HoldOrder }) => Promise<HoldStep>;
   releaseHold: (held: HoldTarget) => Promise<HoldStep>;
 }
