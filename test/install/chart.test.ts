@@ -75,12 +75,13 @@ const frozen = () =>
   zone('frozen', { replicas: 1, group: null, labels: { [KEYS.noDownscale]: 'true' } });
 
 test.concurrent(
-  "shrinks, follows, mirrors, rotates, evicts and pauses with the chart's rights, rules and arguments",
+  "shrinks, follows, mirrors, holds, rotates, evicts and pauses with the chart's rights, rules and arguments",
   withCluster(async (world) => {
     const release = await Release.create(world);
     const values = {
       temporal: await temporalBehindMutualTls(world),
       zoneTracker: 'tracker',
+      holds: { enabled: true },
       rotation: { taints: [world.namespace] },
       watchdog: {
         prober: {
@@ -149,6 +150,16 @@ test.concurrent(
     await expect(world.apply(budget('bad', { podNamePartitionRegex: '(' }))).rejects.toThrow(
       /invalid/,
     );
+
+    await world.patch('replicatemplate/store', { spec: { replicas: 2 } });
+    const store = {
+      apiVersion: mirror[KEYS.mirrorApiVersion],
+      kind: 'ReplicaTemplate',
+      name: 'store',
+    };
+    const order = { replicas: 2, replicasBefore: 1, untilMs: Date.now() + 1000, by: 'a test' };
+    const hold = await signalHold(world, store, 'hold', order);
+    await expectHold(hold, { phase: 'ended', changes: ['ReplicaTemplate/store is back at 1'] });
 
     const preflight = await runCommand(process.execPath, [
       ZONEGATE_MAIN,

@@ -44,6 +44,11 @@
 {{- if .Values.holds.enabled }}
 - { apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, patch] }
 - { apiGroups: [keda.sh], resources: [scaledobjects], verbs: [list, patch] }
+{{- /* A hold on a mirror stands on the resource that it mirrors. */}}
+{{- range .Values.mirror.resources }}
+- { apiGroups: [{{ quote .apiGroup }}], resources: [{{ .resource }}], verbs: [get, list, patch] }
+- { apiGroups: [{{ quote .apiGroup }}], resources: [{{ .resource }}/scale], verbs: [patch] }
+{{- end }}
 {{- end }}
 {{- end -}}
 
