@@ -3,29 +3,42 @@ import { findHolds, releaseHold } from '../../kube/autoscale/holds.ts';
 import type { Context } from '../../kube/context.ts';
 import { holdWorkflowId } from '../../rules/autoscale/hold.ts';
 import { labelOf } from '../../rules/autoscale/references.ts';
+import { SECOND_MS } from '../../rules/time.ts';
 import { messageOf } from '../../runtime/errors.ts';
 import { scopesOf } from '../../runtime/settings.ts';
 import { unlessEnded } from '../../runtime/stranded.ts';
+import { note } from '../output.ts';
 import { RETIRING } from '../retiring.ts';
+
+const CALL_TIMEOUT_MS = 10 * SECOND_MS;
 
 /**
  * Releases every hold and closes its workflow. It needs no worker, except that going back to a
- * lower count passes the gate. Both lists are text for people.
+ * lower count passes the gate. Past the deadline each hold gets one try. Both lists are text for people.
  */
-export async function retireHolds(context: Context): Promise<{ done: string[]; left: string[] }> {
+export async function retireHolds(
+  context: Context,
+  deadlineMs: number,
+  tell: (line: string) => void = note,
+): Promise<{ done: string[]; left: string[] }> {
   const { temporal, settings } = context;
   const report = { done: [] as string[], left: [] as string[] };
   const customKinds = await context.discovery.customScalableKinds();
   for (const scope of scopesOf(settings)) {
     for (const held of await findHolds(context, scope, customKinds)) {
       const label = `${labelOf(held.target)} in ${held.namespace}`;
+      let shown: string | undefined;
+      const goOn = (answer: string): boolean => {
+        if (answer !== shown) tell(`Waiting to release ${label}: ${answer}`);
+        shown = answer;
+        return Date.now() < deadlineMs;
+      };
       try {
-        const changes = await throughGate(
-          () => releaseHold(context, held),
-          () => true,
-        );
+        const changes = await throughGate(() => releaseHold(context, held), goOn);
         const handle = temporal.client.workflow.getHandle(holdWorkflowId(held));
-        await handle.terminate(RETIRING).catch(unlessEnded);
+        await temporal
+          .before(Date.now() + CALL_TIMEOUT_MS, () => handle.terminate(RETIRING))
+          .catch(unlessEnded);
         report.done.push(`Released ${label}: ${changes.join('; ')}`);
       } catch (error) {
         report.left.push(`The hold on ${label} stays: ${messageOf(error)}`);

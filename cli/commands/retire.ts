@@ -12,7 +12,7 @@ export function addRetireCommand(program: Command): void {
     'Undo what is in progress, and close the workflows for an uninstall',
   )
     .addOption(
-      new Option('--timeout <duration>', 'how long to wait for the undos')
+      new Option('--timeout <duration>', 'how long to wait for the releases of holds and the undos')
         .argParser(durationMs)
         .default(5 * MINUTE_MS, '5m'),
     )

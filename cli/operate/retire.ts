@@ -86,13 +86,13 @@ async function untilPauseIsCopied(session: Session, { workflowId }: Running): Pr
   while (!(await readPause(session.kube, entry)) && Date.now() < deadlineMs) await rest(REFRESH_MS);
 }
 
+/** Returns what is still open at the deadline. */
 async function untilUndone(
   session: Session,
   groups: readonly Group[],
-  timeoutMs: number,
-): Promise<void> {
+  deadlineMs: number,
+): Promise<string[]> {
   const show = await liveView(process.stderr);
-  const deadlineMs = Date.now() + timeoutMs;
   for (;;) {
     const { statuses } = await survey(session, groups);
     const downscales = statuses
@@ -103,14 +103,36 @@ async function untilUndone(
       ...downscales,
       ...(await preparedPods(session)).map((pod) => `${pod} is still prepared`),
     ];
-    if (open.length === 0) return;
-    if (Date.now() >= deadlineMs) {
-      const late = `Not everything is undone after ${formatDuration(timeoutMs)}. Keep the workers running, and try again:`;
-      throw new UserError([late, ...open].join('\n  '));
-    }
+    if (open.length === 0 || Date.now() >= deadlineMs) return open;
     show(open);
     await rest(REFRESH_MS);
   }
+}
+
+function flag(name: string, value: string | undefined): string[] {
+  if (value === undefined) return [];
+  const isPlain = /^[\w.,:/@=-]+$/.test(value);
+  return [name, isPlain ? value : `'${value.replaceAll("'", `'\\''`)}'`];
+}
+
+/** `resume --all` covers no watchdog, so each gets a signal of its own. */
+function commandsToStay({ settings }: Session, paused: readonly Running[]): string[] {
+  const { namespaces, kubeconfig, context, temporalAddress } = settings;
+  const resumeGroups = [
+    'zonegate resume --all',
+    ...(namespaces === 'all' ? ['-A'] : flag('-n', namespaces.join(','))),
+    ...flag('--kubeconfig', kubeconfig),
+    ...flag('--context', context),
+    ...flag('--temporal-address', temporalAddress),
+  ];
+  const duties = paused.filter(({ type }) => DUTIES.includes(type));
+  const resumeDuties = duties.map(({ workflowId }) => [
+    'temporal workflow signal --name resume',
+    ...flag('-w', workflowId),
+    ...flag('--address', temporalAddress),
+  ]);
+  const hasGroups = duties.length < paused.length;
+  return [...(hasGroups ? [resumeGroups] : []), ...resumeDuties].map((words) => words.join(' '));
 }
 
 /** Only workers can call pods, so this comes first. */
@@ -120,8 +142,9 @@ async function windDown(
   running: readonly Running[],
   { timeout }: RetireOptions,
 ): Promise<void> {
+  const deadlineMs = Date.now() + timeout;
   // Before the pause, which would refuse a hold's way back down.
-  const holds = await retireHolds(session);
+  const holds = await retireHolds(session, deadlineMs);
   say(...holds.done);
   const pausable = running.filter(
     ({ type }) => type === WORKFLOW_TYPES.group || DUTIES.includes(type),
@@ -135,13 +158,18 @@ async function windDown(
   const paused = counted(pausable.length - duties.length, 'group') + watchdogs;
   say(`Paused ${paused}, so that nothing new starts.`);
   await restoreLowered(session, running, session.timeoutMs);
-  await untilUndone(session, groups, timeout);
+  const open = await untilUndone(session, groups, deadlineMs);
+  if (open.length > 0) {
+    const late = `Not everything is undone after ${formatDuration(timeout)}. Keep the workers running, and try again:`;
+    throw new UserError([late, ...open, ...holds.left].join('\n  '));
+  }
   say(
     'No downscale is running, and no preparation is left to undo.',
     ...section('Left', holds.left),
     '',
     'The workers are running, and would start the workflows again. Uninstall Zonegate or stop its',
-    'workers, then run this again to close them. To stay instead, run: zonegate resume --all',
+    'workers, then run this again to close them.',
+    ...section('To stay instead, run', commandsToStay(session, pausable)),
   );
 }
 
@@ -167,9 +195,10 @@ async function close(
   session: Session,
   groups: readonly Group[],
   running: readonly Running[],
+  { timeout }: RetireOptions,
 ): Promise<void> {
   const { kube, temporal } = session;
-  const holds = await retireHolds(session);
+  const holds = await retireHolds(session, Date.now() + timeout);
   say(...holds.done);
   await restoreLowered(session, running, 0);
   await Promise.all(
@@ -207,5 +236,5 @@ export async function retire(session: Session, options: RetireOptions): Promise<
   );
   if (alive.includes(true)) return windDown(session, groups, running, options);
   if (!options.force) await refuseIfPremature(session);
-  await close(session, groups, running);
+  await close(session, groups, running, options);
 }

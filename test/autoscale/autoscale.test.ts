@@ -1,6 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { retireHolds } from '../../cli/autoscale/retire.ts';
 import { pinHold } from '../../kube/autoscale/holds.ts';
+import { ApiError } from '../../kube/client.ts';
 import { createContext } from '../../kube/context.ts';
 import { createLog } from '../../runtime/log.ts';
 import {
@@ -236,7 +237,7 @@ test.concurrent(
 );
 
 test.concurrent(
-  'retiring releases a hold with no worker left',
+  'retiring releases a hold with no worker left, and waits no longer than its timeout',
   withCluster(async (world) => {
     await world.deploy(web, autoscaler(web, 2, 4));
     const { kube, namespace, temporalAddress } = world;
@@ -248,7 +249,17 @@ test.concurrent(
     await pinHold(context, { namespace, target }, order);
     await expectCount(world, 5);
 
-    expect(await retireHolds(context)).toEqual({
+    const delaying = Object.create(kube);
+    delaying.patch = () => Promise.reject(new ApiError(429, 'not yet'));
+    const told: string[] = [];
+    const tell = (line) => told.push(line);
+    expect(await retireHolds({ ...context, kube: delaying }, Date.now() + 1500, tell)).toEqual({
+      done: [],
+      left: [expect.stringMatching(/Deployment\/web .* stays: not yet$/)],
+    });
+    expect(told).toEqual([expect.stringMatching(/^Waiting to release .*: not yet$/)]);
+
+    expect(await retireHolds(context, Date.now())).toEqual({
       done: [expect.stringMatching(/^Released Deployment\/web .* allows 2 to 4 replicas$/)],
       left: [],
     });

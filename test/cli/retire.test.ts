@@ -31,7 +31,8 @@ test(
     await eventually(() => expect(world.kubelet.prepared()).toEqual(['ingester-zone-a-2']));
 
     const first = await world.cli('retire', PATIENT);
-    expectGolden('retire-with-workers', transcript({ ...first, stderr: '' }));
+    const stdout = first.stdout.replace(world.kubeconfig, 'FILE');
+    expectGolden('retire-with-workers', transcript({ ...first, stdout, stderr: '' }));
     await shrinking;
     expect(world.kubelet.prepared()).toEqual([]);
     expect(await world.replicas('ingester-zone-a')).toBe(3);
