@@ -1,9 +1,11 @@
 import type { WorkflowHandle } from '@temporalio/client';
 import { z } from 'zod';
+import { readHold } from '../../kube/autoscale/holds.ts';
 import type { Subject } from '../../kube/autoscale/subject.ts';
-import type { KubeClient } from '../../kube/client.ts';
+import { hasStatus, type KubeClient } from '../../kube/client.ts';
 import { readClusterId } from '../../kube/cluster-id.ts';
-import type { HoldTarget } from '../../rules/autoscale/hold.ts';
+import { readScale } from '../../kube/scale.ts';
+import type { HoldTarget, HoldTerms } from '../../rules/autoscale/hold.ts';
 import { labelOf } from '../../rules/autoscale/references.ts';
 import { formatTime, SECOND_MS } from '../../rules/time.ts';
 import { messageOf, UserError } from '../../runtime/errors.ts';
@@ -17,6 +19,9 @@ import { connectToWorker } from './worker-queue.ts';
 
 const PATIENCE_MS = 20 * SECOND_MS;
 const CALL_TIMEOUT_MS = 5 * SECOND_MS;
+// Time for an autoscaler that read its bounds just before the pin to make its write.
+const SETTLE_MS = SECOND_MS;
+const MOST_CORRECTIONS = 3;
 
 const reviewSchema = z.object({
   status: z.object({ userInfo: z.object({ username: z.string() }) }),
@@ -39,9 +44,42 @@ export async function hold(
     });
     const pinned = (status: HoldStatus): boolean => status.terms?.untilMs === untilMs;
     const { changes } = await follow(temporal, handle, pinned, PATIENCE_MS);
+    await settle(session, subject, held, order, setCount);
     const terms = `held at ${replicas} until ${formatTime(untilMs)}`;
     say(`${labelOf(subject.reference)} is ${terms}: ${changes.join('; ')}.`);
   });
+}
+
+/**
+ * An autoscaler may have moved the count between our write and the pin, and would mend that only at
+ * its next sync. "Held" is not said before the count stands.
+ */
+async function settle(
+  session: Session,
+  subject: Subject,
+  held: HoldTarget,
+  { replicas, untilMs }: HoldTerms,
+  setCount: () => Promise<number>,
+): Promise<void> {
+  // Only under our own pin: a write after the hold's end or replacement would never be taken back.
+  const isPinned = async (): Promise<boolean> => {
+    const found = await readHold(session, held).catch((error: unknown) => {
+      if (!hasStatus(error, 403)) throw error;
+    });
+    return found?.untilMs === untilMs && found.kind !== 'count';
+  };
+  for (let corrections = 0; await isPinned(); corrections++) {
+    await rest(SETTLE_MS);
+    const count = (await readScale(session.kube, subject))?.replicas ?? replicas;
+    if (count === replicas || !(await isPinned())) return;
+    const astray = `The hold stands, but ${labelOf(subject.reference)} is at ${count}`;
+    if (corrections === MOST_CORRECTIONS)
+      throw new UserError(`${astray}: another writer keeps moving it.`);
+    note(`The autoscaler moved the count to ${count} before it saw the pin.`);
+    await setCount().catch((error: unknown) => {
+      throw new UserError(`${astray}: ${messageOf(error)}`);
+    });
+  }
 }
 
 export async function release(session: Session, subject: Subject, wait: boolean): Promise<void> {

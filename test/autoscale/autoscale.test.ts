@@ -1,12 +1,15 @@
 import { expect, test } from '@jest/globals';
+import { hold } from '../../cli/autoscale/hold.ts';
 import { retireHolds } from '../../cli/autoscale/retire.ts';
+import { connectToWorker } from '../../cli/autoscale/worker-queue.ts';
 import { pinHold } from '../../kube/autoscale/holds.ts';
+import { findSubject } from '../../kube/autoscale/subject.ts';
 import { ApiError } from '../../kube/client.ts';
 import { createContext } from '../../kube/context.ts';
+import { takeUpHold } from '../../runtime/holds.ts';
 import { createLog } from '../../runtime/log.ts';
 import {
   autoscaler,
-  consistently,
   deployment,
   eventually,
   replicaTemplate,
@@ -18,7 +21,8 @@ import {
   zone,
 } from '../support/index.ts';
 
-const QUEUE = `--task-queue=${uniqueName('autoscale')}`;
+const TASK_QUEUE = uniqueName('autoscale');
+const QUEUE = `--task-queue=${TASK_QUEUE}`;
 const withZonegate = sharedZonegate({ spareNamespaces: 0, flags: [QUEUE] });
 
 const web = deployment('web', { replicas: 3, prepare: false });
@@ -36,6 +40,15 @@ function expectBounds(world, minReplicas, maxReplicas) {
 
 function expectCount(world, replicas, target = 'deployment/web') {
   return eventually(async () => expect(await world.replicas(target)).toBe(replicas));
+}
+
+/** For the command's own functions, which cost no process. */
+function contextOf(world, taskQueue) {
+  const { kube, namespace, temporalAddress } = world;
+  const settings = { namespaces: [namespace], taskQueue, temporalAddress };
+  const context = createContext(settings, kube, createLog('silent'));
+  world.cleanup.add(() => context.temporal.close());
+  return context;
 }
 
 async function expectSuccess(command) {
@@ -155,6 +168,22 @@ test.concurrent(
 );
 
 test.concurrent(
+  'a count that was moved before the pin is set again before the command says it is held',
+  withZonegate(async (world) => {
+    // The HPA cannot find its target by this version, so only the command can mend the count.
+    await world.deploy(web, autoscaler({ ...web, apiVersion: 'extensions/v1beta1' }, 2, 4));
+    const session = contextOf(world, TASK_QUEUE);
+    const subject = await findSubject(session, world.namespace, 'deploy/web');
+    const counts = [4, 6];
+    await hold(session, subject, { replicas: 6, forMs: 3600_000 }, async () => {
+      await world.patch('deployment/web', { spec: { replicas: counts.shift() } });
+      return 3;
+    });
+    expect(await world.replicas('deployment/web')).toBe(6);
+  }),
+);
+
+test.concurrent(
   'a hold at zero expires, so that the HPA does not stay suspended',
   withZonegate(async (world) => {
     await world.deploy(web, autoscaler(web, 2, 4));
@@ -217,10 +246,11 @@ test.concurrent(
 );
 
 test.concurrent(
-  'a hold outlives kill -9 and the termination of its workflow, and still expires',
+  'a hold outlives kill -9, the termination of its workflow and a change of queue, and still expires',
   withOwnZonegate({ webhooks: 0 }, async (world) => {
     const api = deployment('api', { replicas: 1, prepare: false });
-    await world.deploy(web, autoscaler(web, 2, 4), api);
+    const size = replicaTemplate('size', 2);
+    await world.deploy(web, autoscaler(web, 2, 4), api, size);
     const held = await Promise.all([
       expectSuccess(world.cli('scale', 'deploy/web', '--replicas=6', '--for=15s')),
       expectSuccess(world.cli('scale', 'deploy/api', '--replicas=2', '--for=15s')),
@@ -228,11 +258,32 @@ test.concurrent(
     expect(held[0].stdout).toMatch(/held at 6 until/);
     await world.worker.kill();
     await holdOf(world, 'deployment/api').terminate();
-    await consistently(async () => expect(await world.replicas('deployment/web')).toBe(6), 2000);
+    // The pin needs no worker. Only an HPA that has seen it raises a count of 3.
+    await world.patch('deployment/web', { spec: { replicas: 3 } });
+    await expectCount(world, 6);
+
+    // Temporal still lists the dead worker.
+    const { namespace } = world;
+    const context = contextOf(world, `zonegate:${namespace}`);
+    const target = { apiVersion: size.apiVersion, kind: size.kind, name: 'size' };
+    const expectNoWorker = () =>
+      expect(connectToWorker(context.settings, { namespace, target })).rejects.toThrow(/No worker/);
+    await expectNoWorker();
+
+    const order = { replicas: 2, replicasBefore: 1, untilMs: Date.now(), by: 'a test' };
+    await pinHold(context, { namespace, target }, order);
+    await takeUpHold(contextOf(world, 'unserved'), { namespace, target });
     await world.worker.start();
     await expectBounds(world, 2, 4);
     await expectCount(world, 4);
     await expectCount(world, 1, 'deployment/api');
+    await expectCount(world, 1, 'replicatemplate/size');
+
+    // The same with no workflow left to ask.
+    const targets = ['deployment/web', 'deployment/api', 'replicatemplate/size'];
+    await Promise.all(targets.map((each) => holdOf(world, each).result()));
+    await world.worker.kill();
+    await expectNoWorker();
   }),
 );
 
@@ -240,10 +291,8 @@ test.concurrent(
   'retiring releases a hold with no worker left, and waits no longer than its timeout',
   withCluster(async (world) => {
     await world.deploy(web, autoscaler(web, 2, 4));
-    const { kube, namespace, temporalAddress } = world;
-    const settings = { namespaces: [namespace], taskQueue: 'unserved', temporalAddress };
-    const context = createContext(settings, kube, createLog('silent'));
-    world.cleanup.add(() => context.temporal.close());
+    const { kube, namespace } = world;
+    const context = contextOf(world, 'unserved');
     const target = { apiVersion: 'apps/v1', kind: 'Deployment', name: 'web' };
     const order = { replicas: 5, replicasBefore: 3, untilMs: Date.now() + 3600_000, by: 'a test' };
     await pinHold(context, { namespace, target }, order);
