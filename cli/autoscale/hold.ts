@@ -73,8 +73,9 @@ async function settle(
     const count = (await readScale(session.kube, subject))?.replicas ?? replicas;
     if (count === replicas || !(await isPinned())) return;
     const astray = `The hold stands, but ${labelOf(subject.reference)} is at ${count}`;
-    if (corrections === MOST_CORRECTIONS)
+    if (corrections === MOST_CORRECTIONS) {
       throw new UserError(`${astray}: another writer keeps moving it.`);
+    }
     note(`The autoscaler moved the count to ${count} before it saw the pin.`);
     await setCount().catch((error: unknown) => {
       throw new UserError(`${astray}: ${messageOf(error)}`);
