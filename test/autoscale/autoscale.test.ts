@@ -313,5 +313,13 @@ test.concurrent(
       left: [],
     });
     await expectCount(world, 4);
+
+    // A kind that is no longer served must not leave its HPA pinned.
+    const gone = { apiVersion: 'gone.example/v1', kind: 'Gone', name: 'web' };
+    await world.patch(HPA, { spec: { scaleTargetRef: gone } });
+    await pinHold(context, { namespace, target: gone }, order);
+    await expectBounds(world, 5, 5);
+    await retireHolds(context, Date.now());
+    await expectBounds(world, 2, 4);
   }),
 );
