@@ -10,22 +10,20 @@ import {
   unpinnedBounds,
 } from '../../rules/autoscale/hold.ts';
 import { labelOf, presentGroup } from '../../rules/autoscale/references.ts';
+import { untilNoConflict } from '../conflicts.ts';
+import { UnknownKindError } from '../discovery.ts';
 import { metadataSchema } from '../metadata.ts';
-import { pathOf, WORKLOAD_RESOURCES } from '../resources.ts';
+import { type Cluster, type Located, noneIfOutOfReach, pathTo } from '../objects.ts';
+import { pathOf, type Resource, WORKLOAD_RESOURCES } from '../resources.ts';
 import { readScale, writeScale } from '../scale.ts';
 import {
   autoscalersOf,
-  type Cluster,
   type Hpa,
   listHpas,
   listScaledObjects,
-  noneIfOutOfReach,
   KEDA_PAUSE,
-  type Located,
-  pathTo,
   type ScaledObject,
 } from './autoscalers.ts';
-import { untilNoConflict } from './conflicts.ts';
 import { HOLD_KEY, noteKeys, noteOn } from './notes.ts';
 
 const objectSchema = z.object({ metadata: metadataSchema });
@@ -37,14 +35,24 @@ interface Pinnable {
   workload?: Located;
 }
 
-async function read(cluster: Cluster, { namespace, target }: HoldTarget): Promise<Pinnable> {
-  const resource = await cluster.discovery.resolve(
-    presentGroup(target.apiVersion, target.kind),
-    target.kind,
-  );
-  const object = await cluster.kube.find(pathOf(resource, namespace, target.name));
-  const workload = object === undefined ? undefined : { resource, ...objectSchema.parse(object) };
-  return { ...(await autoscalersOf(cluster, namespace, target)), workload };
+async function read(cluster: Cluster, held: HoldTarget): Promise<Pinnable> {
+  const workload = await readWorkload(cluster, held);
+  return { ...(await autoscalersOf(cluster, held.namespace, held.target)), workload };
+}
+
+/** Undefined where it is gone, alone or with its kind. Its autoscalers may still be pinned. */
+async function readWorkload(
+  { kube, discovery }: Cluster,
+  { namespace, target: { apiVersion, kind, name } }: HoldTarget,
+): Promise<Located | undefined> {
+  try {
+    const resource = await discovery.resolve(presentGroup(apiVersion, kind), kind);
+    const object = await kube.find(pathOf(resource, namespace, name));
+    return object === undefined ? undefined : { resource, ...objectSchema.parse(object) };
+  } catch (error) {
+    if (error instanceof UnknownKindError) return undefined;
+    throw error;
+  }
 }
 
 /** The pin and its note are one write, which fails if anyone else wrote since the read. */
@@ -167,6 +175,7 @@ export async function readHold(cluster: Cluster, held: HoldTarget): Promise<Hold
 export async function findHolds(
   cluster: Cluster,
   scope: string | undefined,
+  customKinds: readonly Resource[],
 ): Promise<HoldTarget[]> {
   const options = { query: { labelSelector: HOLD_KEY } };
   const hpas = await listHpas(cluster, scope, options).catch(noneIfOutOfReach);
@@ -175,11 +184,12 @@ export async function findHolds(
     ...hpas.filter(({ scaledObject }) => scaledObject === undefined),
     ...(await listScaledObjects(cluster, scope, options).catch(noneIfOutOfReach)),
   ];
-  for (const resource of Object.values(WORKLOAD_RESOURCES)) {
+  for (const resource of [...Object.values(WORKLOAD_RESOURCES), ...customKinds]) {
     const { apiVersion, kind } = resource;
+    // Someone else's broken conversion webhook must not hide the holds on other kinds.
     const objects = await cluster.kube
       .list(pathOf(resource, scope), options)
-      .catch(noneIfOutOfReach);
+      .catch(customKinds.includes(resource) ? () => [] : noneIfOutOfReach);
     for (const { metadata } of objects.map((object) => objectSchema.parse(object))) {
       pinned.push({ metadata, target: { apiVersion, kind, name: metadata.name } });
     }

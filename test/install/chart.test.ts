@@ -1,6 +1,9 @@
 import { cpSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
+import type { WorkflowHandle } from '@temporalio/client';
+import { holdWorkflowId } from '../../rules/autoscale/hold.ts';
+import type { Reference } from '../../rules/autoscale/references.ts';
 import { KEYS } from '../../rules/keys.ts';
 import { runCommand } from '../../sandbox/command.ts';
 import { CRD_FOLDER, ZONEGATE_MAIN } from '../../sandbox/paths.ts';
@@ -51,16 +54,34 @@ function untilRefused(world: World, name: string, message: RegExp) {
   );
 }
 
+/** Sends what `zonegate scale` does, without the cost of its process. */
+async function signalHold(
+  world: World,
+  target: Reference,
+  signal: string,
+  ...signalArgs: unknown[]
+) {
+  const held = { namespace: world.namespace, target };
+  const { taskQueue } = await groupHandle(world).describe();
+  const options = { workflowId: holdWorkflowId(held), taskQueue, args: [held], signal, signalArgs };
+  return world.client.workflow.signalWithStart('hold', options);
+}
+
+function expectHold(hold: WorkflowHandle, status: Record<string, unknown>) {
+  return eventually(async () => expect(await hold.query('status')).toMatchObject(status));
+}
+
 const frozen = () =>
   zone('frozen', { replicas: 1, group: null, labels: { [KEYS.noDownscale]: 'true' } });
 
 test.concurrent(
-  "shrinks, follows, mirrors, rotates, evicts and pauses with the chart's rights, rules and arguments",
+  "shrinks, follows, mirrors, holds, rotates, evicts and pauses with the chart's rights, rules and arguments",
   withCluster(async (world) => {
     const release = await Release.create(world);
     const values = {
       temporal: await temporalBehindMutualTls(world),
       zoneTracker: 'tracker',
+      holds: { enabled: true },
       rotation: { taints: [world.namespace] },
       watchdog: {
         prober: {
@@ -129,6 +150,16 @@ test.concurrent(
     await expect(world.apply(budget('bad', { podNamePartitionRegex: '(' }))).rejects.toThrow(
       /invalid/,
     );
+
+    await world.patch('replicatemplate/store', { spec: { replicas: 2 } });
+    const store = {
+      apiVersion: mirror[KEYS.mirrorApiVersion],
+      kind: 'ReplicaTemplate',
+      name: 'store',
+    };
+    const order = { replicas: 2, replicasBefore: 1, untilMs: Date.now() + 1000, by: 'a test' };
+    const hold = await signalHold(world, store, 'hold', order);
+    await expectHold(hold, { phase: 'ended', changes: ['ReplicaTemplate/store is back at 1'] });
 
     const preflight = await runCommand(process.execPath, [
       ZONEGATE_MAIN,
@@ -236,6 +267,15 @@ test.concurrent(
     expect(await scaleTo(world, A, 1)).toMatchObject({ status: 200 });
     await expectReplicas(world, B, 1);
     await expectEviction(world, `${A}-0`, 201);
+
+    const hold = await signalHold(
+      world,
+      { apiVersion: 'apps/v1', kind: 'StatefulSet', name: A },
+      'release',
+    );
+    await expectHold(hold, {
+      obstacle: expect.stringMatching(/horizontalpodautoscalers.* forbidden/),
+    });
 
     // A release with nothing but defaults brings the CRDs, and leaves them behind.
     const labels = { 'pod-security.kubernetes.io/enforce': 'restricted' };
