@@ -2,16 +2,14 @@ import { hasStatus } from '../kube/client.ts';
 import { writeScale } from '../kube/scale.ts';
 import { scaleTargetOf, subjectOf } from '../kube/workload.ts';
 import { describePause } from '../rules/disruption.ts';
-import { SECOND_MS } from '../rules/time.ts';
 import { refuse, type Verdict } from '../rules/verdict.ts';
 import { type Range, sameRange, type WorkloadRef, zoneName } from '../rules/workload.ts';
 import { dataHolders } from '../rules/zone.ts';
+import { CALL_TIMEOUT_MS } from '../runtime/temporal.ts';
 import type { FollowActivities } from '../workflows/contract/activities.ts';
 import { askGroup } from './asking.ts';
 import { reactivate, retire } from './retirement.ts';
 import type { Tools } from './tools.ts';
-
-const QUERY_MS = 10 * SECOND_MS;
 
 /** Removing only pods that never ran needs no permit, and so no downscale to write the count. */
 async function takeBack(
@@ -56,7 +54,7 @@ export function followActivities(tools: Tools): FollowActivities {
 
     async retirePods({ group, workload, delay, count }) {
       // The advice may come from a review that was already running when a pause was sent.
-      const pause = (await tools.groups.ledger(group, Date.now() + QUERY_MS))?.ledger.pause;
+      const pause = (await tools.groups.ledger(group, Date.now() + CALL_TIMEOUT_MS))?.ledger.pause;
       const readAtMs = Date.now();
       const zone = await tools.reader.zone(workload);
       if (!zone) return { answers: {}, elapsedCount: count };

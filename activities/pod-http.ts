@@ -2,9 +2,9 @@ import http, { type IncomingMessage } from 'node:http';
 import https from 'node:https';
 import { isIPv6 } from 'node:net';
 import type { Pod } from '../rules/snapshot.ts';
-import { quoted } from '../rules/text.ts';
+import { messageOf, quoted } from '../rules/text.ts';
 import type { Endpoint, Workload } from '../rules/workload.ts';
-import { errorCode, messageOf } from '../runtime/errors.ts';
+import { errorCode } from '../runtime/errors.ts';
 import { timePodCall } from '../runtime/metrics-inherited.ts';
 import type { PodAddressing } from '../runtime/worker-settings.ts';
 

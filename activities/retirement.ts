@@ -1,5 +1,6 @@
 import pLimit from 'p-limit';
 import { z } from 'zod';
+import { parseJson } from '../kube/decode.ts';
 import type { GroupReader } from '../kube/group-reader.ts';
 import { findZone, type GroupId, type Pod, type Zone } from '../rules/snapshot.ts';
 import { isRetiring } from '../rules/target.ts';
@@ -39,11 +40,8 @@ interface Asked {
 
 function sinceMsOf(reply: Reply): number | undefined {
   if (reply.kind !== 'answered' || !isSuccess(reply)) return undefined;
-  try {
-    return timestampSchema.parse(JSON.parse(reply.body)).timestamp * SECOND_MS;
-  } catch {
-    return undefined;
-  }
+  const seconds = parseJson(timestampSchema, reply.body)?.timestamp;
+  return seconds && seconds * SECOND_MS;
 }
 
 function caller(

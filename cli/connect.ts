@@ -18,12 +18,20 @@ export function connect(options: ConnectionOptions): Connected {
   const namespaces = options.allNamespaces
     ? 'all'
     : [...new Set(named ?? [currentNamespace(config)])];
-  const { temporalAddress, zoneTracker, observeOnly } = options;
+  const { kubeconfig, context, temporalAddress, zoneTracker, observeOnly } = options;
   const queue = options.taskQueue ?? defaultTaskQueue(namespaces);
   const taskQueue = observeOnly ? observersQueue(queue) : queue;
   return {
     kube: observeOnly ? new ReadOnlyKubeClient(config) : new KubeClient(config),
-    settings: { namespaces, temporalAddress, taskQueue, zoneTracker, observeOnly },
+    settings: {
+      namespaces,
+      kubeconfig,
+      context,
+      temporalAddress,
+      taskQueue,
+      zoneTracker,
+      observeOnly,
+    },
   };
 }
 

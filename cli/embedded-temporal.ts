@@ -1,7 +1,8 @@
 import { mkdir } from 'node:fs/promises';
 import { devNull } from 'node:os';
 import { resolve } from 'node:path';
-import { messageOf, UserError } from '../runtime/errors.ts';
+import { messageOf } from '../rules/text.ts';
+import { UserError } from '../runtime/errors.ts';
 import type { Log } from '../runtime/log.ts';
 import { TemporalServer } from '../sandbox/temporal.ts';
 

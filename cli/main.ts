@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { Command } from 'commander';
-import { printable } from '../rules/text.ts';
-import { errorCode, messageOf } from '../runtime/errors.ts';
+import { messageOf, printable } from '../rules/text.ts';
+import { errorCode } from '../runtime/errors.ts';
 import { addAutoscaleCommand } from './commands/autoscale.ts';
 import { addCheckCommand } from './commands/check.ts';
 import { addHistoryCommand } from './commands/history.ts';

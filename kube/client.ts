@@ -1,9 +1,11 @@
 import type { IncomingMessage } from 'node:http';
 import { text } from 'node:stream/consumers';
 import pLimit from 'p-limit';
+import { messageOf } from '../rules/text.ts';
+import { parseJson } from './decode.ts';
 import type { KubeConfig } from './kube-config.ts';
 import { z } from 'zod';
-import { errorCode, messageOf } from '../runtime/errors.ts';
+import { errorCode } from '../runtime/errors.ts';
 import { type ApiRequest, Transport } from './transport.ts';
 
 /** The API server answered, and not with success. */
@@ -159,10 +161,7 @@ function withQuery(path: string, query: CallOptions['query'] = {}): string {
 }
 
 function failure(httpStatus: number, body: string): ApiError {
-  try {
-    const { code, message } = statusSchema.parse(JSON.parse(body));
-    return new ApiError(code, message);
-  } catch {
-    return new ApiError(httpStatus, `HTTP ${httpStatus}: ${body.slice(0, 200).trim()}`);
-  }
+  const status = parseJson(statusSchema, body);
+  if (status) return new ApiError(status.code, status.message);
+  return new ApiError(httpStatus, `HTTP ${httpStatus}: ${body.slice(0, 200).trim()}`);
 }

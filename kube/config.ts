@@ -1,8 +1,9 @@
 import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
+import { messageOf } from '../rules/text.ts';
 import { KubeConfig } from './kube-config.ts';
-import { messageOf, UserError } from '../runtime/errors.ts';
+import { UserError } from '../runtime/errors.ts';
 
 const NO_CLUSTER = 'No Kubernetes cluster is configured. Set KUBECONFIG or --kubeconfig.';
 

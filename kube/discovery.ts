@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { quoted } from '../rules/text.ts';
 import { UserError } from '../runtime/errors.ts';
 import type { KubeClient } from './client.ts';
-import { groupOf, type Resource, versionPath } from './resources.ts';
+import { apiGroupOf, type Resource, versionPath } from './resources.ts';
 
 export interface ServedResource extends Resource {
   namespaced: boolean;
@@ -94,7 +94,7 @@ export class Discovery {
     });
     const kinds = new Map<string, ServedResource>();
     for (const resource of served.flat().filter((it) => it.namespaced && it.scalable)) {
-      const key = `${resource.plural}.${groupOf(resource.apiVersion)}`;
+      const key = `${resource.plural}.${apiGroupOf(resource.apiVersion)}`;
       if (!kinds.has(key)) kinds.set(key, resource);
     }
     return [...kinds.values()];

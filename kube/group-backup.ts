@@ -4,6 +4,7 @@ import type { GroupId } from '../rules/snapshot.ts';
 import { SharedCalls } from '../runtime/shared-calls.ts';
 import type { KubeClient } from './client.ts';
 import { patchConfigMap, readConfigMap } from './config-maps.ts';
+import { parseJson } from './decode.ts';
 
 /** Holds a copy of each group's pause and permits, for when its workflow is terminated or lost. */
 export const STATE_CONFIG_MAP = 'zonegate-state';
@@ -57,17 +58,9 @@ function keyOf(part: 'pause' | 'permits', { name }: GroupId): string {
   return `${part}.${name.includes('/') ? `_${name.replace('/', '_')}` : name}`.slice(0, 253);
 }
 
-function parsed<T>(schema: z.ZodType<T>, text: string): T | undefined {
-  try {
-    return schema.parse(JSON.parse(text));
-  } catch {
-    return undefined;
-  }
-}
-
 function pauseIn(text: string | undefined, nowMs: number): Pause | undefined {
   if (text === undefined) return undefined;
-  const pause = parsed(pauseSchema, text);
+  const pause = parseJson(pauseSchema, text);
   if (!pause) return { reason: `its entry in ${STATE_CONFIG_MAP} cannot be read`, sinceMs: nowMs };
   const { reason, since: sinceMs, until: untilMs } = pause;
   return (untilMs ?? Infinity) > nowMs ? { reason, sinceMs, untilMs } : undefined;
@@ -76,7 +69,7 @@ function pauseIn(text: string | undefined, nowMs: number): Pause | undefined {
 /** The ledger that a new workflow starts from. Its downscales have lost their group, so are abandoned. */
 export async function readBackup(kube: KubeClient, group: GroupId, nowMs: number): Promise<Ledger> {
   const entries = await readConfigMap(kube, group.namespace, STATE_CONFIG_MAP);
-  const permits = parsed(permitsSchema, entries.get(keyOf('permits', group)) ?? '');
+  const permits = parseJson(permitsSchema, entries.get(keyOf('permits', group)));
   const downscales = (permits?.downscales ?? [])
     .filter(({ order }) => order.workload.namespace === group.namespace)
     .map(({ zone, order }): DownscalePermit => ({

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { messageOf } from '../runtime/errors.ts';
+import { messageOf } from '../rules/text.ts';
 import type { Log } from '../runtime/log.ts';
 import { backoffMs, rest } from '../runtime/wait.ts';
 import { hasStatus, type KubeClient } from './client.ts';

@@ -3,7 +3,9 @@ import { join, resolve } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { type Document, parseAllDocuments, type Tags } from 'yaml';
 import { z } from 'zod';
-import { errorCode, messageOf, UserError } from '../runtime/errors.ts';
+import { messageOf } from '../rules/text.ts';
+import { errorCode, UserError } from '../runtime/errors.ts';
+import { encodingOf } from './decode.ts';
 
 const objectSchema = z.looseObject({
   apiVersion: z.string(),
@@ -59,10 +61,7 @@ async function filesIn(path: string, cwd: string): Promise<string[] | undefined>
 async function readText(source: string, cwd: string): Promise<string> {
   try {
     const bytes = await (source === '-' ? buffer(process.stdin) : readFile(resolve(cwd, source)));
-    // PowerShell's `>` writes UTF-16. The decoder drops the byte order mark.
-    const mark = bytes.subarray(0, 2).toString('hex');
-    const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[mark] ?? 'utf-8';
-    return new TextDecoder(encoding).decode(bytes).replace(/\r\n?/g, '\n');
+    return new TextDecoder(encodingOf(bytes)).decode(bytes).replace(/\r\n?/g, '\n');
   } catch (error) {
     const cause = errorCode(error) === 'ENOENT' ? 'no such file or folder' : messageOf(error);
     throw new UserError(`Cannot read ${source}: ${cause}.`);

@@ -37,6 +37,12 @@ export const metadataSchema = keysSchema.extend({
 export type Keys = z.infer<typeof keysSchema>;
 export type Metadata = z.infer<typeof metadataSchema>;
 
+const objectSchema = z.object({ metadata: metadataSchema });
+
+export function metadataOf(object: unknown): Metadata {
+  return objectSchema.parse(object).metadata;
+}
+
 export function controllerOf(metadata: Metadata): Metadata['ownerReferences'][number] | undefined {
   return metadata.ownerReferences.find((owner) => owner.controller);
 }

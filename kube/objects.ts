@@ -2,7 +2,7 @@ import type { Workload } from '../rules/workload.ts';
 import { hasStatus } from './client.ts';
 import type { Context } from './context.ts';
 import type { Metadata } from './metadata.ts';
-import { groupOf, pathOf, type Resource } from './resources.ts';
+import { apiGroupOf, pathOf, type Resource } from './resources.ts';
 import { isWorkloadKind, parseWorkload } from './workload.ts';
 
 /** What it takes to reach an object of any kind. */
@@ -26,6 +26,6 @@ export function noneIfOutOfReach(error: unknown): never[] {
 
 /** Undefined for the kinds that Zonegate does not gate. */
 export function workloadOf({ apiVersion, kind }: Resource, object: unknown): Workload | undefined {
-  const gated = groupOf(apiVersion) === 'apps' && isWorkloadKind(kind);
+  const gated = apiGroupOf(apiVersion) === 'apps' && isWorkloadKind(kind);
   return gated ? parseWorkload(kind, object) : undefined;
 }

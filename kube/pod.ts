@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { KEYS } from '../rules/keys.ts';
-import type { Pod, PreparationNote } from '../rules/snapshot.ts';
+import type { Pod } from '../rules/snapshot.ts';
+import { parseJson } from './decode.ts';
 import { type Marker, marksOn } from './marks.ts';
 import { controllerOf, metadataSchema, timestampSchema } from './metadata.ts';
 
@@ -68,15 +69,6 @@ export function namedPortsOf(containers: z.infer<typeof containersSchema>): Reco
   );
 }
 
-function parseNote(text: string | undefined): PreparationNote | undefined {
-  if (text === undefined) return undefined;
-  try {
-    return noteSchema.parse(JSON.parse(text));
-  } catch {
-    return undefined;
-  }
-}
-
 export function parsePod(object: unknown, markers: readonly Marker[] = []): Pod {
   const { metadata, spec, status } = podSchema.parse(object);
   const { namespace, name, uid, resourceVersion, labels, annotations } = metadata;
@@ -114,7 +106,7 @@ export function parsePod(object: unknown, markers: readonly Marker[] = []): Pod 
     revision: labels['controller-revision-hash'],
     deletionCost: annotations[KEYS.deletionCost],
     marks: marksOn(metadata, markers),
-    note: parseNote(annotations[KEYS.preparation]),
+    note: parseJson(noteSchema, annotations[KEYS.preparation]),
     undoRefused: annotations[KEYS.undoRefused],
   };
 }

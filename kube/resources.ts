@@ -42,7 +42,7 @@ export function webhookConfigurations(type: WebhookType): Resource {
 export const WEBHOOK_CONFIGURATIONS = WEBHOOK_TYPES.map(webhookConfigurations);
 
 /** The API group of an apiVersion. The core group is the empty string. */
-export function groupOf(apiVersion: string): string {
+export function apiGroupOf(apiVersion: string): string {
   return apiVersion.includes('/') ? apiVersion.slice(0, apiVersion.indexOf('/')) : '';
 }
 
@@ -53,7 +53,7 @@ function segment(text: string): string {
 }
 
 export function versionPath(apiVersion: string): string {
-  const root = groupOf(apiVersion) === '' ? 'api' : 'apis';
+  const root = apiGroupOf(apiVersion) === '' ? 'api' : 'apis';
   return `/${root}/${apiVersion.split('/').map(segment).join('/')}`;
 }
 

@@ -11,7 +11,7 @@ export interface Format<T> {
 }
 
 const LONGEST_TEXT = 4096;
-const LARGEST_COUNT = 2 ** 31 - 1;
+export const INT32_MAX = 2 ** 31 - 1;
 
 function wholeNumber(text: string, least: number, most: number): number | undefined {
   const value = /^\+?\d+$/.test(text) ? Number(text) : NaN;
@@ -48,14 +48,14 @@ export const TIME: Format<number> = {
 
 export const COUNT: Format<number> = {
   expected: 'a whole number',
-  read: (text) => wholeNumber(text, 0, LARGEST_COUNT),
+  read: (text) => wholeNumber(text, 0, INT32_MAX),
 };
 
 export const ALLOWANCE: Format<Allowance> = {
   expected: 'a number above zero or a percentage from 1% to 100%, so 1 is used',
   read(text) {
     if (!text.endsWith('%')) {
-      const pods = wholeNumber(text, 1, LARGEST_COUNT);
+      const pods = wholeNumber(text, 1, INT32_MAX);
       return pods === undefined ? undefined : { pods };
     }
     const percent = wholeNumber(text.slice(0, -1).trim(), 1, 100);

@@ -10,7 +10,7 @@ import type {
   WorkloadSettings,
 } from '../rules/workload.ts';
 import type { KeyReader } from './key-reader.ts';
-import { groupOf } from './resources.ts';
+import { apiGroupOf } from './resources.ts';
 import {
   ALLOWANCE,
   COUNT,
@@ -44,7 +44,7 @@ function readMirror(keys: KeyReader): Mirror | undefined {
     return undefined;
   }
   const reference = {
-    group: groupOf(keys.optional(KEYS.mirrorApiVersion, TEXT) ?? ''),
+    group: apiGroupOf(keys.optional(KEYS.mirrorApiVersion, TEXT) ?? ''),
     kind: keys.required(KEYS.mirrorKind, TEXT, KEYS.mirrorName),
     name: keys.required(KEYS.mirrorName, TEXT, KEYS.mirrorKind),
   };

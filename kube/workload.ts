@@ -10,7 +10,7 @@ import {
 import type { EventSubject } from './events.ts';
 import { KeyReader } from './key-reader.ts';
 import { type Marker, marksOn } from './marks.ts';
-import { controllerOf, keysSchema, metadataSchema } from './metadata.ts';
+import { controllerOf, keysSchema, metadataOf, metadataSchema } from './metadata.ts';
 import { containersSchema, namedPortsOf } from './pod.ts';
 import { pathOf, WORKLOAD_RESOURCES } from './resources.ts';
 import type { ScaleTarget } from './scale.ts';
@@ -78,13 +78,11 @@ function replicasWriterOf(fields: z.infer<typeof managedFieldsSchema>): string |
   return writers.find((manager) => manager !== OUR_MANAGER) ?? writers[0];
 }
 
-const ownedSchema = z.object({ metadata: metadataSchema });
-
 /** Set for a Deployment's ReplicaSet, which inherits its keys and must not be gated a second time. */
 export function ownershipOf(
   replicaSet: unknown,
 ): { uid: string; deploymentUid: string } | undefined {
-  const { metadata } = ownedSchema.parse(replicaSet);
+  const metadata = metadataOf(replicaSet);
   const owner = controllerOf(metadata);
   return owner?.kind === 'Deployment' ? { uid: metadata.uid, deploymentUid: owner.uid } : undefined;
 }

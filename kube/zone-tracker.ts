@@ -6,6 +6,7 @@ import { parseTime } from '../rules/time.ts';
 import type { WorkloadRef } from '../rules/workload.ts';
 import { hasStatus, type KubeClient } from './client.ts';
 import { patchConfigMap, readConfigMap } from './config-maps.ts';
+import { parseJson } from './decode.ts';
 
 // rollout-operator can keep the time of each StatefulSet's last shrink in a ConfigMap.
 
@@ -16,14 +17,6 @@ export type TrackedStamps = Parsed<ReadonlyMap<string, Stamp>>;
 
 const entrySchema = z.object({ lastDownscaled: z.string() });
 
-function timeIn(entry: string): number | undefined {
-  try {
-    return parseTime(entrySchema.parse(JSON.parse(entry)).lastDownscaled);
-  } catch {
-    return undefined;
-  }
-}
-
 export async function readTracker(
   kube: KubeClient,
   namespace: string,
@@ -32,7 +25,7 @@ export async function readTracker(
   if (tracker === undefined) return valid(new Map());
   const where = `the zone tracker, ConfigMap ${namespace}/${tracker},`;
   const stampOf = (zone: string, entry: string): Stamp => {
-    const timeMs = timeIn(entry);
+    const timeMs = parseTime(parseJson(entrySchema, entry)?.lastDownscaled ?? '');
     const expected = 'which is not {"lastDownscaled":"<RFC 3339 time>"}';
     if (timeMs === undefined) return invalid(`${where} has ${zone}=${quoted(entry)}, ${expected}`);
     return valid(timeMs);

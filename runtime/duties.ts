@@ -1,6 +1,5 @@
 import { z } from 'zod';
-import { markdownText, truncated } from '../rules/text.ts';
-import { SECOND_MS } from '../rules/time.ts';
+import { summaryText } from '../rules/text.ts';
 import { watchdogWorkflowId } from '../rules/watchdog/model.ts';
 import {
   type Assignment,
@@ -9,9 +8,7 @@ import {
   retireSignal,
 } from '../workflows/contract/watchdog.ts';
 import { type Caller, endIfStranded, unlessEnded } from './stranded.ts';
-import type { Temporal } from './temporal.ts';
-
-const CALL_TIMEOUT_MS = 10 * SECOND_MS;
+import { CALL_TIMEOUT_MS, type Temporal } from './temporal.ts';
 
 const DETAILS = {
   probe:
@@ -65,7 +62,7 @@ export async function assignDuty(caller: Caller, assignment: Assignment): Promis
         args: [assignment],
         signal: configureSignal,
         signalArgs: [assignment],
-        staticSummary: truncated(markdownText(`${role} ${duty.name} in ${namespace}`), 128),
+        staticSummary: summaryText(`${role} ${duty.name} in ${namespace}`),
         staticDetails: `${DETAILS[duty.kind]} Send the signal \`pause\` to stop that, and \`resume\` to go on.`,
         memo: { namespace, cluster, duty: duty.name, digest },
         typedSearchAttributes,

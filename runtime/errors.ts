@@ -1,5 +1,3 @@
-export { messageOf } from '../rules/text.ts';
-
 /** A mistake that the user can mend. The command prints its message and no stack trace. */
 export class UserError extends Error {
   override readonly name = 'UserError';

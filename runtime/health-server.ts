@@ -1,5 +1,6 @@
 import { fastify } from 'fastify';
-import { messageOf, UserError } from './errors.ts';
+import { messageOf } from '../rules/text.ts';
+import { UserError } from './errors.ts';
 import { registry, scrape } from './metrics.ts';
 
 /** One part of a process, such as the worker or the webhook. */

@@ -1,13 +1,10 @@
 import type { WorkflowHandle, WorkflowStartOptions } from '@temporalio/client';
 import { type HoldOrder, type HoldTarget, holdWorkflowId } from '../rules/autoscale/hold.ts';
 import { labelOf } from '../rules/autoscale/references.ts';
-import { markdownText, truncated } from '../rules/text.ts';
-import { SECOND_MS } from '../rules/time.ts';
+import { summaryText } from '../rules/text.ts';
 import { HOLD_WORKFLOW, holdSignal, releaseSignal } from '../workflows/contract/autoscale.ts';
 import { type Caller, endIfStranded } from './stranded.ts';
-import type { Temporal } from './temporal.ts';
-
-const CALL_TIMEOUT_MS = 10 * SECOND_MS;
+import { CALL_TIMEOUT_MS, type Temporal } from './temporal.ts';
 
 const DETAILS = [
   'Keeps a count that was set by hand until its time is up, then puts back what it changed.',
@@ -27,7 +24,7 @@ function starting(
         workflowIdConflictPolicy: 'USE_EXISTING',
         taskQueue: temporal.taskQueue,
         args: [held],
-        staticSummary: truncated(markdownText(`Hold on ${labelOf(target)} in ${namespace}`), 128),
+        staticSummary: summaryText(`Hold on ${labelOf(target)} in ${namespace}`),
         staticDetails: DETAILS,
         memo: { namespace, workload: target.name, cluster },
         typedSearchAttributes,

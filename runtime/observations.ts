@@ -1,12 +1,9 @@
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
 import type { Observation } from '../rules/observation.ts';
 import { markdownText, summaryText } from '../rules/text.ts';
-import { SECOND_MS } from '../rules/time.ts';
 import { OBSERVATION_WORKFLOW } from '../workflows/contract/observation.ts';
 import type { Attributes } from '../workflows/contract/visibility.ts';
-import type { Temporal } from './temporal.ts';
-
-const CALL_MS = 10 * SECOND_MS;
+import { CALL_TIMEOUT_MS, type Temporal } from './temporal.ts';
 
 /** Does nothing where another replica has recorded it first. */
 export async function startObservation(
@@ -19,7 +16,7 @@ export async function startObservation(
   const details = [summary, `Why: ${reason}`, `Asked by: ${askedBy}`, 'Nothing was changed.'];
   try {
     await temporal.indexed(place, (typedSearchAttributes) =>
-      temporal.before(Date.now() + CALL_MS, () =>
+      temporal.before(Date.now() + CALL_TIMEOUT_MS, () =>
         temporal.client.workflow.start(OBSERVATION_WORKFLOW, {
           workflowId,
           workflowIdReusePolicy: 'REJECT_DUPLICATE',

@@ -4,6 +4,9 @@ import { createHash } from 'node:crypto';
 export interface ConnectionSettings {
   /** The Kubernetes namespaces to act in. */
   namespaces: readonly string[] | 'all';
+  /** As they were typed, for the commands that we suggest. */
+  kubeconfig?: string;
+  context?: string;
   temporalAddress?: string;
   taskQueue: string;
   /** The ConfigMap in which rollout-operator keeps the time of each zone's last shrink. */

@@ -2,9 +2,8 @@ import { WorkflowNotFoundError } from '@temporalio/client';
 import { SECOND_MS } from '../rules/time.ts';
 import type { Log } from './log.ts';
 import { hasLiveWorker } from './pollers.ts';
-import type { Temporal } from './temporal.ts';
+import { CALL_TIMEOUT_MS, type Temporal } from './temporal.ts';
 
-const CALL_TIMEOUT_MS = 10 * SECOND_MS;
 // Proving a queue silent takes a whole timeout, which its other workflows need not each wait for.
 const SILENCE_LIFETIME_MS = 30 * SECOND_MS;
 

@@ -8,12 +8,13 @@ import {
 import type { SearchAttributePair } from '@temporalio/common';
 import { loadClientConnectConfig } from '@temporalio/envconfig';
 import proto from '@temporalio/proto';
+import { messageOf } from '../rules/text.ts';
 import {
   type Attributes,
   attributePairs,
   SEARCH_ATTRIBUTES,
 } from '../workflows/contract/visibility.ts';
-import { messageOf, UserError } from './errors.ts';
+import { UserError } from './errors.ts';
 import type { Log } from './log.ts';
 import type { ConnectionSettings } from './settings.ts';
 
@@ -24,6 +25,9 @@ export interface TemporalTarget {
   apiKey?: string;
   metadata?: Record<string, string | Buffer>;
 }
+
+/** For a call that no request is waiting for. */
+export const CALL_TIMEOUT_MS = 10_000;
 
 const KEYWORD = proto.temporal.api.enums.v1.IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD;
 const REGISTER_AGAIN_AFTER_MS = 5 * 60_000;

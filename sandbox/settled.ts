@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { KubeClient } from '../kube/client.ts';
-import { metadataSchema } from '../kube/metadata.ts';
+import { metadataOf, metadataSchema } from '../kube/metadata.ts';
 import { pathOf, PODS, WORKLOAD_RESOURCES } from '../kube/resources.ts';
 
 const count = z.number().default(0);
@@ -9,7 +9,6 @@ const workloadSchema = z.object({
   spec: z.object({ replicas: count }),
   status: z.object({ observedGeneration: count, replicas: count, readyReplicas: count }),
 });
-const podSchema = z.object({ metadata: metadataSchema });
 
 /** Rejects unless every workload has just the pods that its spec asks for, and all are ready. */
 export async function checkSettled(kube: KubeClient, namespace?: string): Promise<void> {
@@ -27,7 +26,7 @@ export async function checkSettled(kube: KubeClient, namespace?: string): Promis
     }
   }
   for (const object of await kube.list(pathOf(PODS, namespace))) {
-    const { name, deletionTimestamp } = podSchema.parse(object).metadata;
+    const { name, deletionTimestamp } = metadataOf(object);
     if (deletionTimestamp !== undefined) throw new Error(`Pod ${name} is still terminating.`);
   }
 }

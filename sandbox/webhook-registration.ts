@@ -1,8 +1,8 @@
 import { hasStatus, type KubeClient } from '../kube/client.ts';
 import {
+  apiGroupOf,
   BUDGETS,
   CONFIG_MAPS,
-  groupOf,
   pathOf,
   WEBHOOK_TYPES,
   webhookConfigurations,
@@ -81,7 +81,7 @@ function webhooksOf(registration: Registration): Record<WebhookType, object[]> {
   const evictions = { namespaceSelector, rules: [rule('', ['CREATE'], ['pods/eviction'])] };
   const budgets = {
     namespaceSelector,
-    rules: [rule(groupOf(BUDGETS.apiVersion), ['CREATE', 'UPDATE'], [BUDGETS.plural])],
+    rules: [rule(apiGroupOf(BUDGETS.apiVersion), ['CREATE', 'UPDATE'], [BUDGETS.plural])],
   };
   const sideEffects = 'NoneOnDryRun';
   return {

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { readBudgets } from '../kube/budget.ts';
 import type { Context } from '../kube/context.ts';
 import type { GroupReader } from '../kube/group-reader.ts';
-import { metadataSchema } from '../kube/metadata.ts';
+import { metadataOf } from '../kube/metadata.ts';
 import { parsePod } from '../kube/pod.ts';
 import { pathOf, PODS } from '../kube/resources.ts';
 import { subjectOf } from '../kube/workload.ts';
@@ -23,7 +23,6 @@ const dryRunSchema = z.object({ deleteOptions: z.object({ dryRun: z.array(z.stri
 const preconditionSchema = z.object({
   deleteOptions: z.object({ preconditions: z.object({ uid: z.string() }) }),
 });
-const labelsSchema = z.object({ metadata: metadataSchema });
 
 export function isDryEviction({ object }: AdmissionRequest): boolean {
   return dryRunSchema.safeParse(object).success;
@@ -56,7 +55,7 @@ export class EvictionHandler implements Handler {
     const meant = preconditionSchema.safeParse(request.object).data?.deleteOptions.preconditions;
     if (isFreeToEvict(pod) || (meant && meant.uid !== pod.uid)) return PASS;
 
-    const { labels } = labelsSchema.parse(object).metadata;
+    const { labels } = metadataOf(object);
     const over = budgets.ok ? budgets.value.filter((budget) => selects(budget, labels)) : [];
     // Only a StatefulSet's pods can be under a budget that works, so no other waits on an unknown one.
     const mayBeBudgeted = budgets.ok ? over.length > 0 : pod.owner?.kind === 'StatefulSet';

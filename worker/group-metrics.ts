@@ -3,7 +3,6 @@ import type { Context } from '../kube/context.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
 import type { GroupId, Snapshot } from '../rules/snapshot.ts';
 import type { GroupStatus } from '../rules/status.ts';
-import { SECOND_MS } from '../rules/time.ts';
 import { reconcileLabels, reconciles } from '../runtime/metrics-inherited.ts';
 import {
   beforeScrape,
@@ -12,9 +11,9 @@ import {
   metrics,
   startCountersOf,
 } from '../runtime/metrics.ts';
+import { CALL_TIMEOUT_MS } from '../runtime/temporal.ts';
 import type { Watcher } from './watcher.ts';
 
-const CALL_MS = 10 * SECOND_MS;
 const GROUP = ['namespace', 'group'] as const;
 const ZONE = [...GROUP, 'zone'] as const;
 
@@ -118,7 +117,7 @@ export class GroupMetrics {
     this.known.set(id, known);
     try {
       await this.noticeLoss(known);
-      const status = await this.context.groups.status(group, Date.now() + CALL_MS);
+      const status = await this.context.groups.status(group, Date.now() + CALL_TIMEOUT_MS);
       known.isAnswering = status !== undefined;
       // A new run knows nothing until its first review.
       if (status && (status.reviewedAt !== undefined || status.problems.length > 0)) {
@@ -138,7 +137,9 @@ export class GroupMetrics {
     const { temporal, log } = this.context;
     const workflowId = groupWorkflowId(group);
     const run = await temporal
-      .before(Date.now() + CALL_MS, () => temporal.client.workflow.getHandle(workflowId).describe())
+      .before(Date.now() + CALL_TIMEOUT_MS, () =>
+        temporal.client.workflow.getHandle(workflowId).describe(),
+      )
       .catch((error: unknown) => {
         if (!(error instanceof WorkflowNotFoundError)) throw error;
       });

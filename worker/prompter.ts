@@ -4,11 +4,12 @@ import { followWorkflowId, groupWorkflowId, rotationWorkflowId } from '../rules/
 import type { GroupId, Snapshot } from '../rules/snapshot.ts';
 import { messageOf } from '../rules/text.ts';
 import { MINUTE_MS, SECOND_MS } from '../rules/time.ts';
+import { endIfStranded } from '../runtime/stranded.ts';
+import { CALL_TIMEOUT_MS } from '../runtime/temporal.ts';
 import { backoffMs, rest } from '../runtime/wait.ts';
 import { changedSignal, releasedSignal } from '../workflows/contract/messages.ts';
 import { WORKFLOW_TYPES } from '../workflows/contract/starts.ts';
 
-const CALL_MS = 10 * SECOND_MS;
 // The gap between signals to one group doubles in a burst. Temporal fails a workflow task during
 // which a hundred arrive, and the retry, a whole replay, would meet a hundred more.
 const FIRST_GAP_MS = 25;
@@ -36,7 +37,7 @@ export class Prompter {
     for (let failures = 0, sent = 1; this.sending.get(id) && !this.stopping.aborted; sent++) {
       this.sending.set(id, false);
       try {
-        await this.context.groups.signal(group, Date.now() + CALL_MS, changedSignal);
+        await this.context.groups.signal(group, Date.now() + CALL_TIMEOUT_MS, changedSignal);
         this.isFailing = false;
         failures = 0;
         await rest(backoffMs(sent, FIRST_GAP_MS, LONGEST_GAP_MS), this.stopping);
@@ -70,10 +71,12 @@ export class Prompter {
   async audit(snapshot: Snapshot): Promise<void> {
     const { group, zones } = snapshot;
     const { groups, temporal } = this.context;
-    const view = await groups.ledger(group, Date.now() + CALL_MS).catch(async (error: unknown) => {
-      if (!(await this.endIfStranded(snapshot))) throw error;
-      return undefined;
-    });
+    const view = await groups
+      .ledger(group, Date.now() + CALL_TIMEOUT_MS)
+      .catch(async (error: unknown) => {
+        if (!(await this.endIfStranded(snapshot))) throw error;
+        return undefined;
+      });
     if (!view) return this.prompt(group);
 
     const { downscales } = view.ledger;
@@ -86,9 +89,9 @@ export class Prompter {
       ...view.children.map((holder) => ({ holder, mayBeStarting: false })),
     ];
     for (const { holder, mayBeStarting } of holders) {
-      const run = await temporal.runOf(holder, Date.now() + CALL_MS);
+      const run = await temporal.runOf(holder, Date.now() + CALL_TIMEOUT_MS);
       if (run === 'running' || (run === 'unknown' && mayBeStarting)) continue;
-      await groups.signal(group, Date.now() + CALL_MS, releasedSignal, { holder });
+      await groups.signal(group, Date.now() + CALL_TIMEOUT_MS, releasedSignal, { holder });
     }
 
     const hasOrphans = zones.some(
@@ -98,28 +101,13 @@ export class Prompter {
     if (hasOrphans) await this.prompt(group);
   }
 
-  /**
-   * A group that does not answer on another task queue was left there by a change of the watched
-   * namespaces. Its successor on our queue starts from what stands in the cluster.
-   */
   private async endIfStranded({ group, zones }: Snapshot): Promise<boolean> {
-    const { temporal, log } = this.context;
-    const { workflow } = temporal.client;
-    const workflowId = groupWorkflowId(group);
-    return temporal.before(Date.now() + CALL_MS, async () => {
-      const { taskQueue, runId, raw, memo } = await workflow.getHandle(workflowId).describe();
-      const isOfOurCluster = memo?.cluster === (await this.context.clusterId());
-      if (taskQueue === temporal.taskQueue || !isOfOurCluster) return false;
-      const reason = `No worker serves ${taskQueue}, so it moves to ${temporal.taskQueue}`;
-      log.warn({ workflowId }, reason);
-      const children = [
-        rotationWorkflowId(group),
-        ...zones.map(({ workload }) => followWorkflowId(workload)),
-        ...(raw.pendingChildren ?? []).flatMap((child) => child.workflowId ?? []),
-      ];
-      await Promise.allSettled(children.map((id) => workflow.getHandle(id).terminate(reason)));
-      await workflow.getHandle(workflowId, runId).terminate(reason);
-      return true;
+    const follows = zones.map(({ workload }) => followWorkflowId(workload));
+    return endIfStranded(this.context, {
+      workflowId: groupWorkflowId(group),
+      cluster: await this.context.clusterId(),
+      companions: [rotationWorkflowId(group), ...follows],
+      isSilent: true,
     });
   }
 }

@@ -1,11 +1,9 @@
 import type { Context } from '../kube/context.ts';
 import { readTracker } from '../kube/zone-tracker.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
-import { SECOND_MS } from '../rules/time.ts';
+import { CALL_TIMEOUT_MS } from '../runtime/temporal.ts';
 import { changedSignal } from '../workflows/contract/messages.ts';
 import type { Watcher } from './watcher.ts';
-
-const CALL_MS = 10 * SECOND_MS;
 
 /** The zone tracker is not watched, so a group would not see an entry that someone has mended. */
 export async function pollZoneTracker(
@@ -22,7 +20,7 @@ export async function pollZoneTracker(
       tracked.ok ? zones.map(({ name }) => tracked.value.get(name)) : tracked,
     );
     if (stamps === seen.get(groupWorkflowId(group))) return;
-    await groups.signal(group, Date.now() + CALL_MS, changedSignal);
+    await groups.signal(group, Date.now() + CALL_TIMEOUT_MS, changedSignal);
     seen.set(groupWorkflowId(group), stamps);
   });
 }

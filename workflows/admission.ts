@@ -5,10 +5,10 @@ import {
   setHandler,
 } from '@temporalio/workflow';
 import { type Refusal, refuse } from '../rules/verdict.ts';
+import { rootCauseOf } from './calls.ts';
 import type { DownscaleActivities } from './contract/activities.ts';
 import { type Admission, type AdmitRequest, admitUpdate, haltSignal } from './contract/messages.ts';
 import type { DownscaleStart } from './contract/starts.ts';
-import { rootCauseOf } from './story.ts';
 import { summary } from './timing.ts';
 
 const { confirmDownscale } = proxyLocalActivities<DownscaleActivities>({

@@ -5,10 +5,11 @@ import type { Operation, Wait } from '../rules/status.ts';
 import { SECOND_MS } from '../rules/time.ts';
 import { isPassing, type Refusal } from '../rules/verdict.ts';
 import { type WorkloadRef, zoneName } from '../rules/workload.ts';
+import { trySignal } from './calls.ts';
 import type { GroupActivities } from './contract/activities.ts';
 import { adviceSignal, waitingSignal } from './contract/messages.ts';
 import type { GroupRef } from './contract/starts.ts';
-import { Narrator, trySignal } from './story.ts';
+import { Narrator } from './story.ts';
 import { summary } from './timing.ts';
 
 const { announceWait } = proxyLocalActivities<GroupActivities>({ startToCloseTimeout: '10s' });

@@ -6,6 +6,7 @@ import { type DownscalePermit, filtered } from '../rules/ledger.ts';
 import type { Review } from '../rules/review.ts';
 import { markdownText, summaryText } from '../rules/text.ts';
 import { describeChange, describeWorkload, zoneName } from '../rules/workload.ts';
+import { trySignal } from './calls.ts';
 import { adviceSignal } from './contract/messages.ts';
 import {
   type DownscaleStart,
@@ -16,7 +17,7 @@ import {
   WORKFLOW_TYPES,
 } from './contract/starts.ts';
 import { attributePairs, type Story } from './contract/visibility.ts';
-import { isIndexed, trySignal } from './story.ts';
+import { isIndexed } from './story.ts';
 
 interface Child {
   type: string;

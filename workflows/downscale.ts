@@ -16,6 +16,7 @@ import { listOf } from '../rules/text.ts';
 import { formatDuration } from '../rules/time.ts';
 import { type Refusal, refuse } from '../rules/verdict.ts';
 import { AdmissionGate } from './admission.ts';
+import { rootCauseOf, trySignal } from './calls.ts';
 import {
   type DownscaleActivities,
   OVERTAKEN,
@@ -24,7 +25,7 @@ import {
 } from './contract/activities.ts';
 import { haltSignal, releasedSignal } from './contract/messages.ts';
 import type { DownscaleStart } from './contract/starts.ts';
-import { Narrator, rootCauseOf, trySignal } from './story.ts';
+import { Narrator } from './story.ts';
 import { firstOf, summary, unless } from './timing.ts';
 
 const activities = proxyActivities<DownscaleActivities>({

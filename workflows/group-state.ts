@@ -7,6 +7,7 @@ import { type Release, released } from '../rules/permits.ts';
 import type { Review } from '../rules/review.ts';
 import { type GroupStatus, statusOf } from '../rules/status.ts';
 import { refuse, type Request, type Verdict } from '../rules/verdict.ts';
+import { trySignal } from './calls.ts';
 import { Children } from './children.ts';
 import {
   type Ask,
@@ -22,7 +23,6 @@ import {
   waitingSignal,
 } from './contract/messages.ts';
 import type { GroupMemory, GroupRef, GroupStart } from './contract/starts.ts';
-import { trySignal } from './story.ts';
 
 export interface Question {
   requests: Request[];

@@ -9,12 +9,12 @@ import {
 import { counted, listOf } from '../rules/text.ts';
 import { refuse, type Request, type Verdict } from '../rules/verdict.ts';
 import { zoneName } from '../rules/workload.ts';
+import { rootCauseOf } from './calls.ts';
 import type { GroupActivities, ReviewResult } from './contract/activities.ts';
 import type { GroupStart } from './contract/starts.ts';
 import { GroupAlarms } from './group-alarms.ts';
 import { groupDetails } from './group-details.ts';
 import { GroupState } from './group-state.ts';
-import { rootCauseOf } from './story.ts';
 import { isHistoryLong, summary } from './timing.ts';
 
 const { reviewGroup } = proxyLocalActivities<GroupActivities>({

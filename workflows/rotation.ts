@@ -4,11 +4,11 @@ import { reasonFrom } from '../rules/pause.ts';
 import { counted, quoted } from '../rules/text.ts';
 import { formatTime, SECOND_MS } from '../rules/time.ts';
 import { Advisee, type Rest, restAfter } from './advisee.ts';
+import { rootCauseOf } from './calls.ts';
 import type { RotationActivities } from './contract/activities.ts';
 import { hurrySignal } from './contract/messages.ts';
 import type { RotationProgress, RotationStart } from './contract/starts.ts';
 import { paceBefore } from './pacing.ts';
-import { rootCauseOf } from './story.ts';
 import { Alarm, isHistoryLong, summary } from './timing.ts';
 
 const { replacePods } = proxyActivities<RotationActivities>({

@@ -3,14 +3,12 @@ import { findHolds, releaseHold } from '../../kube/autoscale/holds.ts';
 import type { Context } from '../../kube/context.ts';
 import { holdWorkflowId } from '../../rules/autoscale/hold.ts';
 import { labelOf } from '../../rules/autoscale/references.ts';
-import { SECOND_MS } from '../../rules/time.ts';
-import { messageOf } from '../../runtime/errors.ts';
+import { messageOf } from '../../rules/text.ts';
 import { scopesOf } from '../../runtime/settings.ts';
 import { unlessEnded } from '../../runtime/stranded.ts';
+import { CALL_TIMEOUT_MS } from '../../runtime/temporal.ts';
 import { note } from '../output.ts';
 import { RETIRING } from '../retiring.ts';
-
-const CALL_TIMEOUT_MS = 10 * SECOND_MS;
 
 /**
  * Releases every hold and closes its workflow. It needs no worker, except that going back to a

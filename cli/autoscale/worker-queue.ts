@@ -1,7 +1,8 @@
 import type { WorkflowExecutionInfo } from '@temporalio/client';
 import type { HoldTarget } from '../../rules/autoscale/hold.ts';
+import { messageOf } from '../../rules/text.ts';
 import { SECOND_MS } from '../../rules/time.ts';
-import { messageOf, UserError } from '../../runtime/errors.ts';
+import { UserError } from '../../runtime/errors.ts';
 import { endStrandedHold, takeUpHold } from '../../runtime/holds.ts';
 import { createLog } from '../../runtime/log.ts';
 import { hasLiveWorker, pollTimesMs } from '../../runtime/pollers.ts';

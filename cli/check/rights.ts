@@ -4,10 +4,10 @@ import type { Context } from '../../kube/context.ts';
 import { STATE_CONFIG_MAP } from '../../kube/group-backup.ts';
 import { locateReference } from '../../kube/reference.ts';
 import {
+  apiGroupOf,
   BUDGETS,
   CONFIG_MAPS,
   EVENTS,
-  groupOf,
   NODES,
   PODS,
   type Resource,
@@ -49,7 +49,7 @@ const reviewSchema = z.object({ status: z.object({ allowed: z.boolean() }) });
 function to(verbs: string, { apiVersion, plural }: Resource, where: Where = {}): Right[] {
   return verbs
     .split(' ')
-    .map((verb) => ({ verb, group: groupOf(apiVersion), resource: plural, ...where }));
+    .map((verb) => ({ verb, group: apiGroupOf(apiVersion), resource: plural, ...where }));
 }
 
 function inNamespace(operator: Operator, namespace: string | undefined): Right[] {

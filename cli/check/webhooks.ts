@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { ApiError } from '../../kube/client.ts';
 import type { Context } from '../../kube/context.ts';
-import { metadataSchema } from '../../kube/metadata.ts';
+import { metadataOf, metadataSchema } from '../../kube/metadata.ts';
 import {
   NAMESPACES,
   pathOf,
@@ -82,7 +82,7 @@ export async function hooksOver(
 ): Promise<Hook[]> {
   const object = await kube.find(pathOf(NAMESPACES, undefined, namespace));
   if (object === undefined) throw new Error(`there is no namespace ${namespace}`);
-  const { labels } = z.object({ metadata: metadataSchema }).parse(object).metadata;
+  const { labels } = metadataOf(object);
   return hooks.filter(({ namespaceSelector }) => matches(namespaceSelector, labels));
 }
 

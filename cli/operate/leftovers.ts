@@ -1,5 +1,4 @@
-import { z } from 'zod';
-import { metadataSchema } from '../../kube/metadata.ts';
+import { metadataOf } from '../../kube/metadata.ts';
 import { parsePod } from '../../kube/pod.ts';
 import { PODS } from '../../kube/resources.ts';
 import { KEYS } from '../../rules/keys.ts';
@@ -8,8 +7,6 @@ import { listOf, messageOf } from '../../rules/text.ts';
 import { hooksOver, listHooks } from '../check/webhooks.ts';
 import { type Group, listInScope } from './groups.ts';
 import type { Session } from './session.ts';
-
-const annotatedSchema = z.object({ metadata: metadataSchema });
 
 /** Pods that got a POST, are not on their way out, and have not acknowledged a DELETE. */
 export async function preparedPods(session: Session): Promise<string[]> {
@@ -22,9 +19,7 @@ export async function preparedPods(session: Session): Promise<string[]> {
 }
 
 async function onPods(session: Session): Promise<string[]> {
-  const pods = (await listInScope(session, PODS)).map(
-    (object) => annotatedSchema.parse(object).metadata,
-  );
+  const pods = (await listInScope(session, PODS)).map(metadataOf);
   const those = (key: string, state: string): string[] => {
     const marked = pods
       .filter(({ annotations }) => key in annotations)

@@ -1,7 +1,8 @@
 import { Connection, isGrpcServiceError } from '@temporalio/client';
 import { closeContext, type Context, createContext } from '../../kube/context.ts';
+import { messageOf } from '../../rules/text.ts';
 import { formatDuration } from '../../rules/time.ts';
-import { messageOf, UserError } from '../../runtime/errors.ts';
+import { UserError } from '../../runtime/errors.ts';
 import { createLog } from '../../runtime/log.ts';
 import { connect } from '../connect.ts';
 import type { ConnectionOptions } from '../options.ts';

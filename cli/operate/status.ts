@@ -1,7 +1,8 @@
 import pLimit from 'p-limit';
 import type { GroupId } from '../../rules/snapshot.ts';
+import { messageOf } from '../../rules/text.ts';
 import { SECOND_MS } from '../../rules/time.ts';
-import { messageOf, UserError } from '../../runtime/errors.ts';
+import { UserError } from '../../runtime/errors.ts';
 import { rest } from '../../runtime/wait.ts';
 import { childStatusQuery } from '../../workflows/contract/messages.ts';
 import { liveView } from '../live.ts';

@@ -1,4 +1,3 @@
-import { z } from 'zod';
 import {
   type Bounds,
   describeBounds,
@@ -12,7 +11,7 @@ import {
 import { labelOf, presentGroup } from '../../rules/autoscale/references.ts';
 import { untilNoConflict } from '../conflicts.ts';
 import { UnknownKindError } from '../discovery.ts';
-import { metadataSchema } from '../metadata.ts';
+import { metadataOf } from '../metadata.ts';
 import { type Cluster, type Located, noneIfOutOfReach, pathTo } from '../objects.ts';
 import { pathOf, type Resource, WORKLOAD_RESOURCES } from '../resources.ts';
 import { readScale, writeScale } from '../scale.ts';
@@ -25,8 +24,6 @@ import {
   type ScaledObject,
 } from './autoscalers.ts';
 import { HOLD_KEY, noteKeys, noteOn } from './notes.ts';
-
-const objectSchema = z.object({ metadata: metadataSchema });
 
 /** Everything that a hold on one target may have changed. */
 interface Pinnable {
@@ -48,7 +45,7 @@ async function readWorkload(
   try {
     const resource = await discovery.resolve(presentGroup(apiVersion, kind), kind);
     const object = await kube.find(pathOf(resource, namespace, name));
-    return object === undefined ? undefined : { resource, ...objectSchema.parse(object) };
+    return object === undefined ? undefined : { resource, metadata: metadataOf(object) };
   } catch (error) {
     if (error instanceof UnknownKindError) return undefined;
     throw error;
@@ -190,7 +187,7 @@ export async function findHolds(
     const objects = await cluster.kube
       .list(pathOf(resource, scope), options)
       .catch(customKinds.includes(resource) ? () => [] : noneIfOutOfReach);
-    for (const { metadata } of objects.map((object) => objectSchema.parse(object))) {
+    for (const metadata of objects.map(metadataOf)) {
       pinned.push({ metadata, target: { apiVersion, kind, name: metadata.name } });
     }
   }

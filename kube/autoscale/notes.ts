@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import type { HoldNote } from '../../rules/autoscale/hold.ts';
+import { parseJson } from '../decode.ts';
 import type { Keys } from '../metadata.ts';
 
 /** A label, by which holds are found, and an annotation with the details. */
@@ -23,12 +24,7 @@ const noteSchema = z
 
 /** Needs the label too: a rollback copies old annotations back onto a Deployment. */
 export function noteOn({ labels, annotations }: Keys): HoldNote | undefined {
-  if (!(HOLD_KEY in labels)) return undefined;
-  try {
-    return noteSchema.parse(JSON.parse(annotations[HOLD_KEY] ?? ''));
-  } catch {
-    return undefined;
-  }
+  return HOLD_KEY in labels ? parseJson(noteSchema, annotations[HOLD_KEY]) : undefined;
 }
 
 type KeysPatch = Record<keyof Keys, Record<string, string | null>>;

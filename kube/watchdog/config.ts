@@ -4,6 +4,7 @@ import { type Document, parseAllDocuments } from 'yaml';
 import type { z } from 'zod';
 import { messageOf, printable, quoted, truncated } from '../../rules/text.ts';
 import type { Duty } from '../../rules/watchdog/model.ts';
+import { encodingOf } from '../decode.ts';
 import { isMapping } from './fields.ts';
 import { FORMATS } from './formats.ts';
 
@@ -32,13 +33,6 @@ export async function readConfigFile(path: string): Promise<ConfigFile> {
   } catch (error) {
     return { path, failure: `cannot be read (${messageOf(error)})` };
   }
-}
-
-/** Windows PowerShell redirects output as UTF-16. */
-function encodingOf(bytes: Buffer): string {
-  const mark = bytes.subarray(0, 2).toString('hex');
-  if (mark === 'fffe') return 'utf-16le';
-  return mark === 'feff' ? 'utf-16be' : 'utf-8';
 }
 
 export function parseConfig(files: readonly ConfigFile[]): WatchdogConfig {

@@ -3,8 +3,7 @@ import { quoted } from '../../rules/text.ts';
 import { parseDuration, SECOND_MS } from '../../rules/time.ts';
 import type { TargetRef } from '../../rules/watchdog/model.ts';
 import { presentGroup } from '../../rules/autoscale/references.ts';
-
-export const INT32_MAX = 2 ** 31 - 1;
+import { INT32_MAX } from '../values.ts';
 
 /** A value as people write it: quoted or not, with stray spaces, or left empty for its default. */
 function scalar<T>(expected: string, read: (text: string) => T | undefined): z.ZodType<T> {

@@ -6,7 +6,7 @@ import { hasStatus } from '../client.ts';
 import { UnknownKindError } from '../discovery.ts';
 import { metadataSchema } from '../metadata.ts';
 import type { Cluster, Located } from '../objects.ts';
-import { groupOf, pathOf, type Resource } from '../resources.ts';
+import { apiGroupOf, pathOf, type Resource } from '../resources.ts';
 import { readScale } from '../scale.ts';
 import { MOST_TARGETS } from './formats.ts';
 import { type GuardFinder, guardFinder } from './guards.ts';
@@ -90,7 +90,7 @@ async function fetchObjects(
     if (!hasStatus(error, 404)) throw error;
     if (error.message.startsWith('HTTP 404') || name === undefined) {
       // No API answered: the kind or its version has gone since discovery last looked.
-      discovery.forget(groupOf(resource.apiVersion));
+      discovery.forget(apiGroupOf(resource.apiVersion));
       throw error;
     }
     return [];
@@ -104,7 +104,7 @@ export async function readTarget(
 ): Promise<LiveTarget> {
   const { metadata, spec, status } = objectSchema.parse(object);
   const { namespace, name, uid, generation } = metadata;
-  const group = groupOf(resource.apiVersion);
+  const group = apiGroupOf(resource.apiVersion);
   // Only a custom kind's /scale knows where it keeps its count.
   const scale = group === 'apps' ? undefined : await readScale(kube, { resource, namespace, name });
   const replicas = scale?.replicas ?? spec?.replicas ?? 0;

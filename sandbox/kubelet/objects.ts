@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { controllerOf, metadataSchema } from '../../kube/metadata.ts';
+import { controllerOf, metadataOf, metadataSchema } from '../../kube/metadata.ts';
 
 export const ZONE_LABEL = 'topology.kubernetes.io/zone';
 
@@ -75,10 +75,8 @@ export function parseNode(object: unknown): NodeObject {
   return { ...spec, name: metadata.name, labels: metadata.labels };
 }
 
-const workloadSchema = z.object({ metadata: metadataSchema });
-
 export function parseWorkloadPorts(object: unknown): WorkloadPorts {
-  const { name, namespace, labels, annotations } = workloadSchema.parse(object).metadata;
+  const { name, namespace, labels, annotations } = metadataOf(object);
   const keys = { ...labels, ...annotations };
   const url = URL.parse(keys['grafana.com/rollout-prepare-delayed-downscale-url']?.trim() ?? '');
   const ports = [

@@ -2,8 +2,8 @@ import { z } from 'zod';
 import { hasStatus, type KubeClient } from '../../kube/client.ts';
 import { Discovery, type ServedResource, UnknownKindError } from '../../kube/discovery.ts';
 import type { KubeObject, Manifest } from '../../kube/manifest-files.ts';
-import { BUDGETS, groupOf, NAMESPACES, pathOf } from '../../kube/resources.ts';
-import { messageOf } from '../../runtime/errors.ts';
+import { apiGroupOf, BUDGETS, NAMESPACES, pathOf } from '../../kube/resources.ts';
+import { messageOf } from '../../rules/text.ts';
 import { eventually } from '../poll.ts';
 
 export interface Outcome extends Manifest {
@@ -57,7 +57,7 @@ async function applyOne(
   const why = reasonToSkip(object);
   if (why) return { result: 'skipped', why };
   try {
-    const resource = await discovery.resolve(groupOf(apiVersion), kind);
+    const resource = await discovery.resolve(apiGroupOf(apiVersion), kind);
     await store(kube, { ...resource, apiVersion }, portable(object));
     if (kind === CRD) {
       const { group, names } = crdSpecSchema.parse(object.spec);
@@ -76,7 +76,7 @@ async function applyOne(
 
 function reasonToSkip({ kind, metadata }: KubeObject): string | undefined {
   if (CALLS_OUT.includes(kind)) return 'the server that it names does not run here';
-  if (kind === CRD && metadata.name.endsWith(`.${groupOf(BUDGETS.apiVersion)}`)) {
+  if (kind === CRD && metadata.name.endsWith(`.${apiGroupOf(BUDGETS.apiVersion)}`)) {
     return "Zonegate's own definition is installed";
   }
   const owners = ownersSchema.parse(metadata.ownerReferences).map((owner) => owner.kind);

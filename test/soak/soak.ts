@@ -1,7 +1,7 @@
 import { appendFileSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { messageOf } from '../../runtime/errors.ts';
+import { messageOf } from '../../rules/text.ts';
 import { rest } from '../../runtime/wait.ts';
 import { eventually } from '../../sandbox/poll.ts';
 import { Cleanup } from '../support/servers.ts';

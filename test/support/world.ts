@@ -2,9 +2,9 @@ import { Client, Connection } from '@temporalio/client';
 import { hasStatus, type KubeClient } from '../../kube/client.ts';
 import { Discovery } from '../../kube/discovery.ts';
 import {
+  apiGroupOf,
   BUDGETS,
   EVENTS,
-  groupOf,
   NAMESPACES,
   NODES,
   pathOf,
@@ -101,7 +101,7 @@ export class World {
   /** Creates each object, or merges it into the one that exists. */
   async apply(...objects: (Manifest | Manifest[])[]): Promise<void> {
     for (const object of objects.flat()) {
-      const resource = await this.discovery.resolve(groupOf(object.apiVersion), object.kind);
+      const resource = await this.discovery.resolve(apiGroupOf(object.apiVersion), object.kind);
       const served = { ...resource, apiVersion: object.apiVersion };
       const { name, namespace = this.namespace } = object.metadata;
       const scope = resource.namespaced ? namespace : undefined;

@@ -1,8 +1,9 @@
 import { readFile } from 'node:fs/promises';
 import type { SecureContextOptions } from 'node:tls';
 import type { Context } from '../../kube/context.ts';
+import { messageOf } from '../../rules/text.ts';
 import { SECOND_MS } from '../../rules/time.ts';
-import { messageOf, UserError } from '../../runtime/errors.ts';
+import { UserError } from '../../runtime/errors.ts';
 import { certificateExpiry } from '../../runtime/metrics.ts';
 import type { KeyPair } from '../../runtime/self-signed.ts';
 import { rest } from '../../runtime/wait.ts';

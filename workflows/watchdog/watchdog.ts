@@ -19,12 +19,12 @@ import {
   tried,
 } from '../../rules/watchdog/schedule.ts';
 import { doubtOf } from '../../rules/watchdog/verdict.ts';
+import { rootCauseOf } from '../calls.ts';
 import {
   type Assignment,
   type WatchdogActivities,
   watchdogStatusQuery,
 } from '../contract/watchdog.ts';
-import { rootCauseOf } from '../story.ts';
 import { firstOf, summary } from '../timing.ts';
 import { type Handover, Post, until, waits } from './post.ts';
 import { describeStatus, freshWatch, statusOf, type Watch } from './watch.ts';
