@@ -1,5 +1,6 @@
 import http, { type IncomingMessage } from 'node:http';
 import https, { type RequestOptions } from 'node:https';
+import { createSecureContext } from 'node:tls';
 import type { KubeConfig } from './kube-config.ts';
 import { errorCode } from '../runtime/errors.ts';
 import { timeApiCall } from '../runtime/metrics-inherited.ts';
@@ -96,6 +97,9 @@ export class Transport {
   private async loadCredentials(): Promise<RequestOptions> {
     const options: RequestOptions = {};
     await this.config.applyToHTTPSOptions(options);
-    return this.config.getCurrentCluster()?.proxyUrl ? options : { ...options, agent: this.agent };
+    if (this.config.getCurrentCluster()?.proxyUrl) return options;
+    // Otherwise every connection parses the certificates and the key again.
+    const shared = { secureContext: createSecureContext(options), agent: this.agent };
+    return { ...options, ...shared };
   }
 }
