@@ -17,7 +17,6 @@ export default {
   // Tests mostly wait, so more of them run at once than there are cores.
   maxWorkers: 3,
   maxConcurrency: 4,
-  testSequencer: '<rootDir>/test/support/sequencer.mjs',
   projects: [
     {
       ...common,

@@ -10,7 +10,7 @@ export interface PollOptions {
 /** Repeats `attempt` until it no longer throws. When time runs out, its last error is thrown. */
 export async function eventually<T>(
   attempt: () => T | Promise<T>,
-  { timeoutMs = 60_000, intervalMs = 750, signal }: PollOptions = {},
+  { timeoutMs = 60_000, intervalMs = 500, signal }: PollOptions = {},
 ): Promise<T> {
   const deadlineMs = Date.now() + timeoutMs;
   for (let pauseMs = 25; ; pauseMs *= 1.5) {

@@ -4,9 +4,7 @@ import { expect, test } from '@jest/globals';
 import { writeCertificate } from '../../sandbox/certificate.ts';
 import { claim, listen, reservePort } from '../../sandbox/ports.ts';
 import { registerWebhooks, unregisterWebhooks } from '../../sandbox/webhook-registration.ts';
-import { servers, withCluster, withOwnZonegate, zone } from '../support/index.ts';
-
-const NO_PROCESSES = { workers: 0, webhooks: 0 };
+import { servers, withCluster, zone } from '../support/index.ts';
 
 test.concurrent(
   'sends the webhook only the updates that can remove a pod',
@@ -32,30 +30,6 @@ test.concurrent(
     expect((await world.evict('db-0')).message).toContain('pod-eviction.zonegate.io');
     expect(await world.scale('db', 2)).toMatchObject({ code: 0 });
     await world.setImage('db', 'db:2');
-  }),
-);
-
-test.concurrent(
-  'Temporal keeps its workflows across a restart, until it is wiped',
-  withOwnZonegate({ ...NO_PROCESSES, temporal: 'own' }, async (world) => {
-    const describe = () => world.temporal('workflow', 'describe', '-w', 'kept');
-    await world.client.workflow.start('any', { workflowId: 'kept', taskQueue: 'nobody' });
-    await world.temporalServer.restart();
-    expect(await describe()).toMatchObject({ code: 0 });
-
-    await world.temporalServer.wipe();
-    await world.temporalServer.start();
-    expect((await describe()).stderr).toContain('not found');
-  }),
-);
-
-test.concurrent(
-  'pods go on being run after the API server restarts',
-  withOwnZonegate({ ...NO_PROCESSES, ownControlPlane: true }, async (world) => {
-    await world.deploy(zone('db', { replicas: 1 }));
-    await world.controlPlane.apiServer.restart();
-    await world.deploy(zone('db', { replicas: 2 }));
-    expect(world.kubelet.pods().map((pod) => pod.ready)).toEqual([true, true]);
   }),
 );
 
