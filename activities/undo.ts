@@ -72,8 +72,9 @@ class Undo implements Settled {
 
   private settledMs({ workload: { generation, statusIsCurrent } }: Zone): number {
     if (!statusIsCurrent) return 0;
-    if (this.observed?.generation !== generation)
+    if (this.observed?.generation !== generation) {
       this.observed = { generation, sinceMs: Date.now() };
+    }
     return Date.now() - this.observed.sinceMs;
   }
 

@@ -28,6 +28,7 @@ for (const { promise, what } of violations) console.log(`  ${promise}: ${what}`)
 if (logFolder) console.log(`The logs and the evidence are in ${logFolder}`);
 const unseen = ['yes', 'refusal', 'POST', 'DELETE'].filter((kind) => !judged.includes(kind));
 if (faults.length === 0) unseen.push('fault');
-if (unseen.length > 0)
+if (unseen.length > 0) {
   console.log(`This run proves too little: it had no ${unseen.join(', no ')}.`);
+}
 process.exitCode = violations.length + unseen.length > 0 ? 1 : 0;
