@@ -1,3 +1,6 @@
+// For the sandbox, which may not import the rules.
+export { messageOf } from '../rules/text.ts';
+
 /** A mistake that the user can mend. The command prints its message and no stack trace. */
 export class UserError extends Error {
   override readonly name = 'UserError';

@@ -1,7 +1,7 @@
 import type { ChildProcess } from 'node:child_process';
 import { closeSync, existsSync, openSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { messageOf } from '../rules/text.ts';
+import { messageOf } from '../runtime/errors.ts';
 import { sealedEnvironment, spawnGuarded } from './command.ts';
 import { eventually } from './poll.ts';
 

@@ -1,5 +1,4 @@
-import { messageOf } from '../rules/text.ts';
-import { UserError } from '../runtime/errors.ts';
+import { messageOf, UserError } from '../runtime/errors.ts';
 import type { Say } from './narrator.ts';
 import { SAMPLE_FILE } from './paths.ts';
 import { readManifests } from '../kube/manifest-files.ts';

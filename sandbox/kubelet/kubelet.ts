@@ -2,7 +2,7 @@ import pLimit from 'p-limit';
 import type { KubeClient } from '../../kube/client.ts';
 import { Informer, type InformerOptions } from '../../kube/informer.ts';
 import { NODES, pathOf, PODS, WORKLOAD_RESOURCES } from '../../kube/resources.ts';
-import { messageOf } from '../../rules/text.ts';
+import { messageOf } from '../../runtime/errors.ts';
 import { createLog, type Log } from '../../runtime/log.ts';
 import { eventually } from '../poll.ts';
 import { answer, callOf, type Exchange, type PodCall } from './answering.ts';

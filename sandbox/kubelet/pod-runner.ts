@@ -1,7 +1,7 @@
 import type { LimitFunction } from 'p-limit';
 import { hasStatus, type KubeClient } from '../../kube/client.ts';
 import { pathOf, PODS } from '../../kube/resources.ts';
-import { messageOf } from '../../rules/text.ts';
+import { messageOf } from '../../runtime/errors.ts';
 import type { Log } from '../../runtime/log.ts';
 import type { Faults } from './faults.ts';
 import type { PodNetwork } from './network.ts';

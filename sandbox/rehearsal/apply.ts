@@ -3,7 +3,7 @@ import { hasStatus, type KubeClient } from '../../kube/client.ts';
 import { Discovery, type ServedResource, UnknownKindError } from '../../kube/discovery.ts';
 import type { KubeObject, Manifest } from '../../kube/manifest-files.ts';
 import { apiGroupOf, BUDGETS, NAMESPACES, pathOf } from '../../kube/resources.ts';
-import { messageOf } from '../../rules/text.ts';
+import { messageOf } from '../../runtime/errors.ts';
 import { eventually } from '../poll.ts';
 
 export interface Outcome extends Manifest {
