@@ -98,6 +98,9 @@ export class TemporalWorker implements Service {
         // Most activities only wait, for a pod or for a write.
         maxConcurrentActivityTaskExecutions: 1000,
         maxCachedWorkflows: 1000,
+        // A task that waits a second for a slot leaves the sticky queue, and its workflow is replayed.
+        maxConcurrentWorkflowTaskExecutions: 400,
+        maxConcurrentWorkflowTaskPolls: 40,
         // How long a workflow waits for a worker that has died before another may take it.
         stickyQueueScheduleToStartTimeout: '1s',
         maxHeartbeatThrottleInterval: '1s',
