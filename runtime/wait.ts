@@ -1,7 +1,10 @@
+import { setMaxListeners } from 'node:events';
 import { setTimeout } from 'node:timers/promises';
 
 /** Sleeps, but returns early and without an error once the signal aborts. */
 export async function rest(delayMs: number, signal?: AbortSignal): Promise<void> {
+  // Hundreds of groups may rest on one signal, and Node's warning would break the JSON log.
+  if (signal) setMaxListeners(0, signal);
   await setTimeout(Math.max(0, delayMs), undefined, { signal }).catch(() => undefined);
 }
 
