@@ -18,6 +18,8 @@ export interface Suspect {
   workflowId: string;
   /** Ours. The workflow of another cluster is left alone. */
   cluster: string | undefined;
+  /** Also leaves it alone where only one side knows its cluster. */
+  needsSameCluster?: boolean;
   /** Workflows that end with it, beside the children that it waits for. */
   companions?: readonly string[];
   /** It has just failed to answer a query, and need not be asked again. */
@@ -30,15 +32,16 @@ export interface Suspect {
  */
 export async function endIfStranded(
   { temporal, log }: Caller,
-  { workflowId, cluster, companions = [], isSilent = false }: Suspect,
+  { workflowId, cluster, needsSameCluster = false, companions = [], isSilent = false }: Suspect,
 ): Promise<boolean> {
   const { workflow } = temporal.client;
   const run = await temporal
     .before(Date.now() + CALL_TIMEOUT_MS, () => workflow.getHandle(workflowId).describe())
     .catch(unlessEnded);
   if (run?.status.name !== 'RUNNING' || run.taskQueue === temporal.taskQueue) return false;
-  const isForeign = cluster !== undefined && (run.memo?.cluster ?? cluster) !== cluster;
-  if (isForeign) return false;
+  const theirs = run.memo?.cluster;
+  const areBothKnown = theirs !== undefined && cluster !== undefined;
+  if (theirs !== cluster && (areBothKnown || needsSameCluster)) return false;
   // During an upgrade the old workers still serve it, and would take it back.
   if (!isSilent && (await isServed(temporal, workflowId, run.taskQueue))) return false;
 

@@ -106,6 +106,7 @@ export class Prompter {
     return endIfStranded(this.context, {
       workflowId: groupWorkflowId(group),
       cluster: await this.context.clusterId(),
+      needsSameCluster: true,
       companions: [rotationWorkflowId(group), ...follows],
       isSilent: true,
     });
