@@ -3,7 +3,7 @@ import 'reflect-metadata';
 import { KeyObject, webcrypto } from 'node:crypto';
 import { isIP } from 'node:net';
 import * as x509 from '@peculiar/x509';
-import { HOUR_MS } from '../rules/time.ts';
+import { BACKDATE_MS } from './backdate.ts';
 
 /** Both in PEM. */
 export interface KeyPair {
@@ -19,8 +19,6 @@ export interface CertificateOrder {
 }
 
 const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
-// The API server's clock may be behind ours.
-const BACKDATE_MS = HOUR_MS;
 
 /** A serving certificate that is its own authority, so it is also what clients trust. */
 export async function issueSelfSigned(order: CertificateOrder): Promise<KeyPair> {

@@ -1,17 +1,15 @@
 import type { WorkflowExecutionInfo } from '@temporalio/client';
 import type { HoldTarget } from '../../rules/autoscale/hold.ts';
 import { messageOf } from '../../rules/text.ts';
-import { SECOND_MS } from '../../rules/time.ts';
 import { UserError } from '../../runtime/errors.ts';
 import { endStrandedHold, takeUpHold } from '../../runtime/holds.ts';
 import { createLog } from '../../runtime/log.ts';
 import { hasLiveWorker, pollTimesMs } from '../../runtime/pollers.ts';
 import { type ConnectionSettings, defaultTaskQueue } from '../../runtime/settings.ts';
 import { type Caller, unlessEnded } from '../../runtime/stranded.ts';
-import { Temporal } from '../../runtime/temporal.ts';
+import { CALL_TIMEOUT_MS, Temporal } from '../../runtime/temporal.ts';
 import { SEARCH_ATTRIBUTES } from '../../workflows/contract/visibility.ts';
 
-const TIMEOUT_MS = 10 * SECOND_MS;
 const MOST_LISTED = 20;
 
 /** Connects with the task queue of a live worker that watches the namespace, maybe among others. */
@@ -60,23 +58,23 @@ async function* candidates(
 async function isServed(caller: Caller, held: HoldTarget): Promise<boolean> {
   const { temporal } = caller;
   const { taskQueue } = temporal;
-  if ((await pollTimesMs(temporal, taskQueue, TIMEOUT_MS)).length === 0) return false;
+  if ((await pollTimesMs(temporal, taskQueue, CALL_TIMEOUT_MS)).length === 0) return false;
   const [running] = await someRunning(temporal, `TaskQueue = ${JSON.stringify(taskQueue)}`);
-  if (running) return hasLiveWorker(temporal, running, TIMEOUT_MS);
+  if (running) return hasLiveWorker(temporal, running, CALL_TIMEOUT_MS);
 
   // With none to ask, the hold's own is started. Where no hold stands, it ends at once.
   const handle = await takeUpHold(caller, held);
   const { workflowId } = handle;
-  if (await hasLiveWorker(temporal, { workflowId, taskQueue }, TIMEOUT_MS)) return true;
+  if (await hasLiveWorker(temporal, { workflowId, taskQueue }, CALL_TIMEOUT_MS)) return true;
   await temporal
-    .before(Date.now() + TIMEOUT_MS, () => handle.terminate('No worker answered'))
+    .before(Date.now() + CALL_TIMEOUT_MS, () => handle.terminate('No worker answered'))
     .catch(unlessEnded);
   return false;
 }
 
 function someRunning(temporal: Temporal, condition: string): Promise<WorkflowExecutionInfo[]> {
   const query = `${condition} AND ExecutionStatus = "Running"`;
-  return temporal.before(Date.now() + TIMEOUT_MS, async () => {
+  return temporal.before(Date.now() + CALL_TIMEOUT_MS, async () => {
     const found: WorkflowExecutionInfo[] = [];
     for await (const workflow of temporal.client.workflow.list({ query, pageSize: MOST_LISTED })) {
       if (found.push(workflow) === MOST_LISTED) break;

@@ -1,6 +1,6 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
-import { HOUR_MS } from '../../rules/time.ts';
+import { BACKDATE_MS } from '../../runtime/backdate.ts';
 import type { KeyPair } from '../../runtime/self-signed.ts';
 
 /** Every certificate of a bundle that can be read. */
@@ -19,9 +19,9 @@ export function expiryMs(certificate: X509Certificate): number {
   return Date.parse(certificate.validTo);
 }
 
-/** Only for one of ours, which `issueSelfSigned` backdates by an hour. */
+/** Only for one of ours, which `issueSelfSigned` backdates. */
 export function issuedMs(certificate: X509Certificate): number {
-  return Date.parse(certificate.validFrom) + HOUR_MS;
+  return Date.parse(certificate.validFrom) + BACKDATE_MS;
 }
 
 export function namesIn({ subjectAltName = '' }: X509Certificate): string[] {
