@@ -17,7 +17,7 @@ import {
   type PodObject,
   type WorkloadPorts,
 } from './objects.ts';
-import { PodRunner, type RunnerHost } from './pod-runner.ts';
+import { PodRunner, type Runner, type RunnerHost } from './pod-runner.ts';
 import { SimulatedPod } from './pod.ts';
 import { chooseNode } from './scheduler.ts';
 
@@ -34,6 +34,8 @@ export interface KubeletOptions {
   startDelayMs?: number;
   terminationDelayMs?: number;
   log?: Log;
+  /** Runs a pod in place of the simulated application, where it returns a runner. */
+  runnerFor?: (pod: SimulatedPod, host: RunnerHost) => Runner | undefined;
   onCall?: (call: PodCall) => void;
   onRemoval?: (removal: Removal) => void;
 }
@@ -68,7 +70,7 @@ export class Kubelet implements ApplicationSettings {
   /** For the worker's `--pod-proxy`. */
   proxyUrl = '';
 
-  private readonly runners = new Map<string, PodRunner>();
+  private readonly runners = new Map<string, Runner>();
   private readonly informers: Informer<unknown>[] = [];
   private readonly workloads = new Set<WorkloadPorts>();
   private readonly nodes: Nodes;
@@ -228,9 +230,10 @@ export class Kubelet implements ApplicationSettings {
     void runner.sync();
   }
 
-  private addRunner(object: PodObject): PodRunner {
+  private addRunner(object: PodObject): Runner {
     const pod = new SimulatedPod(object, this, () => runner.sync());
-    const runner: PodRunner = new PodRunner(pod, this.host);
+    const runner: Runner =
+      this.options.runnerFor?.(pod, this.host) ?? new PodRunner(pod, this.host);
     this.runners.set(object.uid, runner);
     return runner;
   }

@@ -22,10 +22,18 @@ export interface RunnerHost {
   portsOf: (pod: SimulatedPod) => number[];
 }
 
+export interface Runner {
+  readonly pod: SimulatedPod;
+  /** Acts on the pod as it is now. */
+  sync(): Promise<void>;
+  /** The pod is gone, or the kubelet is stopping. */
+  end(): Promise<void>;
+}
+
 const RETRY_MS = 500;
 
 /** Takes one pod through scheduling, running and termination. */
-export class PodRunner {
+export class PodRunner implements Runner {
   private readonly serial = new Serial(() => this.stepOrRetry());
   private bound = false;
   private ended = false;
