@@ -1,4 +1,5 @@
-import type { PodObject } from './objects.ts';
+import { groupOf, type PodObject } from './objects.ts';
+import { type Marks, Volume } from './volumes.ts';
 
 export interface Reply {
   status: number;
@@ -13,27 +14,38 @@ export interface ApplicationSettings {
   anyPath: boolean;
   /** When each inactive partition became so, in Unix seconds. */
   inactivePartitions: Map<string, number>;
+  /** Keeps the shutdown and read-only marks as files on the pod's claim. */
+  marksVolumes: boolean;
+  /** Moves a volume's writes to object storage. False if the pod cannot write there. */
+  upload: (pod: PodObject, writes: Set<number>) => boolean;
 }
 
 const NOT_ALLOWED: Reply = { status: 405 };
+const UPLOAD_FAILURES = 'cortex_ingester_shipper_upload_failures_total';
 
 /** The same ordinal in every zone owns one partition. */
 export function partitionOf({ namespace, name, labels }: PodObject): string {
-  const group = labels['rollout-group'] ?? name.replace(/(-zone-[a-z0-9]+)?-\d+$/, '');
-  return `${namespace}/${group}/${/\d+$/.exec(name)?.[0] ?? name}`;
+  return `${namespace}/${groupOf(name, labels)}/${/\d+$/.exec(name)?.[0] ?? name}`;
 }
 
-/** The downscale endpoints of one Mimir or Loki ingester. */
+/** The downscale endpoints of one Cortex, Mimir or Loki ingester. */
 export class Application {
-  /** Whether it would flush its data and leave the ring when it is stopped. */
-  prepared = false;
-  private readOnlySince: number | undefined;
+  /** The pod's claim once that is mounted, else what goes away with the pod. */
+  volume = new Volume();
+  /** Whether it has answered Cortex's shutdown POST since its container started. */
+  shutDown = false;
+  uploadFailures = 0;
+  /** Whether it has yet to read back what its volume holds. */
+  replaying = false;
+  private readonly ownMarks: Marks = { prepared: false };
   private readonly partition: string;
   private readonly hasIngestStorageFlag: boolean;
 
   constructor(
-    pod: PodObject,
-    private readonly settings: ApplicationSettings,
+    private readonly pod: PodObject,
+    /** A function, so that a failed assertion that prints a pod does not print its kubelet. */
+    private readonly settings: () => ApplicationSettings,
+    private readonly onShutDown: () => void,
   ) {
     this.partition = partitionOf(pod);
     this.hasIngestStorageFlag = pod.containers.some(({ args }) =>
@@ -41,14 +53,41 @@ export class Application {
     );
   }
 
+  /** Whether it has left the ring, or would flush its data and do so when it is stopped. */
+  get prepared(): boolean {
+    return this.marks.prepared || this.shutDown;
+  }
+
+  set prepared(prepared: boolean) {
+    this.marks.prepared = prepared;
+  }
+
+  get readOnly(): boolean {
+    return this.marks.readOnlySince !== undefined;
+  }
+
   /** Since when it has taken no writes ahead of a delayed downscale, in Unix seconds. */
   get retiringSince(): number | undefined {
-    return this.readOnlySince ?? this.settings.inactivePartitions.get(this.partition);
+    return this.marks.readOnlySince ?? this.settings().inactivePartitions.get(this.partition);
+  }
+
+  /** As in Mimir, the shutdown mark survives a crash but not a graceful restart. */
+  restart(crash: boolean): void {
+    if (!crash) this.ownMarks.prepared = false;
+    this.shutDown = false;
+    this.uploadFailures = 0;
+  }
+
+  /** What it does on SIGTERM. False while a flush keeps it from exiting. */
+  stop(): boolean {
+    return this.shutDown || !this.marks.prepared || this.flush();
   }
 
   handle(method: string, path: string): Reply {
     if (!['GET', 'POST', 'DELETE'].includes(method)) return NOT_ALLOWED;
-    const ingestStorage = this.settings.ingestStorage || this.hasIngestStorageFlag;
+    if (method === 'GET' && path === '/metrics') return this.metrics();
+    if (path === '/ingester/shutdown') return method === 'POST' ? this.shutDownNow() : NOT_ALLOWED;
+    const ingestStorage = this.settings().ingestStorage || this.hasIngestStorageFlag;
     const endpoint = /^\/[a-z-]+\/([a-z_-]+)$/.exec(path)?.[1]?.replaceAll('_', '-');
     switch (endpoint) {
       case 'prepare-shutdown':
@@ -58,10 +97,33 @@ export class Application {
       case 'prepare-instance-ring-downscale':
         return ingestStorage ? NOT_ALLOWED : this.ringDownscale(method);
       default:
-        if (!this.settings.anyPath) return { status: 404, body: '404 page not found\n' };
+        if (!this.settings().anyPath) return { status: 404, body: '404 page not found\n' };
         this.shutdown(method);
         return this.ringDownscale(method);
     }
+  }
+
+  private get marks(): Marks {
+    const isOnClaim = this.settings().marksVolumes && this.volume.claimUid !== undefined;
+    return isOnClaim ? this.volume.marks : this.ownMarks;
+  }
+
+  private flush(): boolean {
+    return this.settings().upload(this.pod, this.replaying ? new Set() : this.volume.writes);
+  }
+
+  /** A failed flush shows nowhere but in the counter. */
+  private shutDownNow(): Reply {
+    if (this.shutDown) return { status: 204 };
+    if (!this.flush()) this.uploadFailures++;
+    this.shutDown = true;
+    this.onShutDown();
+    return { status: 204 };
+  }
+
+  private metrics(): Reply {
+    const body = `# TYPE ${UPLOAD_FAILURES} counter\n${UPLOAD_FAILURES} ${this.uploadFailures}\n`;
+    return { status: 200, body };
   }
 
   private shutdown(method: string): Reply {
@@ -71,12 +133,13 @@ export class Application {
   }
 
   private ringDownscale(method: string): Reply {
-    this.readOnlySince = after(method, this.readOnlySince);
-    return timestampReply(this.readOnlySince);
+    const { marks } = this;
+    marks.readOnlySince = after(method, marks.readOnlySince);
+    return timestampReply(marks.readOnlySince);
   }
 
   private partitionDownscale(method: string): Reply {
-    const { inactivePartitions } = this.settings;
+    const { inactivePartitions } = this.settings();
     const since = after(method, inactivePartitions.get(this.partition));
     if (since === undefined) inactivePartitions.delete(this.partition);
     else inactivePartitions.set(this.partition, since);

@@ -6,7 +6,24 @@ export type PodMatcher = string | RegExp | { image: string } | ((pod: PodObject)
 /** Ends a fault. */
 export type Release = () => void;
 
-export type Hold = 'pending' | 'unready' | 'crashing' | 'terminating';
+export type Hold =
+  | 'pending'
+  | 'pulling'
+  | 'unready'
+  | 'serving-unready'
+  | 'replaying'
+  | 'crashing'
+  | 'terminating'
+  | 'exit'
+  | 'broken-storage';
+
+/** `unknown` is what a kubelet reports of a container that it has lost track of. */
+export type ExitCode = number | 'unknown';
+
+export interface HoldDetails {
+  container?: string;
+  code?: ExitCode;
+}
 
 /** How a pod answers instead of as usual. */
 export interface Answer {
@@ -44,13 +61,13 @@ export function matches(matcher: PodMatcher, pod: PodObject): boolean {
 
 /** The faults that are in force, for pods that exist and pods to come. */
 export class Faults {
-  private readonly holds = new Set<{ hold: Hold; matcher: PodMatcher }>();
+  private readonly holds = new Set<HoldDetails & { hold: Hold; matcher: PodMatcher }>();
   private readonly answers = new Set<{ answer: ActiveAnswer; matcher: PodMatcher }>();
 
   constructor(private readonly onHoldsChange: () => void) {}
 
-  hold(hold: Hold, matcher: PodMatcher): Release {
-    const entry = { hold, matcher };
+  hold(hold: Hold, matcher: PodMatcher, details: HoldDetails = {}): Release {
+    const entry = { ...details, hold, matcher };
     this.holds.add(entry);
     this.onHoldsChange();
     return () => {
@@ -60,7 +77,12 @@ export class Faults {
   }
 
   isHeld(hold: Hold, pod: PodObject): boolean {
-    return [...this.holds].some((entry) => entry.hold === hold && matches(entry.matcher, pod));
+    return this.holdsOn(hold, pod).length > 0;
+  }
+
+  /** Oldest first. */
+  holdsOn(hold: Hold, pod: PodObject): HoldDetails[] {
+    return [...this.holds].filter((entry) => entry.hold === hold && matches(entry.matcher, pod));
   }
 
   answer(matcher: PodMatcher, answer: Answer): Release {

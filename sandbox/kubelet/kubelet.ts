@@ -7,10 +7,12 @@ import { createLog, type Log } from '../../runtime/log.ts';
 import { eventually } from '../poll.ts';
 import { answer, callOf, type Exchange, type PodCall } from './answering.ts';
 import { type ApplicationSettings, partitionOf } from './application.ts';
-import { type Answer, Faults, matches, type PodMatcher, type Release } from './faults.ts';
-import { PodNetwork } from './network.ts';
+import { FaultControls } from './fault-controls.ts';
+import { matches, type PodMatcher } from './faults.ts';
+import { PodNetwork, type Tls } from './network.ts';
 import { KUBELET_LABEL, Nodes } from './nodes.ts';
 import {
+  owns,
   parseNode,
   parsePod,
   parseWorkloadPorts,
@@ -19,7 +21,10 @@ import {
 } from './objects.ts';
 import { PodRunner, type Runner, type RunnerHost } from './pod-runner.ts';
 import { SimulatedPod } from './pod.ts';
+import { Ring, ringPath } from './ring.ts';
 import { chooseNode } from './scheduler.ts';
+import { Volumes } from './volumes.ts';
+import { type Write, Writes } from './writes.ts';
 
 export interface KubeletOptions {
   /** Its nodes are `<name>-zone-a-1` and so on. */
@@ -29,6 +34,8 @@ export interface KubeletOptions {
   nodesPerZone?: number;
   /** False where pods are reached through `proxyUrl` alone. */
   direct?: boolean;
+  /** Makes the pods' own ports serve only HTTPS. */
+  tls?: Tls;
   /** Adds a node for a `nodeSelector` that no node meets, and answers on any path. */
   obliging?: boolean;
   startDelayMs?: number;
@@ -49,6 +56,8 @@ export interface Removal {
   retiring: boolean;
   ready: boolean;
   atMs: number;
+  /** The application's, once it has exited. Never set after a forced deletion. */
+  exitCode?: number;
 }
 
 const REQUESTS_AT_ONCE = 16;
@@ -56,12 +65,15 @@ const DEFAULT_ZONES = ['zone-a', 'zone-b', 'zone-c'];
 const byName = new Intl.Collator('en', { numeric: true });
 
 /** Plays scheduler, kubelet and application for the pods of some namespaces, on its own nodes. */
-export class Kubelet implements ApplicationSettings {
+export class Kubelet extends FaultControls implements ApplicationSettings {
   /** From a container's start until it is ready. */
   startDelayMs: number;
   /** From a pod's deletion until it is gone. */
   terminationDelayMs: number;
   ingestStorage = false;
+  marksVolumes = false;
+  readonly ring = new Ring();
+  readonly writes: Writes;
   readonly anyPath: boolean;
   readonly inactivePartitions = new Map<string, number>();
   /** Oldest first, as are the removals. */
@@ -80,20 +92,36 @@ export class Kubelet implements ApplicationSettings {
     private readonly kube: KubeClient,
     private readonly options: KubeletOptions,
   ) {
+    super(() => this.syncWhere(() => true));
     this.startDelayMs = options.startDelayMs ?? 0;
     this.terminationDelayMs = options.terminationDelayMs ?? 0;
     this.anyPath = options.obliging ?? false;
     this.nodes = new Nodes(kube, options.name);
     const log = options.log ?? createLog('silent');
+    const volumes = new Volumes(kube);
+    this.writes = new Writes(this.ring, volumes, () => this.pods());
     this.host = {
       kube,
       log,
-      faults: new Faults(() => this.syncWhere(() => true)),
-      network: new PodNetwork(options.direct ?? true, log, (call) => void this.serve(call)),
+      faults: this.faults,
+      network: new PodNetwork({
+        direct: options.direct ?? true,
+        tls: options.tls,
+        log,
+        serve: (exchange) => void this.serve(exchange),
+        pageAt: (path) => this.ring.pageAt(path),
+      }),
+      ring: this.ring,
+      volumes,
       limit: pLimit(REQUESTS_AT_ONCE),
       delays: () => this,
       nodeFor: (pod) => this.nodeFor(pod.object),
       portsOf: (pod) => this.portsOf(pod.object),
+      preparePortsOf: (pod) => this.preparePortsOf(pod.object),
+      noteExit: ({ uid }, exitCode) => {
+        const removal = this.removals.findLast((one) => one.uid === uid);
+        if (removal) removal.exitCode = exitCode;
+      },
     };
   }
 
@@ -149,28 +177,25 @@ export class Kubelet implements ApplicationSettings {
     return this.nodes.add(name, labels);
   }
 
-  /** Leaves pods unscheduled. One that has a node already is not affected. */
-  keepPending(matcher: PodMatcher): Release {
-    return this.host.faults.hold('pending', matcher);
+  /** The group's ring page, as JSON. */
+  ringUrl(group = 'ingester', namespace = this.namespace): string {
+    return this.proxyUrl + ringPath(namespace, group);
   }
 
-  /** Pods run but are not ready. One that never was answers 503. */
-  keepUnready(matcher: PodMatcher): Release {
-    return this.host.faults.hold('unready', matcher);
+  /** Replicates one write across the group's zones. `writes` keeps the record. */
+  write(group = 'ingester', namespace = this.namespace): Write {
+    return this.writes.write(namespace, group);
   }
 
-  /** Pods are in CrashLoopBackOff and refuse connections. */
-  keepCrashing(matcher: PodMatcher): Release {
-    return this.host.faults.hold('crashing', matcher);
+  upload(pod: PodObject, writes: Set<number>): boolean {
+    if (this.faults.isHeld('broken-storage', pod)) return false;
+    this.writes.store(writes);
+    return true;
   }
 
-  /** Deleted pods do not go away. */
-  keepTerminating(matcher: PodMatcher): Release {
-    return this.host.faults.hold('terminating', matcher);
-  }
-
-  answer(matcher: PodMatcher, how: Answer): Release {
-    return this.host.faults.answer(matcher, how);
+  private get namespace(): string {
+    const { namespaces } = this.options;
+    return (namespaces === 'all' ? undefined : namespaces[0]) ?? 'default';
   }
 
   private async begin(): Promise<void> {
@@ -242,6 +267,7 @@ export class Kubelet implements ApplicationSettings {
     const runner = this.runners.get(object.uid);
     if (!runner) return;
     this.noteRemoval(runner.pod);
+    if (!runner.pod.exit) runner.pod.end('unknown');
     this.runners.delete(object.uid);
     void runner.end();
     // Mimir deletes an inactive partition that has no owner left.
@@ -256,7 +282,8 @@ export class Kubelet implements ApplicationSettings {
     const atMs = (pod.leavingSinceMs = Date.now());
     const { name, uid, prepared, retiring, ready } = pod;
     const { namespace } = pod.object;
-    const removal = { namespace, pod: name, uid, prepared, retiring, ready, atMs };
+    const removal: Removal = { namespace, pod: name, uid, prepared, retiring, ready, atMs };
+    if (typeof pod.exit?.code === 'number') removal.exitCode = pod.exit.code;
     this.removals.push(removal);
     this.options.onRemoval?.(removal);
   }
@@ -282,8 +309,11 @@ export class Kubelet implements ApplicationSettings {
 
   private portsOf(pod: PodObject): number[] {
     const declared = pod.containers.flatMap(({ ports }) => ports.map((port) => port.containerPort));
-    const owners = [...this.workloads].filter((workload) => owns(workload, pod));
-    return [...declared, ...owners.flatMap(({ ports }) => ports)];
+    return [...declared, ...this.preparePortsOf(pod)];
+  }
+
+  private preparePortsOf(pod: PodObject): number[] {
+    return [...this.workloads].flatMap((workload) => (owns(workload, pod) ? workload.ports : []));
   }
 
   private async serve(exchange: Exchange): Promise<void> {
@@ -292,10 +322,4 @@ export class Kubelet implements ApplicationSettings {
     await answer(exchange, call, this.host.faults);
     this.options.onCall?.(call);
   }
-}
-
-/** A Deployment's pods belong to a ReplicaSet, which is named after it. */
-function owns({ namespace, name }: WorkloadPorts, pod: PodObject): boolean {
-  const deploymentName = pod.ownerName?.replace(`-${pod.labels['pod-template-hash'] ?? ' '}`, '');
-  return namespace === pod.namespace && [pod.ownerName, deploymentName].includes(name);
 }

@@ -1,10 +1,26 @@
 import { randomInt } from 'node:crypto';
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
+import { createServer as createTlsServer } from 'node:https';
 import { messageOf } from '../../runtime/errors.ts';
 import type { Log } from '../../runtime/log.ts';
 import { claim, listen, LOOPBACK, reservePort } from '../ports.ts';
 import type { Exchange } from './answering.ts';
 import type { SimulatedPod } from './pod.ts';
+
+/** Both as PEM. */
+export interface Tls {
+  cert: string;
+  key: string;
+}
+
+export interface NetworkOptions {
+  direct: boolean;
+  tls: Tls | undefined;
+  log: Log;
+  serve: (exchange: Exchange) => void;
+  /** The JSON that the proxy's own address serves at a path, if any. */
+  pageAt: (path: string) => object | undefined;
+}
 
 const ADDRESSES_PER_BLOCK = 254;
 // Any port serves to claim a block of addresses, as long as every sandbox uses the same.
@@ -21,11 +37,7 @@ export class PodNetwork {
   private addressesGiven = 0;
   private proxy?: Server;
 
-  constructor(
-    private readonly direct: boolean,
-    private readonly log: Log,
-    private readonly serve: (exchange: Exchange) => void,
-  ) {}
+  constructor(private readonly options: NetworkOptions) {}
 
   /** Returns the proxy's URL. */
   async startProxy(): Promise<string> {
@@ -48,11 +60,11 @@ export class PodNetwork {
     this.open.set(pod, servers);
     for (const port of ports) {
       if (servers.has(port)) continue;
-      const server = this.direct ? this.serverOf(pod, port) : undefined;
+      const server = this.options.direct ? this.serverOf(pod, port) : undefined;
       servers.set(port, server);
       if (!server) continue;
       await listen(server, port, pod.ip).catch((error: unknown) => {
-        this.log.warn(`Pod ${pod.name} cannot listen on port ${port}: ${messageOf(error)}`);
+        this.options.log.warn(`Pod ${pod.name} cannot listen on port ${port}: ${messageOf(error)}`);
       });
     }
   }
@@ -69,13 +81,15 @@ export class PodNetwork {
   }
 
   private serverOf(pod: SimulatedPod, port: number): Server {
-    return createServer((request, response) => {
-      this.serve({ pod, port, target: request.url ?? '', request, response });
-    });
+    const { tls, serve } = this.options;
+    const listener = (request: IncomingMessage, response: ServerResponse): void => {
+      serve({ pod, port, target: request.url ?? '', request, response });
+    };
+    return tls ? createTlsServer(tls, listener) : createServer(listener);
   }
 
   private async claimBlock(index: number): Promise<string> {
-    if (!this.direct) return `127.${1 + Math.floor(index / 256)}.${index % 256}`;
+    if (!this.options.direct) return `127.${1 + Math.floor(index / 256)}.${index % 256}`;
     for (;;) {
       const block = `127.${randomInt(1, 255)}.${randomInt(256)}`;
       const release = await claim(`${block}.1`, CLAIM_PORT);
@@ -87,11 +101,16 @@ export class PodNetwork {
 
   /** The proxy opens no connection of its own, so it leads nowhere but to these pods. */
   private route(request: IncomingMessage, response: ServerResponse): void {
-    const url = URL.parse(request.url ?? '');
+    const url = URL.parse(request.url ?? '', `http://${LOOPBACK}`);
+    const page = url?.hostname === LOOPBACK ? this.options.pageAt(url.pathname) : undefined;
+    if (page) {
+      response.writeHead(200, { 'content-type': 'application/json' }).end(JSON.stringify(page));
+      return;
+    }
     const port = Number(url?.port || 80);
     const pod = url && [...this.open.keys()].find((known) => isAt(known, url.hostname));
     if (pod && this.open.get(pod)?.has(port)) {
-      this.serve({ pod, port, target: url.pathname + url.search, request, response });
+      this.options.serve({ pod, port, target: url.pathname + url.search, request, response });
     } else {
       response.writeHead(502).end('No pod listens at that address.\n');
     }

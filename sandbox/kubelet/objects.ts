@@ -17,12 +17,15 @@ const taintSchema = z.object({
 });
 
 const podSchema = z.object({
-  metadata: metadataSchema,
+  metadata: metadataSchema.extend({ deletionGracePeriodSeconds: z.number().optional() }),
   spec: z.object({
     nodeName: z.string().optional(),
     nodeSelector: z.record(z.string(), z.string()).default({}),
     tolerations: z.array(taintSchema.extend({ operator: z.string().optional() })).default([]),
     containers: z.array(containerSchema),
+    initContainers: z
+      .array(containerSchema.extend({ restartPolicy: z.string().optional() }))
+      .default([]),
     volumes: z
       .array(z.object({ persistentVolumeClaim: z.object({ claimName: z.string() }).optional() }))
       .default([]),
@@ -48,6 +51,8 @@ export type PodObject = z.infer<typeof podSchema>['spec'] & {
   annotations: Record<string, string>;
   ownerName: string | undefined;
   terminating: boolean;
+  /** Set once it is deleted. 0 means by force. */
+  graceSeconds: number | undefined;
 };
 
 export type NodeObject = z.infer<typeof nodeSchema>['spec'] & {
@@ -67,7 +72,27 @@ export function parsePod(object: unknown): PodObject {
   const { name, namespace, uid, labels, annotations } = metadata;
   const ownerName = controllerOf(metadata)?.name;
   const terminating = metadata.deletionTimestamp !== undefined;
-  return { ...spec, name, namespace, uid, labels, annotations, ownerName, terminating };
+  const deletion = { terminating, graceSeconds: metadata.deletionGracePeriodSeconds };
+  return { ...spec, ...deletion, name, namespace, uid, labels, annotations, ownerName };
+}
+
+/** The container that has a prepare port, else the default one, else the first. */
+export function applicationOf(pod: PodObject, preparePorts: readonly number[]): string {
+  const { containers, annotations } = pod;
+  const container =
+    containers.find(({ ports }) => ports.some((one) => preparePorts.includes(one.containerPort))) ??
+    containers.find(({ name }) => name === annotations['kubectl.kubernetes.io/default-container']);
+  return (container ?? containers[0])?.name ?? '';
+}
+
+/** A Deployment's pods belong to a ReplicaSet, which is named after it. */
+export function owns({ namespace, name }: WorkloadPorts, pod: PodObject): boolean {
+  const deploymentName = pod.ownerName?.replace(`-${pod.labels['pod-template-hash'] ?? ' '}`, '');
+  return namespace === pod.namespace && [pod.ownerName, deploymentName].includes(name);
+}
+
+export function groupOf(name: string, labels: Record<string, string> = {}): string {
+  return labels['rollout-group'] ?? name.replace(/(-zone-[a-z0-9]+)?-\d+$/, '');
 }
 
 export function parseNode(object: unknown): NodeObject {

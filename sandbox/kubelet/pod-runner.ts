@@ -3,11 +3,15 @@ import { hasStatus, type KubeClient } from '../../kube/client.ts';
 import { pathOf, PODS } from '../../kube/resources.ts';
 import { messageOf } from '../../runtime/errors.ts';
 import type { Log } from '../../runtime/log.ts';
-import type { Faults } from './faults.ts';
+import type { ExitCode, Faults } from './faults.ts';
 import type { PodNetwork } from './network.ts';
-import type { SimulatedPod } from './pod.ts';
+import { applicationOf } from './objects.ts';
+import { statusOf } from './pod-status.ts';
+import { type Circumstances, CRASH_CODE, isClean, KILLED_CODE, type SimulatedPod } from './pod.ts';
+import type { Ring } from './ring.ts';
 import { bind } from './scheduler.ts';
 import { Serial } from './serial.ts';
+import type { Volumes } from './volumes.ts';
 
 /** What a runner needs of its kubelet. */
 export interface RunnerHost {
@@ -15,11 +19,17 @@ export interface RunnerHost {
   log: Log;
   faults: Faults;
   network: PodNetwork;
+  ring: Ring;
+  volumes: Volumes;
   /** Bounds the requests to the API server. */
   limit: LimitFunction;
   delays: () => { startDelayMs: number; terminationDelayMs: number };
   nodeFor: (pod: SimulatedPod) => string | undefined;
   portsOf: (pod: SimulatedPod) => number[];
+  /** Those of its ports that its workload's keys name. */
+  preparePortsOf: (pod: SimulatedPod) => number[];
+  /** Call it once the application of a deleted pod has exited. */
+  noteExit: (pod: SimulatedPod, exitCode: number) => void;
 }
 
 export interface Runner {
@@ -36,9 +46,11 @@ const RETRY_MS = 500;
 export class PodRunner implements Runner {
   private readonly serial = new Serial(() => this.stepOrRetry());
   private bound = false;
+  private mounted = false;
   private ended = false;
   private reported = '';
   private restartsSeen = 0;
+  private restartsAtJoin: number | undefined;
 
   constructor(
     readonly pod: SimulatedPod,
@@ -93,11 +105,18 @@ export class PodRunner implements Runner {
   private async run(): Promise<number | undefined> {
     const { pod, host } = this;
     pod.ip ??= await host.network.nextAddress();
-    const nextMs = pod.advance({
-      crashing: host.faults.isHeld('crashing', pod.object),
-      heldUnready: host.faults.isHeld('unready', pod.object),
-      startDelayMs: host.delays().startDelayMs,
-    });
+    if (!this.mounted) {
+      pod.application.volume = await host.limit(() => host.volumes.mount(pod.object));
+      this.mounted = true;
+    }
+    // A deletion may have come during those waits.
+    if (pod.leavingSinceMs !== undefined) return 0;
+    pod.applicationName = applicationOf(pod.object, host.preparePortsOf(pod));
+    const nextMs = pod.advance(this.circumstances());
+    if (pod.started && pod.restartCount !== this.restartsAtJoin) {
+      this.restartsAtJoin = pod.restartCount;
+      host.ring.join(pod);
+    }
     // A restart breaks the connections that the old container had.
     if (!pod.listening || pod.restartCount !== this.restartsSeen) host.network.disconnect(pod);
     this.restartsSeen = pod.restartCount;
@@ -105,9 +124,25 @@ export class PodRunner implements Runner {
     return nextMs;
   }
 
+  private circumstances(): Circumstances {
+    const { object } = this.pod;
+    const { faults, delays } = this.host;
+    const crashing = faults
+      .holdsOn('crashing', object)
+      .flatMap(({ container }) => container ?? object.containers.map(({ name }) => name));
+    return {
+      crashing: new Set(crashing),
+      pulling: faults.isHeld('pulling', object),
+      heldUnready: faults.isHeld('unready', object),
+      servingUnready: faults.isHeld('serving-unready', object),
+      replaying: faults.isHeld('replaying', object),
+      startDelayMs: delays().startDelayMs,
+    };
+  }
+
   private async report(): Promise<void> {
     const { namespace, name, uid } = this.pod.object;
-    const status = this.pod.status();
+    const status = statusOf(this.pod);
     const text = JSON.stringify(status);
     if (text === this.reported) return;
     const path = pathOf(PODS, namespace, name, 'status');
@@ -122,11 +157,35 @@ export class PodRunner implements Runner {
     if (host.faults.isHeld('terminating', pod.object)) return undefined;
     const remainingMs = sinceMs + host.delays().terminationDelayMs - Date.now();
     if (remainingMs > 0) return remainingMs;
+    if (pod.container && pod.object.graceSeconds !== 0) {
+      const graceLeftMs = sinceMs + (pod.object.graceSeconds ?? 0) * 1000 - Date.now();
+      const code = pod.exit?.code ?? this.stopApplication(graceLeftMs);
+      if (code === undefined) return graceLeftMs;
+      host.noteExit(pod, code === 'unknown' ? KILLED_CODE : code);
+      host.network.disconnect(pod);
+      await this.report();
+    }
     host.network.disconnect(pod);
     const { namespace, name, uid } = pod.object;
     const options = { gracePeriodSeconds: 0, preconditions: { uid } };
     await host.limit(() => host.kube.remove(pathOf(PODS, namespace, name), options));
     this.ended = true;
     return undefined;
+  }
+
+  /** Returns the exit code, or undefined while the application is still trying to flush. */
+  private stopApplication(graceLeftMs: number): ExitCode | undefined {
+    const { pod, host } = this;
+    const codes = new Map<string, ExitCode>();
+    for (const { container, code = 0 } of host.faults.holdsOn('exit', pod.object)) {
+      codes.set(container ?? pod.applicationName, code);
+    }
+    let code = codes.get(pod.applicationName) ?? (pod.crashing ? CRASH_CODE : 0);
+    if (isClean(code) && !pod.application.stop()) {
+      if (graceLeftMs > 0) return undefined;
+      code = KILLED_CODE;
+    }
+    pod.end(code, codes);
+    return code;
   }
 }

@@ -1,27 +1,49 @@
 import { randomBytes } from 'node:crypto';
 import { Application, type ApplicationSettings } from './application.ts';
+import type { ExitCode } from './faults.ts';
 import type { PodObject } from './objects.ts';
 
 /** What keeps a pod from being healthy just now. */
 export interface Circumstances {
-  crashing: boolean;
+  /** The names of the containers that crash. */
+  crashing: ReadonlySet<string>;
+  pulling: boolean;
   heldUnready: boolean;
+  servingUnready: boolean;
+  replaying: boolean;
   startDelayMs: number;
 }
 
-interface Container {
+/** One start of the application's container. */
+export interface Container {
   id: string;
   startedAtMs: number;
   /** Whether the application has finished starting. Until then it answers 503. */
   started: boolean;
+  /** How the start before this one ended. */
+  lastExitCode?: number;
 }
 
-function newContainer(): Container {
-  return { id: randomBytes(32).toString('hex'), startedAtMs: Date.now(), started: false };
+export interface Exit {
+  /** The application's. */
+  code: ExitCode;
+  /** Those of other containers, by name. One that is left out exits with 0. */
+  others: ReadonlyMap<string, ExitCode>;
+  atMs: number;
+  prepared: boolean;
 }
 
-function timestamp(atMs: number): string {
-  return new Date(atMs).toISOString().replace(/\.\d+Z$/, 'Z');
+export const CRASH_CODE = 1;
+export const KILLED_CODE = 137;
+
+/** 143 is what a shell reports of a process that SIGTERM has ended. */
+export function isClean(code: ExitCode): boolean {
+  return code === 0 || code === 143;
+}
+
+function newContainer(lastExitCode?: number): Container {
+  const id = randomBytes(32).toString('hex');
+  return { id, startedAtMs: Date.now(), started: false, lastExitCode };
 }
 
 /** One pod, from its creation to its removal. A replacement of the same name is another. */
@@ -35,8 +57,17 @@ export class SimulatedPod {
   restartCount = 0;
   /** When its deletion was first seen. */
   leavingSinceMs: number | undefined;
-  private container: Container | undefined;
-  private crashing = false;
+  /** The name of the application's container. */
+  applicationName = '';
+  /** Whether that container passes its probe. A sidecar may still keep the pod unready. */
+  applicationReady = false;
+  /** Undefined until the application's container has been created. */
+  container: Container | undefined;
+  crashingContainers: ReadonlySet<string> = new Set();
+  /** How often each container has come out of a crash loop. */
+  readonly recoveries = new Map<string, number>();
+  pulling = false;
+  exit: Exit | undefined;
   private probePasses = true;
   private reachable = true;
 
@@ -46,7 +77,11 @@ export class SimulatedPod {
     /** Settles once the network and the API server show the change. */
     private readonly publish: (pod: SimulatedPod) => Promise<void>,
   ) {
-    this.application = new Application(object, settings);
+    this.application = new Application(
+      object,
+      () => settings,
+      () => void publish(this),
+    );
   }
 
   get name(): string {
@@ -65,8 +100,27 @@ export class SimulatedPod {
     return this.application.retiringSince !== undefined;
   }
 
+  /** Whether the application's own container crashes. */
+  get crashing(): boolean {
+    return this.crashingContainers.has(this.applicationName);
+  }
+
+  /** Whether an init container that crashes keeps the application from starting. */
+  get initializing(): boolean {
+    return this.object.initContainers.some(
+      ({ name, restartPolicy }) => restartPolicy !== 'Always' && this.crashingContainers.has(name),
+    );
+  }
+
   get listening(): boolean {
-    return this.container !== undefined && !this.crashing && this.reachable;
+    return this.container !== undefined && !this.crashing && !this.exit && this.reachable;
+  }
+
+  /** Whether the application accepts writes and reads, ready or not. */
+  get serving(): boolean {
+    const { replaying, shutDown } = this.application;
+    const isStopping = shutDown || this.leavingSinceMs !== undefined;
+    return this.listening && this.started && !replaying && !isStopping;
   }
 
   get started(): boolean {
@@ -85,69 +139,65 @@ export class SimulatedPod {
     return this.publish(this);
   }
 
-  /** As in Mimir, the shutdown mark survives a crash but not a graceful restart. */
+  /** Restarts the application's container. */
   restartContainer({ crash = false } = {}): Promise<void> {
-    if (!crash) this.application.prepared = false;
-    this.replaceContainer();
+    this.replaceContainer(crash);
     return this.publish(this);
   }
 
+  /** Ends the pod in phase Failed, as when its node runs out of memory. */
+  fail(): Promise<void> {
+    this.end(KILLED_CODE);
+    return this.publish(this);
+  }
+
+  /** Every container has exited, for good. */
+  end(code: ExitCode, others: Exit['others'] = new Map()): void {
+    this.exit = { code, others, atMs: Date.now(), prepared: this.prepared };
+    this.becomeReady(false);
+  }
+
   /** Moves on to the state that is due. Returns how long until the next one is, if any. */
-  advance({ crashing, heldUnready, startDelayMs }: Circumstances): number | undefined {
-    const container =
-      this.crashing && !crashing ? this.replaceContainer() : (this.container ??= newContainer());
-    this.crashing = crashing;
+  advance(circumstances: Circumstances): number | undefined {
+    if (this.exit) return undefined;
+    const { heldUnready, servingUnready, replaying, startDelayMs } = circumstances;
+    const crashing = this.crashingOf(circumstances);
+    const hasRecovered = this.crashing && !crashing.has(this.applicationName);
+    for (const name of this.crashingContainers) {
+      if (!crashing.has(name)) this.recoveries.set(name, (this.recoveries.get(name) ?? 0) + 1);
+    }
+    this.crashingContainers = crashing;
+    this.pulling = circumstances.pulling && !this.container;
+    if (this.pulling || this.initializing) return undefined;
+
+    const container = hasRecovered
+      ? this.replaceContainer(true)
+      : (this.container ??= newContainer());
     const remainingMs = container.startedAtMs + startDelayMs - Date.now();
-    const held = crashing || heldUnready;
-    if (remainingMs <= 0 && !held) container.started = true;
-    this.becomeReady(container.started && this.probePasses && !held);
+    if (remainingMs <= 0 && !this.crashing && !heldUnready) container.started = true;
+    this.application.replaying = replaying;
+    const isHeld = this.crashing || heldUnready || servingUnready || replaying;
+    this.applicationReady =
+      container.started && this.probePasses && !isHeld && !this.application.shutDown;
+    this.becomeReady(this.applicationReady && crashing.size === 0);
     return remainingMs > 0 && !container.started ? remainingMs : undefined;
   }
 
-  status(): object {
-    const since = timestamp(this.createdAtMs);
-    if (!this.container) {
-      const unschedulable = { status: 'False', reason: 'Unschedulable', lastTransitionTime: since };
-      return { phase: 'Pending', conditions: [{ type: 'PodScheduled', ...unschedulable }] };
-    }
-    const { ready, restartCount, crashing } = this;
-    const readiness = {
-      status: ready ? 'True' : 'False',
-      lastTransitionTime: timestamp(this.readyChangedAtMs),
-      ...(!ready && { reason: 'ContainersNotReady' }),
-    };
-    const containerID = `containerd://${this.container.id}`;
-    const state = crashing
-      ? { waiting: { reason: 'CrashLoopBackOff' } }
-      : { running: { startedAt: timestamp(this.container.startedAtMs) } };
-    return {
-      phase: 'Running',
-      podIP: this.ip,
-      podIPs: [{ ip: this.ip }],
-      startTime: since,
-      conditions: [
-        { type: 'PodScheduled', status: 'True', lastTransitionTime: since },
-        { type: 'Initialized', status: 'True', lastTransitionTime: since },
-        { type: 'ContainersReady', ...readiness },
-        { type: 'Ready', ...readiness },
-      ],
-      containerStatuses: this.object.containers.map(({ name, image }) => ({
-        name,
-        image,
-        imageID: image,
-        containerID,
-        state,
-        ready,
-        started: !crashing,
-        restartCount: restartCount + (crashing ? 1 : 0),
-      })),
-    };
+  /** An init container that has completed does not run again. */
+  private crashingOf({ crashing }: Circumstances): Set<string> {
+    const { containers, initContainers } = this.object;
+    const due = initContainers.filter((one) => one.restartPolicy === 'Always' || !this.container);
+    return new Set(
+      [...due, ...containers].map(({ name }) => name).filter((name) => crashing.has(name)),
+    );
   }
 
-  private replaceContainer(): Container {
+  private replaceContainer(crash: boolean): Container {
     this.restartCount++;
+    this.application.restart(crash);
+    this.applicationReady = false;
     this.becomeReady(false);
-    return (this.container = newContainer());
+    return (this.container = newContainer(crash ? CRASH_CODE : 0));
   }
 
   private becomeReady(ready: boolean): void {

@@ -1,5 +1,7 @@
 import { expect, test } from '@jest/globals';
-import { request } from 'undici';
+import { Agent, request } from 'undici';
+import { pathOf, PODS } from '../../kube/resources.ts';
+import { issueSelfSigned } from '../../runtime/self-signed.ts';
 import {
   autoscaler,
   deployment,
@@ -157,3 +159,175 @@ test.concurrent(
     await eventually(async () => expect(await world.replicas('db')).toBe(2));
   }),
 );
+
+/** A finalizer keeps a pod's last status there to be read. */
+async function lastStatus(world: World, pod: string, deleteOptions?: object) {
+  await world.patch(`pod/${pod}`, { metadata: { finalizers: ['example.com/keep'] } });
+  await world.kube.remove(pathOf(PODS, world.namespace, pod), deleteOptions);
+  return eventually(async () => {
+    const { metadata, status } = await world.get(`pod/${pod}`);
+    expect(metadata.deletionGracePeriodSeconds).toBe(0);
+    return status;
+  });
+}
+
+async function ringOf({ kubelet }: World, group?: string) {
+  const { shards }: any = await (
+    await request(kubelet.ringUrl(group), { reset: true })
+  ).body.json();
+  return shards && Object.fromEntries(shards.map(({ id, state }: any) => [id, state]));
+}
+
+test.concurrent(
+  'reports how a deleted pod exited, and shows in the ring who left in good order',
+  withCluster(async (world) => {
+    const { kubelet } = world;
+    expect(await ringOf(world, 'db')).toBeNull();
+    await world.deploy(zone('db', { replicas: 6, podSpec: { terminationGracePeriodSeconds: 1 } }));
+    await Promise.all(['db-1', 'db-2'].map((pod) => call(world, pod, 'POST')));
+    kubelet.breakStorage('db-2');
+    kubelet.exitWith('db-3', 'unknown');
+    const ends = await Promise.all([
+      ...['db-0', 'db-1', 'db-2', 'db-3'].map((pod) => lastStatus(world, pod)),
+      lastStatus(world, 'db-4', { gracePeriodSeconds: 0 }),
+    ]);
+
+    expect(
+      ends.map(({ phase, containerStatuses }) => [phase, containerStatuses[0].state]),
+    ).toMatchObject([
+      ['Succeeded', { terminated: { exitCode: 0, finishedAt: expect.any(String) } }],
+      ['Succeeded', { terminated: { exitCode: 0, reason: 'Completed' } }],
+      ['Failed', { terminated: { exitCode: 137, reason: 'Error' } }],
+      ['Failed', { terminated: { exitCode: 137, reason: 'ContainerStatusUnknown' } }],
+      ['Running', { running: {} }],
+    ]);
+    expect(kubelet.removals.find(({ pod }) => pod === 'db-2')?.exitCode).toBe(137);
+    kubelet.ring.forget('db-4');
+    kubelet.ring.set('db-9', 'JOINING');
+    expect(await ringOf(world, 'db')).toEqual({
+      'db-0': 'LEAVING',
+      'db-2': 'Unhealthy',
+      'db-3': 'Unhealthy',
+      'db-5': 'ACTIVE',
+      'db-9': 'JOINING',
+    });
+  }),
+);
+
+test.concurrent(
+  'tells the containers of a pod apart',
+  withCluster(async (world) => {
+    const { kubelet } = world;
+    const db = zone('db', { replicas: 5 });
+    const { spec } = db.spec.template;
+    spec.containers.unshift({ name: 'proxy', image: 'proxy' });
+    spec.initContainers = [
+      { name: 'setup', image: 'setup' },
+      { name: 'mesh', image: 'mesh', restartPolicy: 'Always' },
+    ];
+    const releases = [
+      ...['proxy', 'mesh', 'setup'].map((container, n) =>
+        kubelet.keepCrashing(`db-${n}`, { container }),
+      ),
+      kubelet.keepPulling('db-3'),
+      kubelet.keepServingUnready('db-4'),
+    ];
+    await world.apply(db);
+    const summary = ({ status }: any) => {
+      const all = [...status.initContainerStatuses, ...status.containerStatuses];
+      const states = all.map(
+        ({ state }) => (state.waiting ?? state.terminated)?.reason ?? 'running',
+      );
+      return [status.phase, ...states].join(' ');
+    };
+    await eventually(async () => {
+      expect((await world.list('pod')).map(summary)).toEqual([
+        'Running Completed running CrashLoopBackOff running',
+        'Running Completed CrashLoopBackOff running running',
+        'Pending CrashLoopBackOff PodInitializing PodInitializing PodInitializing',
+        'Pending Completed running ImagePullBackOff ImagePullBackOff',
+        'Running Completed running running running',
+      ]);
+    });
+    expect(kubelet.pods().filter((pod) => pod.ready)).toEqual([]);
+    expect(await ringOf(world, 'db')).toEqual({
+      'db-0': 'ACTIVE',
+      'db-1': 'ACTIVE',
+      'db-4': 'ACTIVE',
+    });
+
+    for (const release of releases) release();
+    await world.settled();
+    await world.patch('pod/db-0', { metadata: { finalizers: ['example.com/keep'] } });
+    const pod = kubelet.pod('db-0');
+    await pod.fail();
+    expect((await world.get('pod/db-0')).status).toMatchObject({ phase: 'Failed', podIP: pod.ip });
+  }),
+);
+
+test.concurrent(
+  'fails silently inside the shutdown POST, which only a restart undoes',
+  withCluster(async (world) => {
+    const path = '/ingester/shutdown';
+    const failures = async () => (await call(world, 'db-0', 'GET', '/metrics')).body;
+    await world.deploy(zone('db', { replicas: 1 }));
+    world.kubelet.breakStorage();
+    expect(await call(world, 'db-0', 'POST', path)).toMatchObject({ status: 204 });
+    expect(await call(world, 'db-0', 'POST', path)).toMatchObject({ status: 204 });
+    expect(await call(world, 'db-0', 'DELETE', path)).toMatchObject({ status: 405 });
+    expect(await failures()).toContain('\ncortex_ingester_shipper_upload_failures_total 1\n');
+    expect(await ringOf(world, 'db')).toBeNull();
+    const pod = world.kubelet.pod('db-0');
+    await eventually(() => expect(pod).toMatchObject({ ready: false, prepared: true }));
+
+    await pod.restartContainer();
+    expect(await failures()).toContain('_total 0\n');
+    expect(await ringOf(world, 'db')).toEqual({ 'db-0': 'ACTIVE' });
+  }),
+);
+
+test.concurrent(
+  'loses the writes that no leaving pod flushed, and finds them and its mark on the volume again',
+  withCluster(async (world) => {
+    const { kubelet } = world;
+    const zones = ['a', 'b', 'c'].map((letter) => `ingester-zone-${letter}`);
+    const resize = async (names: string[], replicas: number) => {
+      for (const name of names) await world.patch(name, { spec: { replicas } });
+      await world.settled();
+    };
+    kubelet.marksVolumes = true;
+    await world.deploy(threeZones({ replicas: 1, claims: true }));
+    const write = kubelet.write();
+    await kubelet.pod('ingester-zone-a-0').setReachable(false);
+    await kubelet.pod('ingester-zone-b-0').setReachable(false);
+    const failed = [kubelet.write()];
+
+    const release = kubelet.keepReplaying('ingester-zone-c-0');
+    expect(await call(world, 'ingester-zone-c-0', 'POST')).toMatchObject({ status: 204 });
+    await resize(zones.slice(1), 0);
+    expect(await kubelet.writes.audit()).toMatchObject({ failed, lost: [], unreadable: [write] });
+    await resize(zones, 0);
+    expect(await kubelet.writes.audit()).toMatchObject({ lost: [write], unreadable: [] });
+
+    release();
+    await resize(zones, 1);
+    expect(kubelet.prepared()).toEqual(['ingester-zone-c-0']);
+    await resize(zones, 0);
+    expect(await kubelet.writes.audit()).toMatchObject({ lost: [], unreadable: [] });
+  }),
+);
+
+test.concurrent('serves only HTTPS when it is given a certificate', async () => {
+  const tls = await issueSelfSigned({ names: ['db'], organization: 'Test', lifetimeMs: 3600_000 });
+  await withCluster(
+    async (world) => {
+      await world.deploy(zone('db', { replicas: 1 }));
+      const dispatcher = new Agent({ connect: { ca: tls.cert, servername: 'db' } });
+      world.cleanup.add(() => dispatcher.destroy());
+      const url = `https://${world.kubelet.pod('db-0').ip}:${POD_PORT}${PREPARE_PATH}`;
+      expect(await request(url, { method: 'POST', dispatcher })).toMatchObject({ statusCode: 204 });
+      await expect(call(world, 'db-0', 'POST')).rejects.toThrow('other side closed');
+    },
+    { tls },
+  )();
+});

@@ -1,0 +1,115 @@
+import { createHash } from 'node:crypto';
+import type { ExitCode } from './faults.ts';
+import { CRASH_CODE, type Exit, KILLED_CODE, type SimulatedPod } from './pod.ts';
+
+interface ContainerSpec {
+  name: string;
+  image: string;
+  restartPolicy?: string | undefined;
+}
+
+const CRASH_LOOP = { waiting: { reason: 'CrashLoopBackOff' } };
+
+function timestamp(atMs: number): string {
+  return new Date(atMs).toISOString().replace(/\.\d+Z$/, 'Z');
+}
+
+/** The `status` of a pod, as a kubelet or the scheduler would write it. */
+export function statusOf(pod: SimulatedPod): object {
+  const since = timestamp(pod.createdAtMs);
+  if (!pod.container && !pod.pulling && !pod.initializing && !pod.exit) {
+    const unschedulable = { status: 'False', reason: 'Unschedulable', lastTransitionTime: since };
+    return { phase: 'Pending', conditions: [{ type: 'PodScheduled', ...unschedulable }] };
+  }
+  const { containers, initContainers } = pod.object;
+  const phase = phaseOf(pod);
+  const reasons: Record<string, string> = { Succeeded: 'PodCompleted', Failed: 'PodFailed' };
+  const readiness = {
+    status: pod.ready ? 'True' : 'False',
+    lastTransitionTime: timestamp(pod.readyChangedAtMs),
+    ...(!pod.ready && { reason: reasons[phase] ?? 'ContainersNotReady' }),
+  };
+  return {
+    phase,
+    ...(pod.ip !== undefined && { podIP: pod.ip, podIPs: [{ ip: pod.ip }] }),
+    startTime: since,
+    conditions: [
+      { type: 'PodScheduled', status: 'True', lastTransitionTime: since },
+      {
+        type: 'Initialized',
+        status: pod.initializing ? 'False' : 'True',
+        lastTransitionTime: since,
+      },
+      { type: 'ContainersReady', ...readiness },
+      { type: 'Ready', ...readiness },
+    ],
+    initContainerStatuses: initContainers.map((spec) => initContainerStatus(pod, spec)),
+    containerStatuses: containers.map((spec) => containerStatus(pod, spec)),
+  };
+}
+
+function phaseOf({ exit, container }: SimulatedPod): string {
+  if (!exit) return container ? 'Running' : 'Pending';
+  return [exit.code, ...exit.others.values()].every((code) => code === 0) ? 'Succeeded' : 'Failed';
+}
+
+/** Init containers run in order, so those behind one that crashes have not begun. */
+function initContainerStatus(pod: SimulatedPod, spec: ContainerSpec): object {
+  const { initContainers } = pod.object;
+  const upTo = initContainers.findIndex(({ name }) => name === spec.name);
+  const isBehind = initContainers
+    .slice(0, upTo)
+    .some(({ name }) => pod.crashingContainers.has(name));
+  if (pod.initializing && isBehind) return notCreated(spec, 'PodInitializing');
+  if (spec.restartPolicy === 'Always' || pod.crashingContainers.has(spec.name)) {
+    return createdStatus(pod, spec);
+  }
+  const state = terminated(0, pod.createdAtMs, pod.createdAtMs);
+  return { ...createdStatus(pod, spec), state, ready: true, started: false };
+}
+
+function containerStatus(pod: SimulatedPod, spec: ContainerSpec): object {
+  if (pod.container || pod.exit) return createdStatus(pod, spec);
+  return notCreated(spec, pod.initializing ? 'PodInitializing' : 'ImagePullBackOff');
+}
+
+function notCreated({ name, image }: ContainerSpec, reason: string): object {
+  const state = { waiting: { reason } };
+  return { name, image, imageID: '', state, ready: false, started: false, restartCount: 0 };
+}
+
+function createdStatus(pod: SimulatedPod, { name, image }: ContainerSpec): object {
+  const own = name === pod.applicationName ? pod.container : undefined;
+  const crashing = pod.crashingContainers.has(name);
+  const restarts = own ? pod.restartCount : (pod.recoveries.get(name) ?? 0);
+  const id = own?.id ?? createHash('sha256').update(`${pod.uid} ${name} ${restarts}`).digest('hex');
+  const startedAtMs = own?.startedAtMs ?? pod.createdAtMs;
+  const lastExitCode = crashing || (!own && restarts > 0) ? CRASH_CODE : own?.lastExitCode;
+  const running = crashing ? CRASH_LOOP : { running: { startedAt: timestamp(startedAtMs) } };
+  const { exit } = pod;
+  const started = !crashing && !exit;
+  return {
+    name,
+    image,
+    imageID: image,
+    containerID: `containerd://${id}`,
+    state: exit ? terminated(codeOf(pod, exit, name), startedAtMs, exit.atMs) : running,
+    lastState: lastExitCode === undefined ? {} : terminated(lastExitCode, startedAtMs, startedAtMs),
+    ready: started && (!own || pod.applicationReady),
+    started,
+    restartCount: restarts + (crashing ? 1 : 0),
+  };
+}
+
+function codeOf(pod: SimulatedPod, { code, others }: Exit, name: string): ExitCode {
+  return name === pod.applicationName ? code : (others.get(name) ?? 0);
+}
+
+function terminated(code: ExitCode, startedAtMs: number, finishedAtMs: number): object {
+  const ending =
+    code === 'unknown'
+      ? { exitCode: KILLED_CODE, reason: 'ContainerStatusUnknown' }
+      : { exitCode: code, reason: code === 0 ? 'Completed' : 'Error' };
+  const times = { startedAt: timestamp(startedAtMs), finishedAt: timestamp(finishedAtMs) };
+  return { terminated: { ...ending, ...times } };
+}
