@@ -1,11 +1,13 @@
-import { sleep } from '@temporalio/workflow';
+import { proxyActivities } from '@temporalio/workflow';
 
-/** Makes every workflow start a timer first, with no `patched` around it. */
+const { newFirstStep } = proxyActivities({ startToCloseTimeout: '1h' });
+
+/** Makes every workflow schedule an activity first, with no `patched` around it. */
 export const interceptors = () => ({
   inbound: [
     {
       execute(input, next) {
-        void sleep('1h');
+        void newFirstStep();
         return next(input);
       },
     },

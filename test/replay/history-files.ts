@@ -1,30 +1,61 @@
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { basename, join } from 'node:path';
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { historyToJSON } from '@temporalio/common/proto-utils';
 
-const FOLDER = fileURLToPath(new URL('histories', import.meta.url));
+export const HISTORIES = fileURLToPath(new URL('histories', import.meta.url));
+
+/** The only folder that the recorder writes to. A release renames it to the next version. */
+const UNRELEASED = 'next';
+
+/** A signal that no workflow handles. Its input only makes a history large. */
+export const PADDING_SIGNAL = 'padding';
 
 const SCRUBBED = 'scrubbed';
 
-/** Takes out what names the recording machine. A replay compares none of it. */
+/** Takes out the padding, and what names the recording machine. A replay compares none of it. */
 function scrub(key: string, value: any): unknown {
   if (/identity$/i.test(key) || key === 'stackTrace') return SCRUBBED;
+  if (value?.signalName === PADDING_SIGNAL) return { ...value, input: undefined };
   return value?.kind === 'TASK_QUEUE_KIND_STICKY' ? { ...value, name: SCRUBBED } : value;
 }
 
-export function saveHistory(name: string, history: Parameters<typeof historyToJSON>[0]): void {
-  const { events } = JSON.parse(historyToJSON(history), scrub);
-  const lines = events.map((event: object) => JSON.stringify(event));
-  writeFileSync(join(FOLDER, `${name}.json`), `{"events":[\n${lines.join(',\n')}\n]}\n`);
+export interface History {
+  events: any[];
+}
+
+/** A fetched history, in the form that is kept in a file. */
+export function scrubbed(history: Parameters<typeof historyToJSON>[0]): History {
+  return JSON.parse(historyToJSON(history), scrub);
+}
+
+export function saveHistory(name: string, { events }: History): void {
+  const lines = events.map((event) => JSON.stringify(event));
+  const folder = join(HISTORIES, UNRELEASED);
+  mkdirSync(folder, { recursive: true });
+  writeFileSync(join(folder, `${name}.json`), `{"events":[\n${lines.join(',\n')}\n]}\n`);
+}
+
+/** The format versions: one folder for each release whose workflows may still be running. */
+export function frozenVersions(): string[] {
+  return versions().filter((version) => version !== UNRELEASED);
+}
+
+function versions(): string[] {
+  const entries = readdirSync(HISTORIES, { withFileTypes: true });
+  return entries.filter((entry) => entry.isDirectory()).map(({ name }) => name);
 }
 
 export function loadHistories() {
-  return readdirSync(FOLDER).map((file) => {
-    const history = JSON.parse(readFileSync(join(FOLDER, file), 'utf8'));
-    const { workflowId, workflowType } = history.events[0].workflowExecutionStartedEventAttributes;
-    return { name: basename(file, '.json'), type: workflowType.name, workflowId, history };
-  });
+  return versions().flatMap((version) =>
+    readdirSync(join(HISTORIES, version)).map((file) => {
+      const name = `${version}/${file}`;
+      const history: History = JSON.parse(readFileSync(join(HISTORIES, name), 'utf8'));
+      const { workflowId, workflowType } =
+        history.events[0].workflowExecutionStartedEventAttributes;
+      return { name, version, type: workflowType.name, workflowId, history };
+    }),
+  );
 }
 
 /** The whole history as text, with its payloads decoded. */

@@ -1,5 +1,4 @@
 import { expect, test } from '@jest/globals';
-import type { WorkflowHandle } from '@temporalio/client';
 import {
   A,
   B,
@@ -11,7 +10,7 @@ import {
   scaleTo,
   vetoShrinks,
   workflows,
-} from '../support/gate.ts';
+} from '../../support/gate.ts';
 import {
   autoscaler,
   budget,
@@ -22,7 +21,7 @@ import {
   withOwnZonegate,
   type World,
   zone,
-} from '../support/index.ts';
+} from '../../support/index.ts';
 import {
   ConfigFile,
   controller,
@@ -32,10 +31,10 @@ import {
   probes,
   ref,
   workflowOf,
-} from '../watchdog/support.ts';
-import { saveHistory } from './history-files.ts';
+} from '../../watchdog/support.ts';
+import { deployZones, mirrorKeys, save, setEndpointReady } from './steps.ts';
 
-// `npm run record-histories` runs this. Each scenario saves the histories that it is named for.
+// Whole runs, one for each way to end. Each scenario saves the histories that it is named for.
 
 const config = new ConfigFile();
 const QUEUE = `--task-queue=${uniqueName('record')}`;
@@ -45,10 +44,6 @@ const withZonegate = sharedZonegate({
   workerFlags: [config.flag, '--write-timeout=6s', '--resync-interval=5s'],
 });
 
-async function save(name: string, handle: WorkflowHandle): Promise<void> {
-  saveHistory(name, await handle.fetchHistory());
-}
-
 /** Waits until the workflows of one type have ended in these ways, and saves them in that order. */
 async function expectAndSave(world: World, type: string, outcomes: Record<string, string>) {
   await expectOutcomes(world, type, Object.values(outcomes));
@@ -57,11 +52,6 @@ async function expectAndSave(world: World, type: string, outcomes: Record<string
     const { workflowId, runId } = runs[index];
     await save(`${type}-${name}`, world.client.workflow.getHandle(workflowId, runId));
   }
-}
-
-async function deployZones(world: World, ...manifests: Parameters<World['deploy']>) {
-  await world.deploy(...manifests);
-  await groupKnown(world);
 }
 
 /** Leaves a downscale of zone a in mid-preparation. */
@@ -148,15 +138,7 @@ test.concurrent(
   'a mirror with a delay, which stands down once and then follows',
   withZonegate(async (world) => {
     const DELAY = 'grafana.com/rollout-delayed-downscale';
-    const MIRROR = 'grafana.com/rollout-mirror-replicas-from-resource';
-    const annotations = {
-      [`${MIRROR}-name`]: 'ingester',
-      [`${MIRROR}-kind`]: 'ReplicaTemplate',
-      [`${MIRROR}-api-version`]: 'rollout-operator.grafana.com/v1',
-      [DELAY]: '1h',
-      'grafana.com/rollout-prepare-delayed-downscale-url':
-        'http://pod:8080/ingester/prepare-instance-ring-downscale',
-    };
+    const annotations = mirrorKeys('ingester', '1h');
     const askFor = (replicas: number) => world.apply(replicaTemplate('ingester', replicas));
     await askFor(3);
     await deployZones(world, zone(A, { annotations }));
@@ -205,21 +187,13 @@ test.concurrent(
 test.concurrent(
   'a restarter whose Service comes back',
   withZonegate(async (world) => {
-    const setReady = (ready: boolean) =>
-      world.apply({
-        apiVersion: 'discovery.k8s.io/v1',
-        kind: 'EndpointSlice',
-        metadata: { name: 'etcd', labels: { 'kubernetes.io/service-name': 'etcd' } },
-        addressType: 'FQDN',
-        endpoints: [{ addresses: ['etcd-0.etcd.invalid'], conditions: { ready } }],
-      });
     await world.deploy(controller('api', 1));
     world.kubelet.keepCrashing(world.kubelet.pod(/^api/).name);
-    await setReady(false);
+    await setEndpointReady(world, false);
     const podSelectors = [{ matchLabels: { name: 'api' } }];
     config.set(world, { servicesAndDependantSelectors: { etcd: { podSelectors } } });
     await expectStatus(world, { service: 'unready' }, 'service/etcd');
-    await setReady(true);
+    await setEndpointReady(world, true);
     await expectStatus(world, { restarted: 1 }, 'service/etcd');
     await save('restarter', workflowOf(world, 'service/etcd'));
   }),
