@@ -1,8 +1,8 @@
 import { hasStatus } from '../kube/client.ts';
 import { writeScale } from '../kube/scale.ts';
 import { scaleTargetOf } from '../kube/workload.ts';
+import { ANSWER_LIFETIME_MS } from '../rules/application.ts';
 import { KEYS } from '../rules/keys.ts';
-import { emptyLedger } from '../rules/ledger.ts';
 import { valueOr } from '../rules/parsed.ts';
 import {
   type Confirmation,
@@ -11,19 +11,37 @@ import {
   hasShrunk,
   mayHaveGoneAndReturned,
 } from '../rules/preparation.ts';
+import { findZone } from '../rules/snapshot.ts';
 import { SECOND_MS } from '../rules/time.ts';
-import { describeChange, removesPods, sameRange } from '../rules/workload.ts';
+import { refuse } from '../rules/verdict.ts';
+import { changedVolumes } from '../rules/volumes.ts';
+import { describeChange, removesPods, sameRange, zoneName } from '../rules/workload.ts';
+import { dataHolders, ordinalsLeaving } from '../rules/zone.ts';
 import type { DownscaleActivities, Write } from '../workflows/contract/activities.ts';
 import type { DownscaleStart } from '../workflows/contract/starts.ts';
+import { FailureCounters } from './failure-counters.ts';
 import { prepareActivities } from './prepare.ts';
 import { lookUntil } from './progress.ts';
-import { annotate, writeStamp } from './stamp.ts';
-import { readSituation, type Tools } from './tools.ts';
-import { undoActivities } from './undo.ts';
+import { annotate, changeRecords } from './records.ts';
+import { settlePods } from './settle.ts';
+import { readForDownscale, type Tools } from './tools.ts';
 
-async function confirm(tools: Tools, { group, order }: DownscaleStart): Promise<Confirmation> {
-  // While this downscale holds its permit no other zone can have one, so the ledger adds nothing.
-  return confirmDownscale(await readSituation(tools, group, emptyLedger()), order);
+async function confirm(tools: Tools, start: DownscaleStart): Promise<Confirmation> {
+  const { order } = start;
+  const readAtMs = Date.now();
+  const situation = await readForDownscale(tools, start);
+  const found = confirmDownscale(situation, order);
+  const { snapshot } = situation;
+  const zone = findZone(snapshot, zoneName(order.workload));
+  if (found.kind !== 'confirmed' || !zone || !order.preparation) return found;
+
+  const counters = new FailureCounters(tools, zone.workload);
+  const pods = dataHolders(zone, order.to).flatMap(({ pod }) => pod ?? []);
+  const obstacles = await Promise.all(pods.map((pod) => counters.check(pod, readAtMs)));
+  // The preparation then meets the same obstacle, and waits or fails with its reason.
+  if (obstacles.some(Boolean)) return { kind: 'unprepared' };
+  const ageMs = tools.now() - (snapshot.application?.askedAtMs ?? Infinity);
+  return ageMs > ANSWER_LIFETIME_MS ? refuse('busy', "the ring's answer is out of date") : found;
 }
 
 async function lookForWrite(tools: Tools, start: DownscaleStart): Promise<Write | undefined> {
@@ -63,7 +81,7 @@ async function tryWrite(tools: Tools, start: DownscaleStart): Promise<Write | un
 export function downscaleActivities(tools: Tools): DownscaleActivities {
   return {
     ...prepareActivities(tools),
-    ...undoActivities(tools),
+    settlePods: (input) => settlePods(tools, input),
 
     confirmDownscale: (start) => confirm(tools, start),
 
@@ -91,12 +109,16 @@ export function downscaleActivities(tools: Tools): DownscaleActivities {
       return zone && hasShrunk(zone, order) ? tools.now() : null;
     },
 
-    async stampWorkload({ order, atMs }) {
-      const live = await tools.reader.workload(order.workload);
-      const stampMs = (live && valueOr(live.settings.stampMs, undefined)) ?? 0;
-      // A repeat, or a recovery, must not move a cooldown that this downscale has already started.
-      const isStamped = stampMs > order.grantedAtMs && stampMs <= tools.now();
-      if (!isStamped) await writeStamp(tools, order.workload, atMs);
-    },
+    stampWorkload: ({ order, atMs }) =>
+      changeRecords(tools, order.workload, (live) => {
+        const stampMs = valueOr(live.settings.stampMs, undefined) ?? 0;
+        // A repeat, or a recovery, must not move a cooldown that this downscale has already started.
+        const isStamped = stampMs > order.grantedAtMs && stampMs <= tools.now();
+        const retired = valueOr(live.settings.delay, undefined)
+          ? ordinalsLeaving(order.from, order.to)
+          : [];
+        const volumes = changedVolumes(live, [retired, { retired: true }]);
+        return { stampMs: isStamped ? undefined : atMs, volumes };
+      }),
   };
 }

@@ -3,7 +3,7 @@ import { writeScale } from '../kube/scale.ts';
 import { scaleTargetOf, subjectOf } from '../kube/workload.ts';
 import { describePause } from '../rules/disruption.ts';
 import { refuse, type Verdict } from '../rules/verdict.ts';
-import { type Range, sameRange, type WorkloadRef, zoneName } from '../rules/workload.ts';
+import { type Range, sameRange, type WorkloadRef } from '../rules/workload.ts';
 import { dataHolders } from '../rules/zone.ts';
 import { CALL_TIMEOUT_MS } from '../runtime/temporal.ts';
 import type { FollowActivities } from '../workflows/contract/activities.ts';
@@ -64,7 +64,7 @@ export function followActivities(tools: Tools): FollowActivities {
     },
 
     reactivatePods: ({ group, workload, ...retired }) =>
-      reactivate(tools, group, zoneName(workload), retired),
+      reactivate(tools, group, workload, retired),
 
     async announceGrowth({ workload, from, to, source }) {
       const message = `Grew from ${from} to ${to}, following ${source}.`;

@@ -1,30 +1,32 @@
 import { hasStatus } from '../kube/client.ts';
-import { readBackup, writeBackup } from '../kube/group-backup.ts';
+import { memoryText, readBackup, readMemory, writeBackup } from '../kube/group-backup.ts';
 import { subjectOf } from '../kube/workload.ts';
+import { ANSWER_LIFETIME_MS } from '../rules/application.ts';
 import { describePause } from '../rules/disruption.ts';
 import { followWorkflowId, rotationWorkflowId } from '../rules/ids.ts';
-import type { Ledger, Situation } from '../rules/ledger.ts';
+import { entryOf, type Ledger, memoryOf, type Situation } from '../rules/ledger.ts';
 import { isSet } from '../rules/parsed.ts';
 import { review, type Review } from '../rules/review.ts';
 import type { Snapshot } from '../rules/snapshot.ts';
 import { type ReportedWait, waitsOf } from '../rules/status.ts';
 import { gistOf, messageOf } from '../rules/text.ts';
 import { SECOND_MS } from '../rules/time.ts';
-import type { WorkloadRef } from '../rules/workload.ts';
+import { type WorkloadRef, zoneName } from '../rules/workload.ts';
 import { metrics } from '../runtime/metrics.ts';
 import type { GroupActivities, ReviewInput } from '../workflows/contract/activities.ts';
-import { writeStamp } from './stamp.ts';
+import { writeRecords } from './records.ts';
 import { readSituation, type Tools } from './tools.ts';
 
 const TEMPORAL_TIMEOUT_MS = 5 * SECOND_MS;
 const REVIEW_LIFETIME_MS = 10 * SECOND_MS;
-const STAMP_RETRY_MS = 30 * SECOND_MS;
+const REPAIR_RETRY_MS = 30 * SECOND_MS;
 
 async function restoredLedger(
   tools: Tools,
   { group, ledger, restored, backup }: ReviewInput,
 ): Promise<Ledger> {
-  if (restored) return ledger;
+  if (restored)
+    return { ...ledger, memory: ledger.memory ?? (await readMemory(tools.kube, group)) };
   const stored = await readBackup(tools.kube, group, tools.now());
   // A pause or resume that came with the start is newer than the copy.
   return backup === 'stale' ? { ...stored, pause: ledger.pause } : stored;
@@ -46,7 +48,8 @@ async function backUp(
   { ledger, atMs }: Review,
 ): Promise<ReviewInput['backup']> {
   const isGranting = hasNewPermit(input.ledger, ledger);
-  if (input.backup === 'current' && !isGranting) return 'current';
+  const isSame = memoryText(input.ledger.memory) === memoryText(ledger.memory);
+  if (input.backup === 'current' && isSame && !isGranting) return 'current';
   // Temporal may have given this review to another worker by now, whose copy is newer.
   if (tools.now() - atMs > REVIEW_LIFETIME_MS) throw new Error('reading it took too long');
   try {
@@ -74,22 +77,41 @@ async function runningChildren({ temporal }: Tools, { group, zones }: Snapshot):
   return ids.filter((_, index) => runs[index] === 'running');
 }
 
-/** Starts the cooldown of each shrink that no downscale saw. */
-async function stampUnrecorded(tools: Tools, seen: Situation, result: Review): Promise<void> {
-  for (const { workload } of seen.snapshot.zones.filter(({ name }) =>
-    result.unrecorded.includes(name),
-  )) {
+function checkAnswersAreFresh(
+  tools: Tools,
+  input: ReviewInput,
+  { application, ledger }: Review,
+): void {
+  const hasAnswer =
+    application?.ring?.ok === true ||
+    Object.values(application?.queries ?? {}).some(({ kind }) => kind === 'passed');
+  const isOld = hasAnswer && tools.now() - (application?.askedAtMs ?? 0) > ANSWER_LIFETIME_MS;
+  if (isOld && hasNewPermit(input.ledger, ledger)) {
+    throw new Error("the application's answers were out of date before they could be used");
+  }
+}
+
+/** With its memory of the zone as it was, the next review finds the same repair again. */
+function repairLater(seen: Situation, result: Review, zone: string, afterMs: number): void {
+  const { memory } = result.ledger;
+  const known = memoryOf(seen.ledger, zone);
+  if (memory && known) {
+    memory.zones = memory.zones.map((one) => (zoneName(one.workload) === zone ? known : one));
+  }
+  result.recheckAtMs = Math.min(result.recheckAtMs ?? Infinity, seen.nowMs + afterMs);
+}
+
+/** Starts the cooldown of each shrink that no downscale saw, and puts back records that were lost. */
+async function repair(tools: Tools, seen: Situation, result: Review): Promise<void> {
+  for (const { name, workload } of seen.snapshot.zones) {
     try {
-      await writeStamp(tools, workload, seen.readByMs ?? seen.nowMs);
-    } catch {
-      // Left as it was, the next review notices the shrink again.
-      const known = seen.ledger.sizes[workload.uid];
-      if (known) result.ledger.sizes[workload.uid] = known;
-      result.recheckAtMs = Math.min(result.recheckAtMs ?? Infinity, seen.nowMs + STAMP_RETRY_MS);
+      await writeRecords(tools, workload, entryOf(result.repairs, name) ?? {});
+    } catch (error) {
+      repairLater(seen, result, name, hasStatus(error, 409) ? SECOND_MS : REPAIR_RETRY_MS);
       continue;
     }
-    if (!isSet(workload.settings.preparation)) continue;
-    const message = `Shrank to ${workload.range.count} without passing Zonegate, so its pods left unprepared. The cooldown starts now.`;
+    if (!result.unrecorded.includes(name) || !isSet(workload.settings.preparation)) continue;
+    const message = `Shrank to ${workload.range.count} without passing Zonegate, so its pods left unprepared. The cooldown starts once they are gone.`;
     void tools.events.record(subjectOf(workload), {
       type: 'Warning',
       reason: 'UngatedShrink',
@@ -132,11 +154,13 @@ function postEvents(tools: Tools, input: ReviewInput, result: Review): void {
 export function groupActivities(tools: Tools): GroupActivities {
   return {
     async reviewGroup(input) {
-      const situation = await readSituation(tools, input.group, await restoredLedger(tools, input));
+      const read = await readSituation(tools, input.group, await restoredLedger(tools, input));
+      const situation = { ...read, acknowledgedAtMs: input.acknowledgedAtMs };
       const found = input.restored ? [] : await runningChildren(tools, situation.snapshot);
       const result = review(situation, input.requests);
-      await stampUnrecorded(tools, situation, result);
+      await repair(tools, situation, result);
       const backup = await backUp(tools, input, result);
+      checkAnswersAreFresh(tools, input, result);
       postEvents(tools, input, result);
       return { ...result, backup, found };
     },

@@ -1,9 +1,10 @@
 import { z } from 'zod';
+import type { Health } from '../rules/snapshot.ts';
 import { messageOf, quoted } from '../rules/text.ts';
-import type { Health } from '../workflows/contract/activities.ts';
+import { fetchJson } from './fetch-json.ts';
 
 const TIMEOUT_MS = 15_000;
-const LARGEST_REPLY_BYTES = 4 * 1024 * 1024;
+const LARGEST_REPLY_MIB = 4;
 
 const valueSchema = z
   .tuple([z.number(), z.string()])
@@ -27,43 +28,24 @@ function unknown(reason: string): Health {
   return { kind: 'unknown', reason };
 }
 
-async function readReply(response: Response): Promise<unknown> {
-  const chunks: Uint8Array[] = [];
-  let size = 0;
-  for await (const chunk of (response.body ?? []) as AsyncIterable<Uint8Array>) {
-    size += chunk.length;
-    if (size > LARGEST_REPLY_BYTES) {
-      throw new Error('its answer is over 4 MiB; aggregate the query');
-    }
-    chunks.push(chunk);
-  }
-  try {
-    return JSON.parse(Buffer.concat(chunks).toString());
-  } catch {
-    throw new Error(`it answered ${response.status} without JSON`);
-  }
-}
-
-function send(prometheus: URL, query: string): Promise<Response> {
-  const url = new URL(`${prometheus.pathname.replace(/\/$/, '')}/api/v1/query`, prometheus.origin);
-  // fetch refuses credentials in a URL, and would quote them in its error.
-  const credentials = decodeURIComponent(`${prometheus.username}:${prometheus.password}`);
-  const authorization = `Basic ${Buffer.from(credentials).toString('base64')}`;
-  return fetch(url, {
-    method: 'POST',
-    headers: prometheus.username === '' ? {} : { authorization },
-    body: new URLSearchParams({ query }),
-    redirect: 'error',
-    signal: AbortSignal.timeout(TIMEOUT_MS),
-  });
-}
-
 /** Passes if every sample is non-zero. No sample at all is no evidence of health. */
-export async function measureHealth(prometheus: URL | undefined, query: string): Promise<Health> {
+export async function measureHealth(
+  prometheus: URL | undefined,
+  query: string,
+  timeoutMs = TIMEOUT_MS,
+): Promise<Health> {
   if (!prometheus) return unknown('the worker has no --prometheus-url');
+  const url = new URL(prometheus);
+  url.pathname = `${url.pathname.replace(/\/$/, '')}/api/v1/query`;
+  url.search = '';
   let body: unknown;
   try {
-    body = await readReply(await send(prometheus, query));
+    ({ body } = await fetchJson({
+      url,
+      form: { query },
+      timeoutMs,
+      largestMiB: LARGEST_REPLY_MIB,
+    }));
   } catch (error) {
     return unknown(`Prometheus at ${prometheus.host} cannot be queried: ${messageOf(error)}`);
   }

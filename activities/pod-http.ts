@@ -1,14 +1,19 @@
+import { readFile } from 'node:fs/promises';
 import http, { type IncomingMessage } from 'node:http';
 import https from 'node:https';
 import { isIPv6 } from 'node:net';
+import type { KubeClient } from '../kube/client.ts';
+import { parsePod } from '../kube/pod.ts';
+import { pathOf, PODS } from '../kube/resources.ts';
+import { portOn } from '../rules/pod.ts';
 import type { Pod } from '../rules/snapshot.ts';
-import { messageOf, quoted } from '../rules/text.ts';
+import { listOf, messageOf, quoted } from '../rules/text.ts';
 import type { Endpoint, Workload } from '../rules/workload.ts';
 import { errorCode } from '../runtime/errors.ts';
 import { timePodCall } from '../runtime/metrics-inherited.ts';
 import type { PodAddressing } from '../runtime/worker-settings.ts';
 
-export const LARGEST_REPLY_BYTES = 64 * 1024;
+const LARGEST_REPLY_BYTES = 64 * 1024;
 export const PARALLEL_CALLS = 256;
 /** For every call but a preparation's POST, which may have data to flush. */
 export const QUICK_CALL_MS = 10_000;
@@ -17,17 +22,18 @@ export const QUICK_CALL_MS = 10_000;
 const ADDRESS_LIFETIME_MS = 5000;
 
 export interface PodCall {
-  method: 'POST' | 'DELETE';
+  method: 'GET' | 'POST' | 'DELETE';
   workload: Workload;
   pod: Pod;
   /** When the API server was asked for this pod. */
   readAtMs: number;
   endpoint: Endpoint;
   deadlineMs: number;
+  largestBytes?: number;
 }
 
 export type Reply =
-  | { kind: 'answered'; status: number; body: string }
+  | { kind: 'answered'; status: number; body: string; isCut?: boolean }
   /** It certainly had no effect. */
   | { kind: 'unsent'; why: string }
   /** It may have had its effect, or may still have it. */
@@ -65,12 +71,13 @@ function requestOptions(
   addressing: PodAddressing,
 ): https.RequestOptions {
   const { method, pod, endpoint } = call;
-  const port = pod.namedPorts[endpoint.portName ?? ''] ?? endpoint.port;
+  const port = portOn(pod, endpoint);
   const name = dnsName(call, ip, addressing.clusterDomain);
-  const servername = name.replace(/\.$/, '');
+  const hostName = name.replace(/\.$/, '');
+  const servername = addressing.serverName?.replace(/\.$/, '') ?? hostName;
   const host = addressing.by === 'dns' ? name : ip;
   const headers = {
-    host: `${servername}:${port}`,
+    host: `${hostName}:${port}`,
     'x-cluster': pod.namespace,
     'content-length': 0,
   };
@@ -87,35 +94,71 @@ function requestOptions(
   };
 }
 
-async function readSome(response: IncomingMessage): Promise<string> {
+async function readSome(
+  response: IncomingMessage,
+  largestBytes: number,
+): Promise<{ body: string; isCut: boolean }> {
   const chunks: Buffer[] = [];
   let size = 0;
   try {
     for await (const chunk of response as AsyncIterable<Buffer>) {
       chunks.push(chunk);
       size += chunk.length;
-      if (size >= LARGEST_REPLY_BYTES) break;
+      if (size > largestBytes) break;
     }
   } catch {
     // The status has arrived, and that is the answer.
   }
-  return Buffer.concat(chunks).toString('utf8', 0, LARGEST_REPLY_BYTES);
+  const body = Buffer.concat(chunks).toString('utf8', 0, largestBytes);
+  return { body, isCut: size > largestBytes || !response.complete };
 }
 
 /** Never rejects. */
-export function callPod(call: PodCall, addressing: PodAddressing): Promise<Reply> {
+export async function callPod(call: PodCall, addressing: PodAddressing): Promise<Reply> {
   const { ip } = call.pod;
-  if (ip === undefined) return Promise.resolve({ kind: 'unsent', why: 'it has no address' });
+  if (ip === undefined) return { kind: 'unsent', why: 'it has no address' };
+  const caFile = call.endpoint.scheme === 'https' ? addressing.caFile : undefined;
+  try {
+    const ca = caFile && (await readFile(caFile));
+    return await send(call, { ...requestOptions(call, ip, addressing), ca }, addressing);
+  } catch (error) {
+    return { kind: 'unsent', why: messageOf(error) };
+  }
+}
+
+/** For a call that may have waited for its turn: the pod is read again if its address is old. */
+export async function callInTurn(
+  kube: KubeClient,
+  call: Omit<PodCall, 'deadlineMs'>,
+  addressing: PodAddressing,
+  timeoutMs = QUICK_CALL_MS,
+): Promise<Reply> {
+  let { pod, readAtMs } = call;
+  if (Date.now() - readAtMs > ADDRESS_LIFETIME_MS / 2) {
+    readAtMs = Date.now();
+    const object = await kube.find(pathOf(PODS, pod.namespace, pod.name));
+    const live = object === undefined ? undefined : parsePod(object);
+    if (live?.uid !== pod.uid) return { kind: 'unsent', why: 'it was just deleted' };
+    pod = live;
+  }
+  return callPod({ ...call, pod, readAtMs, deadlineMs: Date.now() + timeoutMs }, addressing);
+}
+
+function send(
+  call: PodCall,
+  options: https.RequestOptions,
+  addressing: PodAddressing,
+): Promise<Reply> {
   const sendByMs = Math.min(call.deadlineMs, call.readAtMs + ADDRESS_LIFETIME_MS);
   const protocol = call.endpoint.scheme === 'https' && !addressing.proxy ? https : http;
 
   const stop = timePodCall(call.method, call.endpoint.path);
   return new Promise<Reply>((resolve) => {
     let isSent = false;
-    const request = protocol.request(requestOptions(call, ip, addressing), (response) => {
+    const request = protocol.request(options, (response) => {
       request.removeListener('error', fail).on('error', () => undefined);
-      void readSome(response).then((body) =>
-        resolve({ kind: 'answered', status: response.statusCode ?? 0, body }),
+      void readSome(response, call.largestBytes ?? LARGEST_REPLY_BYTES).then((read) =>
+        resolve({ kind: 'answered', status: response.statusCode ?? 0, ...read }),
       );
     });
     const fail = (error: unknown): void =>
@@ -149,4 +192,12 @@ export function byAnswer(
   const answers: Record<string, string[]> = {};
   for (const { name, answer } of replies) (answers[answer] ??= []).push(name);
   return answers;
+}
+
+/** The first few kinds of answer, each with its pods. */
+export function describeAnswers(replies: readonly { name: string; answer: string }[]): string {
+  const lines = Object.entries(byAnswer(replies)).map(
+    ([answer, names]) => `${listOf(names)} ${answer}`,
+  );
+  return lines.slice(0, 3).join('; ');
 }

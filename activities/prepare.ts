@@ -4,18 +4,22 @@ import { subjectOf } from '../kube/workload.ts';
 import { zoneToShrink } from '../rules/downscale.ts';
 import { KEYS } from '../rules/keys.ts';
 import type { DownscaleOrder } from '../rules/ledger.ts';
-import { isFenced, unpreparedLeavers } from '../rules/preparation.ts';
+import { recall } from '../rules/memory.ts';
 import { valid } from '../rules/parsed.ts';
-import type { Pod, PreparationNote, Snapshot, Zone } from '../rules/snapshot.ts';
+import { firstPostOf } from '../rules/pod.ts';
+import { isFenced, isPrepared } from '../rules/preparation.ts';
+import type { FirstPost, Pod, PreparationNote, Snapshot, Zone } from '../rules/snapshot.ts';
 import { listOf } from '../rules/text.ts';
-import { dataHolders, isStateful, type Leaver } from '../rules/zone.ts';
+import { dataHolders, isStateful, type Leaver, stateOf } from '../rules/zone.ts';
 import { metrics } from '../runtime/metrics.ts';
 import { type DownscaleActivities, OVERTAKEN } from '../workflows/contract/activities.ts';
 import type { DownscaleStart } from '../workflows/contract/starts.ts';
+import { FailureCounters, type Obstacle } from './failure-counters.ts';
 import {
   changeNote,
   LOWEST_COST,
   type NoteChange,
+  type Noted,
   removal,
   withCall,
   withoutCall,
@@ -23,6 +27,7 @@ import {
 import {
   byAnswer,
   callPod,
+  describeAnswers,
   describeReply,
   isFinalRefusal,
   isSuccess,
@@ -30,72 +35,110 @@ import {
   type Reply,
 } from './pod-http.ts';
 import { reportProgress } from './progress.ts';
-import type { Tools } from './tools.ts';
+import { readForDownscale, type Tools } from './tools.ts';
 
 type Preparation = NonNullable<DownscaleOrder['preparation']>;
 
 interface Result {
   name: string;
   answer: string;
-  outcome: 'prepared' | 'retry' | 'final';
+  outcome: 'prepared' | Obstacle['outcome'];
 }
 
-/** A follower's downscale also depends on its leader, so only that one needs the whole group. */
-async function readForOrder(
-  { reader }: Tools,
-  { group, order }: DownscaleStart,
-): Promise<Snapshot> {
-  if (order.byFollower) return reader.group(group);
-  const zone = await reader.zone(order.workload);
+/** Only a follower's downscale, or one that a ring has a say in, needs the whole group. */
+async function readForOrder(tools: Tools, start: DownscaleStart): Promise<Snapshot> {
+  const { group, order } = start;
+  if (order.byFollower || order.hasRing)
+    return recall(await readForDownscale(tools, start)).situation.snapshot;
+  const zone = await tools.reader.zone(order.workload);
   return { group, zones: zone ? [zone] : [], budgets: valid([]), drainingNodes: new Map() };
 }
 
 class Attempt {
   private readonly cancelled = Context.current().cancellationSignal;
+  private readonly counters: FailureCounters;
 
   constructor(
     private readonly tools: Tools,
     private readonly order: DownscaleOrder,
     private readonly preparation: Preparation,
     private readonly zone: Zone,
-  ) {}
+    private readonly readAtMs: number,
+  ) {
+    this.counters = new FailureCounters(tools, zone.workload);
+  }
 
-  async prepare({ name, pod }: Leaver): Promise<Result> {
+  get call(): string {
+    const { path, port } = this.preparation.endpoint;
+    return `POST ${path} on port ${port}`;
+  }
+
+  /** Undefined for a pod that an earlier attempt prepared, and that still counts as prepared. */
+  async prepare({ name, pod }: Leaver): Promise<Result | undefined> {
     const later = (answer: string): Result => ({ name, answer, outcome: 'retry' });
     if (!pod) return later('does not exist yet, and its volume may hold data');
-    if (pod.terminating) return later('is restarting');
-    if (!pod.hasRun) return later('has not started, and its volume may hold data');
-    if (pod.ip === undefined) return later('has no address');
+    if (isPrepared(pod, this.order.owner)) {
+      const obstacle = await this.counters.check(pod, this.readAtMs);
+      return obstacle && { name, ...obstacle };
+    }
+    const unfit = this.unfit(pod);
+    if (unfit !== undefined) return later(unfit);
+    const firstPost = await this.counters.beforePost(pod, this.readAtMs);
+    return { name, ...('outcome' in firstPost ? firstPost : await this.post(pod, firstPost)) };
+  }
 
+  private unfit(pod: Pod): string | undefined {
+    if (pod.terminating) return 'is restarting';
+    if (!pod.hasRun) return 'has not started, and its volume may hold data';
+    if (pod.ip === undefined) return 'has no address';
+    if (pod.unreadableKey !== undefined) return `has a ${pod.unreadableKey} that cannot be read`;
+    // A POST may turn a pod unready. Version 1 left no record of one but these two.
+    const hasHadPost = pod.firstPost
+      ? firstPostOf(this.zone.workload, pod)
+      : (pod.note ?? pod.undoRefused);
+    const state = hasHadPost ? undefined : stateOf(this.zone, pod, this.tools.now());
+    // It may be replaying its log, and would answer 2xx and flush only a part.
+    return state && state !== 'leaving'
+      ? `is ${state}, and is called only once it is available`
+      : undefined;
+  }
+
+  private async post(pod: Pod, firstPost: FirstPost): Promise<Omit<Result, 'name'>> {
     const { endpoint, attemptMs } = this.preparation;
     const deadlineMs = Date.now() + attemptMs;
     let isFirstCall = true;
     const noted = await changeNote(this.tools.kube, pod, (current) => {
       isFirstCall = current.note === undefined;
-      return this.announcement(current, deadlineMs);
+      const isSameStart = current.incarnation === pod.incarnation;
+      return isSameStart ? this.announcement(current, deadlineMs, firstPost) : undefined;
     });
-    if (!noted) return later('was just replaced, or is still noted by an earlier downscale');
+    if (!noted) {
+      return {
+        answer: 'has just restarted, or an earlier call to it may still land',
+        outcome: 'retry',
+      };
+    }
 
     // A cancellation does not cut the call short: an answer frees the undo from outwaiting it.
-    const call = {
-      method: 'POST',
-      workload: this.zone.workload,
-      ...noted,
-      endpoint,
-      deadlineMs,
-    } as const;
+    const { workload } = this.zone;
+    const call = { method: 'POST', workload, ...noted, endpoint, deadlineMs } as const;
     const reply = await callPod(call, this.tools.worker.pods);
-    if (reply.kind !== 'unanswered') await this.settle(noted.pod, deadlineMs, reply, isFirstCall);
+    const hadRecord = firstPostOf(workload, pod) !== undefined;
+    const settled =
+      reply.kind === 'unanswered'
+        ? undefined
+        : await this.settle(noted.pod, deadlineMs, reply, { isFirstCall, hadRecord });
 
-    const outcome = isSuccess(reply) ? 'prepared' : isFinalRefusal(reply) ? 'final' : 'retry';
-    metrics.preparations.inc({
-      namespace: pod.namespace,
-      outcome: isSuccess(reply) ? 'prepared' : 'failed',
-    });
-    return { name, answer: describeReply(reply), outcome };
+    const outcome = isSuccess(reply) ? 'prepared' : 'failed';
+    metrics.preparations.inc({ namespace: pod.namespace, outcome });
+    const answer = describeReply(reply);
+    if (isFinalRefusal(reply)) return { answer: `${answer} to ${this.call}`, outcome: 'final' };
+    if (!isSuccess(reply)) return { answer, outcome: 'retry' };
+    const obstacle = settled && (await this.counters.check(settled.pod, settled.readAtMs));
+    return obstacle ?? { answer, outcome: 'prepared' };
   }
 
-  private announcement(pod: Pod, deadlineMs: number): NoteChange | undefined {
+  private announcement(pod: Pod, deadlineMs: number, firstPost: FirstPost): NoteChange | undefined {
     const { owner, grantedAtMs: sinceMs } = this.order;
     const { endpoint } = this.preparation;
     const fresh: PreparationNote = {
@@ -111,40 +154,39 @@ class Attempt {
       pod.note.sinceMs < sinceMs &&
       pod.note.openCallsMs.every((openMs) => openMs < Date.now());
     const note = isLeftover ? { ...fresh, costBefore: pod.note?.costBefore } : (pod.note ?? fresh);
-    if (note.owner !== owner || this.cancelled.aborted) return undefined;
+    const isBeingUndone = (pod.undoCallUntilMs ?? 0) > Date.now();
+    if (note.owner !== owner || isBeingUndone || this.cancelled.aborted) return undefined;
     const steering = isStateful(this.zone) ? undefined : { [KEYS.deletionCost]: LOWEST_COST };
-    return { note: withCall(note, deadlineMs), annotations: steering };
+    const record = JSON.stringify(firstPostOf(this.zone.workload, pod) ?? firstPost);
+    const annotations = { ...steering, [KEYS.firstPost]: record };
+    return { note: withCall(note, deadlineMs), annotations };
   }
 
-  private async settle(
+  private settle(
     called: Pod,
     deadlineMs: number,
     reply: Reply,
-    isFirstCall: boolean,
-  ): Promise<void> {
+    { isFirstCall, hadRecord }: { isFirstCall: boolean; hadRecord: boolean },
+  ): Promise<Noted | undefined> {
     const hadNoEffect = reply.kind === 'unsent' || isFinalRefusal(reply);
-    await changeNote(this.tools.kube, called, (pod) => {
+    return changeNote(this.tools.kube, called, (pod) => {
       if (pod.note?.owner !== this.order.owner) return undefined;
       const isUndisturbed = JSON.stringify(pod.note) === JSON.stringify(called.note);
       // A pod that never got a POST needs no DELETE, which it might never be able to acknowledge.
-      if (hadNoEffect && isFirstCall && isUndisturbed) return removal(pod);
+      if (hadNoEffect && isFirstCall && isUndisturbed) {
+        return removal(pod, hadRecord ? {} : { [KEYS.firstPost]: null });
+      }
       const note = withoutCall(pod.note, deadlineMs);
       return { note: isSuccess(reply) ? { ...note, preparedAs: called.incarnation } : note };
     });
   }
 }
 
-function describeResults(results: readonly Result[]): string {
-  const lines = Object.entries(byAnswer(results)).map(
-    ([answer, names]) => `${listOf(names)} ${answer}`,
-  );
-  return lines.slice(0, 3).join('; ');
-}
-
 export function prepareActivities(tools: Tools): Pick<DownscaleActivities, 'preparePods'> {
   return {
     async preparePods(start) {
       const { order } = start;
+      const readAtMs = Date.now();
       const zone = zoneToShrink(await readForOrder(tools, start), order, tools.now());
       if ('kind' in zone) throw ApplicationFailure.nonRetryable(zone.reason, OVERTAKEN);
       const { preparation } = order;
@@ -152,8 +194,8 @@ export function prepareActivities(tools: Tools): Pick<DownscaleActivities, 'prep
         throw ApplicationFailure.nonRetryable('it has been withdrawn', OVERTAKEN);
       }
 
-      const attempt = new Attempt(tools, order, preparation, zone);
-      const leavers = unpreparedLeavers(zone, order);
+      const attempt = new Attempt(tools, order, preparation, zone, readAtMs);
+      const leavers = dataHolders(zone, order.to);
       const waiting = new Set(leavers.map(({ name }) => name));
       const results: Result[] = [];
       const failures = (): Result[] => results.filter(({ outcome }) => outcome !== 'prepared');
@@ -163,29 +205,25 @@ export function prepareActivities(tools: Tools): Pick<DownscaleActivities, 'prep
           answer: 'did not answer yet',
           outcome: 'retry',
         }));
-        return describeResults([...failures(), ...silent]);
+        return describeAnswers([...failures(), ...silent]);
       });
 
-      const call = `POST ${preparation.endpoint.path} on port ${preparation.endpoint.port}`;
       // Highest first, as the controller removes them. A final refusal does not wait for the others.
       await pLimit(PARALLEL_CALLS).map(leavers.toReversed(), async (leaver) => {
         if (results.some(({ outcome }) => outcome === 'final')) return;
         const result = await attempt.prepare(leaver);
         waiting.delete(leaver.name);
-        results.push(result);
-        if (result.outcome !== 'final') return;
-        throw ApplicationFailure.nonRetryable(
-          `${describeResults([result])} to ${call}`,
-          'PodRefused',
-        );
+        if (result) results.push(result);
+        if (result?.outcome !== 'final') return;
+        throw ApplicationFailure.nonRetryable(describeAnswers([result]), 'PodRefused');
       });
       if (failures().length > 0) {
-        throw ApplicationFailure.retryable(describeResults(failures()), 'PodUnprepared');
+        throw ApplicationFailure.retryable(describeAnswers(failures()), 'PodUnprepared');
       }
 
       if (results.length > 0) {
-        const leaving = listOf(dataHolders(zone, order.to).map(({ name }) => name));
-        const message = `Prepared ${leaving} for shutdown (${call}), in workflow ${order.owner}.`;
+        const leaving = listOf(leavers.map(({ name }) => name));
+        const message = `Prepared ${leaving} for shutdown (${attempt.call}), in workflow ${order.owner}.`;
         void tools.events.record(subjectOf(order.workload), {
           type: 'Normal',
           reason: 'Prepared',

@@ -1,32 +1,40 @@
 import pLimit from 'p-limit';
 import { z } from 'zod';
 import { parseJson } from '../kube/decode.ts';
-import type { GroupReader } from '../kube/group-reader.ts';
-import { findZone, type GroupId, type Pod, type Zone } from '../rules/snapshot.ts';
+import {
+  findZone,
+  type GroupId,
+  groupOf,
+  type Pod,
+  type Snapshot,
+  type Zone,
+} from '../rules/snapshot.ts';
 import { isRetiring } from '../rules/target.ts';
 import { quoted } from '../rules/text.ts';
 import { formatDuration, formatTime, SECOND_MS } from '../rules/time.ts';
-import { type Delay, type Endpoint, inRange, type Range } from '../rules/workload.ts';
+import {
+  type Delay,
+  type Endpoint,
+  inRange,
+  type WorkloadRef,
+  zoneName,
+} from '../rules/workload.ts';
 import { dataHolders, type Leaver } from '../rules/zone.ts';
-import type { WorkerSettings } from '../runtime/worker-settings.ts';
-import type { Answers, Retirement } from '../workflows/contract/activities.ts';
+import type { Reactivation, Retirement } from '../workflows/contract/activities.ts';
+import type { Retired } from '../workflows/contract/starts.ts';
 import {
   byAnswer,
-  callPod,
+  callInTurn,
+  describeAnswers,
   describeReply,
   isFinalRefusal,
   isSuccess,
   PARALLEL_CALLS,
-  QUICK_CALL_MS,
   type Reply,
 } from './pod-http.ts';
+import type { Tools } from './tools.ts';
 
-/** The delayed downscale's calls need no notes: each pod keeps its own timestamp. */
-export interface RetirementTools {
-  reader: GroupReader;
-  worker: WorkerSettings;
-  now: () => number;
-}
+// The delayed downscale's calls need no notes: each pod keeps its own timestamp.
 
 // Seconds. The upper bound catches a timestamp in milliseconds, which would never come due.
 const timestampSchema = z.object({ timestamp: z.number().positive().max(1e11) });
@@ -45,21 +53,18 @@ function sinceMsOf(reply: Reply): number | undefined {
 }
 
 function caller(
-  tools: RetirementTools,
+  tools: Tools,
   { workload }: Zone,
   endpoint: Endpoint,
   readAtMs: number,
 ): (method: 'POST' | 'DELETE', pod: Pod) => Promise<Reply> {
   return (method, pod) =>
-    callPod(
-      { method, workload, pod, readAtMs, endpoint, deadlineMs: Date.now() + QUICK_CALL_MS },
-      tools.worker.pods,
-    );
+    callInTurn(tools.kube, { method, workload, pod, readAtMs, endpoint }, tools.worker.pods);
 }
 
 /** Tells the leaving pods to retire, and reads from their answers how many may go. */
 export async function retire(
-  tools: RetirementTools,
+  tools: Tools,
   zone: Zone,
   readAtMs: number,
   { delay, count }: { delay: Delay; count: number },
@@ -107,16 +112,29 @@ export async function retire(
   return { answers, elapsedCount, next };
 }
 
+/** The workload may have left the group since its pods were told to retire. */
+async function readAround(
+  { reader }: Tools,
+  group: GroupId,
+  workload: WorkloadRef,
+): Promise<Snapshot> {
+  const snapshot = await reader.group(group);
+  const zone = findZone(snapshot, zoneName(workload)) ? undefined : await reader.zone(workload);
+  if (!zone) return snapshot;
+  const home = groupOf(zone.workload, []);
+  return home ? reader.group(home) : { ...snapshot, zones: [zone] };
+}
+
 /** Sends DELETE to the zone's pods among `ordinals`, except those that any zone is retiring. */
 export async function reactivate(
-  tools: RetirementTools,
+  tools: Tools,
   group: GroupId,
-  zoneName: string,
-  { endpoint, ordinals }: { endpoint: Endpoint; ordinals: Range },
-): Promise<{ answers: Answers; pending: string[] }> {
+  workload: WorkloadRef,
+  { endpoint, ordinals }: Retired,
+): Promise<Reactivation> {
   const readAtMs = Date.now();
-  const snapshot = await tools.reader.group(group);
-  const zone = findZone(snapshot, zoneName);
+  const snapshot = await readAround(tools, group, workload);
+  const zone = findZone(snapshot, zoneName(workload));
   if (!zone) return { answers: {}, pending: [] };
 
   const call = caller(tools, zone, endpoint, readAtMs);
@@ -138,8 +156,10 @@ export async function reactivate(
       isDone: isSuccess(reply) || isFinalRefusal(reply),
     };
   });
+  const pending = results.filter(({ isDone }) => !isDone);
   return {
     answers: byAnswer(results),
-    pending: results.flatMap(({ name, isDone }) => (isDone ? [] : [name])),
+    pending: pending.map(({ name }) => name),
+    obstacle: describeAnswers(pending) || undefined,
   };
 }

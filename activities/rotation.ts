@@ -8,7 +8,7 @@ import { subjectOf } from '../kube/workload.ts';
 import { listOf } from '../rules/text.ts';
 import { DAY_MS, SECOND_MS } from '../rules/time.ts';
 import type { TakenPod } from '../rules/verdict.ts';
-import type { MaintenanceWindow, WorkloadRef } from '../rules/workload.ts';
+import { type MaintenanceWindow, type WorkloadRef, zoneName } from '../rules/workload.ts';
 import { metrics } from '../runtime/metrics.ts';
 import type { Answers, RotationActivities } from '../workflows/contract/activities.ts';
 import { askGroup } from './asking.ts';
@@ -91,8 +91,8 @@ function announce(tools: Tools, workload: WorkloadRef, deleted: readonly TakenPo
 
 export function rotationActivities(tools: Tools): RotationActivities {
   return {
-    async replacePods({ group, workload, mending, afterBatches }) {
-      const request = { kind: 'rotation', zone: workload.name, mending, afterBatches } as const;
+    async replacePods({ group, workload, ...step }) {
+      const request = { kind: 'rotation', zone: zoneName(workload), ...step } as const;
       const deleted: TakenPod[] = [];
       // A large batch may take several rounds. Asking again renews the permits of what is left.
       for (;;) {

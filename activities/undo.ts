@@ -1,15 +1,17 @@
 import pLimit from 'p-limit';
 import { subjectOf } from '../kube/workload.ts';
 import { KEYS } from '../rules/keys.ts';
+import { valueOr } from '../rules/parsed.ts';
+import { applicationOf, firstPostOf } from '../rules/pod.ts';
 import { notedPods, stays } from '../rules/preparation.ts';
 import type { Pod, Zone } from '../rules/snapshot.ts';
 import { listOf } from '../rules/text.ts';
 import { formatTime, SECOND_MS } from '../rules/time.ts';
+import type { Workload } from '../rules/workload.ts';
 import { metrics } from '../runtime/metrics.ts';
 import { backoffMs } from '../runtime/wait.ts';
-import type { DownscaleActivities, Settled } from '../workflows/contract/activities.ts';
 import type { DownscaleStart } from '../workflows/contract/starts.ts';
-import { changeNote, removal, withCall, withoutCall } from './notes.ts';
+import { changeNote, type NoteChange, removal, withCall, withoutCall } from './notes.ts';
 import {
   callPod,
   describeReply,
@@ -17,8 +19,8 @@ import {
   isSuccess,
   PARALLEL_CALLS,
   QUICK_CALL_MS,
+  type Reply,
 } from './pod-http.ts';
-import { lookUntil, reportProgress } from './progress.ts';
 import type { Tools } from './tools.ts';
 
 const IDLE_LOOK_MS = 15 * SECOND_MS;
@@ -32,10 +34,31 @@ interface Unfinished {
   outwaiting?: string;
 }
 
-/** Sends DELETE to each noted pod that stays, until none is noted. */
-class Undo implements Settled {
-  readonly undone: string[] = [];
-  readonly stuck: string[] = [];
+/** What a pod is left with once its DELETE was acknowledged, or refused for good. */
+export function marksAfterUndo(
+  workload: Workload,
+  pod: Pod,
+  reply: Reply,
+): NoteChange['annotations'] {
+  const isRefused = isFinalRefusal(reply);
+  // A counted failure stands until the application restarts.
+  const keepsRecord = isRefused || firstPostOf(workload, pod)?.failure !== undefined;
+  return {
+    [KEYS.undoPending]: null,
+    [KEYS.undoRefused]: isRefused
+      ? `${formatTime(Date.now())}: DELETE ${describeReply(reply)}`
+      : null,
+    ...(!keepsRecord && { [KEYS.firstPost]: null }),
+  };
+}
+
+/** Undoes each noted pod that stays, until none is noted. */
+export class Undo {
+  readonly undone: Pod[] = [];
+  readonly stuck: Pod[] = [];
+  readonly restarting: Pod[] = [];
+  /** By UID: every pod that was seen with this downscale's note. */
+  readonly seen = new Map<string, Pod>();
   /** By pod UID. */
   private readonly unfinished = new Map<string, Unfinished>();
   private noted: Pod[] = [];
@@ -44,6 +67,8 @@ class Undo implements Settled {
   constructor(
     private readonly tools: Tools,
     private readonly start: DownscaleStart,
+    /** When the first attempt at this undo was due. */
+    private readonly sinceMs: number,
   ) {}
 
   describe(): string {
@@ -57,16 +82,17 @@ class Undo implements Settled {
   }
 
   /** True once no pod is noted. */
-  async advance(): Promise<boolean> {
-    const { workload, owner } = this.start.order;
-    const zone = await this.tools.reader.zone(workload);
-    this.noted = zone ? notedPods(zone, owner) : [];
-    if (!zone) return true;
+  async advance(zone: Zone): Promise<boolean> {
+    this.noted = notedPods(zone, this.start.order.owner);
+    for (const pod of this.noted) this.seen.set(pod.uid, pod);
     const settledMs = this.settledMs(zone);
     const isStaying = (pod: Pod): boolean => stays(zone, pod, settledMs);
     for (const pod of this.noted) if (!isStaying(pod)) this.unfinished.delete(pod.uid);
     const due = this.noted.filter((pod) => isStaying(pod) && this.isDue(pod));
-    const finished = await pLimit(PARALLEL_CALLS).map(due, (pod) => this.undo(zone, pod));
+    const byRestart = valueOr(zone.workload.settings.preparation, undefined)?.undo === 'restart';
+    const finished = await pLimit(PARALLEL_CALLS).map(due, (pod) =>
+      byRestart ? this.markForRestart(zone, pod) : this.undo(zone, pod),
+    );
     return finished.filter(Boolean).length === this.noted.length;
   }
 
@@ -83,6 +109,28 @@ class Undo implements Settled {
     const { retryAtMs = 0, outwaiting } = this.unfinished.get(uid) ?? {};
     const hasMoved = outwaiting !== undefined && outwaiting !== note?.openCallsMs.join();
     return hasMoved || retryAtMs <= Date.now();
+  }
+
+  /** The group's rotation replaces it, so the deletion passes the same gate as any other. */
+  private async markForRestart({ workload }: Zone, seen: Pod): Promise<boolean> {
+    const marked = await changeNote(this.tools.kube, seen, (pod) => {
+      if (pod.note?.owner !== this.start.order.owner) return undefined;
+      const firstPost = pod.firstPost ?? {
+        start: applicationOf(workload, pod)?.start,
+        counters: {},
+      };
+      return removal(pod, { [KEYS.rotate]: 'undo', [KEYS.firstPost]: JSON.stringify(firstPost) });
+    });
+    if (marked) this.restarting.push(seen);
+    return true;
+  }
+
+  private isOutOfTime({ settings }: Workload): boolean {
+    const limitMs =
+      this.start.order.preparation?.limitMs ??
+      valueOr(settings.preparation, undefined)?.limitMs ??
+      this.tools.worker.limits.prepareLimitMs;
+    return Date.now() > this.sinceMs + limitMs;
   }
 
   private async undo({ workload }: Zone, seen: Pod): Promise<boolean> {
@@ -104,28 +152,34 @@ class Undo implements Settled {
     } as const;
     const reply = await callPod(call, worker.pods);
     const answer = describeReply(reply);
-    const isStuck = isFinalRefusal(reply);
-    const mark = {
-      [KEYS.undoRefused]: isStuck ? `${formatTime(Date.now())}: DELETE ${answer}` : null,
-    };
-    const settled =
-      reply.kind === 'unanswered'
-        ? noted
-        : await changeNote(kube, noted.pod, (pod) => {
-            if (pod.note?.owner !== owner) return undefined;
-            // Only a DELETE that no other call could overtake is the last word.
-            const wasAlone =
-              announced.openCallsMs.length === 1 &&
-              JSON.stringify(pod.note) === JSON.stringify(announced);
-            if (isStuck || (isSuccess(reply) && wasAlone)) return removal(pod, mark);
-            return { note: withoutCall(pod.note, deadlineMs) };
-          });
+    const isRefused = isFinalRefusal(reply);
+    const isLate = !isSuccess(reply) && this.isOutOfTime(workload);
+    const settled = await changeNote(kube, noted.pod, (pod) => {
+      if (pod.note?.owner !== owner) return undefined;
+      // Only a DELETE that no other call could overtake is the last word.
+      const wasAlone =
+        announced.openCallsMs.length === 1 &&
+        JSON.stringify(pod.note) === JSON.stringify(announced);
+      if (isRefused || (isSuccess(reply) && wasAlone)) {
+        return removal(pod, marksAfterUndo(workload, pod, reply));
+      }
+      const note = reply.kind === 'unanswered' ? pod.note : withoutCall(pod.note, deadlineMs);
+      if (!isLate) return { note };
+      // The background waits for the calls that are still open, so that its DELETE is the last.
+      const pending = { endpoint: announced.endpoint, answer };
+      const untilMs = Math.max(0, ...note.openCallsMs);
+      return removal(pod, {
+        [KEYS.undoPending]: JSON.stringify(pending),
+        [KEYS.undoCallUntil]: String(untilMs),
+      });
+    });
 
     const note = settled?.pod.note;
     if (note && isSuccess(reply)) this.outwait(seen, note.openCallsMs);
     else if (note) this.fail(seen, answer);
-    else if (isStuck) this.giveUp(seen, answer);
+    else if (isRefused) this.giveUp(seen, answer);
     else if (isSuccess(reply)) this.succeed(seen);
+    else if (settled) this.stuck.push(seen);
     return !note;
   }
 
@@ -142,9 +196,9 @@ class Undo implements Settled {
     });
   }
 
-  private succeed({ namespace, name }: Pod): void {
-    this.undone.push(name);
-    metrics.undos.inc({ namespace, outcome: 'undone' });
+  private succeed(pod: Pod): void {
+    this.undone.push(pod);
+    metrics.undos.inc({ namespace: pod.namespace, outcome: 'undone' });
   }
 
   private fail({ namespace, name, uid }: Pod, answer: string): void {
@@ -155,10 +209,11 @@ class Undo implements Settled {
     this.warn(`${name} is still prepared for shutdown: it ${answer} to DELETE. Retrying.`);
   }
 
-  private giveUp({ namespace, name }: Pod, answer: string): void {
-    this.stuck.push(name);
+  private giveUp(pod: Pod, answer: string): void {
+    const { namespace, name } = pod;
+    this.stuck.push(pod);
     metrics.undos.inc({ namespace, outcome: 'refused' });
-    const next = `It is marked with ${KEYS.undoRefused}; finish the downscale or restart the pod.`;
+    const next = `It is marked with ${KEYS.undoRefused}; finish the downscale or restart the pod, or set ${KEYS.prepareUndo}=restart for the next time.`;
     this.warn(`${name} stays prepared for shutdown: it ${answer} to DELETE. ${next}`);
   }
 
@@ -166,30 +221,4 @@ class Undo implements Settled {
     const subject = subjectOf(this.start.order.workload);
     void this.tools.events.record(subject, { type: 'Warning', reason: 'UndoFailed', message });
   }
-}
-
-export function undoActivities(tools: Tools): Pick<DownscaleActivities, 'settlePods'> {
-  return {
-    async settlePods({ why, ...start }) {
-      const { workload, owner } = start.order;
-      const undo = new Undo(tools, start);
-      reportProgress(() => undo.describe());
-      await lookUntil(
-        tools,
-        workload,
-        () => undo.nextTryMs(),
-        async () => (await undo.advance()) || undefined,
-      );
-      const { undone, stuck } = undo;
-      if (undone.length > 0) {
-        const message = `Undid the preparation of ${listOf(undone.toSorted())} by ${owner}, because ${why}.`;
-        await tools.events.record(subjectOf(workload), {
-          type: 'Normal',
-          reason: 'Undone',
-          message,
-        });
-      }
-      return { undone, stuck };
-    },
-  };
 }

@@ -2,6 +2,7 @@
 import { Command } from 'commander';
 import { messageOf, printable } from '../rules/text.ts';
 import { errorCode } from '../runtime/errors.ts';
+import { addAcknowledgeCommand } from './commands/acknowledge.ts';
 import { addAutoscaleCommand } from './commands/autoscale.ts';
 import { addCheckCommand } from './commands/check.ts';
 import { addHistoryCommand } from './commands/history.ts';
@@ -28,6 +29,7 @@ addPlanCommand(program);
 addPauseCommand(program);
 addResumeCommand(program);
 addHurryCommand(program);
+addAcknowledgeCommand(program);
 addRotateCommand(program);
 addCheckCommand(program);
 addRetireCommand(program);

@@ -1,6 +1,9 @@
+import { X509Certificate } from 'node:crypto';
+import { readFileSync } from 'node:fs';
 import { isIP } from 'node:net';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { DEFAULT_LIMITS } from '../rules/ledger.ts';
+import { messageOf } from '../rules/text.ts';
 import { DAY_MS, formatDuration, MINUTE_MS, SECOND_MS } from '../rules/time.ts';
 import { LOG_LEVELS, type LogLevel } from '../runtime/log-levels.ts';
 import type { WorkerSettings } from '../runtime/worker-settings.ts';
@@ -29,6 +32,8 @@ export interface WorkerOptions {
   stallAfter: number;
   podAddress: 'ip' | 'dns';
   podProxy?: URL;
+  podCaFile?: string;
+  podServerName?: string;
   clusterDomain: string;
   rotateMarker?: WorkerSettings['markers'];
   rotateCordoned?: boolean;
@@ -73,6 +78,15 @@ export function urlOf(...protocols: string[]): (text: string) => URL {
 function domain(text: string): string {
   if (/^[a-z0-9-]+(\.[a-z0-9-]+)*\.?$/i.test(text)) return text;
   throw new InvalidArgumentError('Give a DNS name such as cluster.local.');
+}
+
+function certificateFile(path: string): string {
+  try {
+    new X509Certificate(readFileSync(path));
+    return path;
+  } catch (error) {
+    throw new InvalidArgumentError(`Give a file with a certificate in PEM (${messageOf(error)}).`);
+  }
 }
 
 function hostNames(text: string, earlier: string[] = []): string[] {
@@ -125,6 +139,12 @@ export function withWorkerOptions(command: Command): Command {
         .default('ip'),
     )
     .option('--pod-proxy <url>', 'reach pods through this HTTP proxy', urlOf('http:'))
+    .option('--pod-ca-file <file>', 'the CA of pods that serve HTTPS, in PEM', certificateFile)
+    .option(
+      '--pod-server-name <name>',
+      "the name in their certificates (default: each pod's)",
+      domain,
+    )
     .option('--cluster-domain <name>', "the cluster's DNS domain", domain, 'cluster.local.')
     .option(
       '--rotate-marker <key[=value]>',
@@ -140,11 +160,7 @@ export function withWorkerOptions(command: Command): Command {
         stallAfterMs,
       ),
     )
-    .option(
-      '--prometheus-url <url>',
-      'Prometheus for the health gates of rotations',
-      urlOf('http:', 'https:'),
-    )
+    .option('--prometheus-url <url>', 'Prometheus for health queries', urlOf('http:', 'https:'))
     .option(
       '--watchdog-config <file>',
       'a dependency-watchdog file, reloaded on change; repeatable',
@@ -200,7 +216,13 @@ export function workerSettingsFrom(options: WorkerOptions): WorkerSettings {
       writeWindowMs: options.writeTimeout,
       stallAfterMs: options.stallAfter,
     },
-    pods: { by: options.podAddress, clusterDomain: options.clusterDomain, proxy: options.podProxy },
+    pods: {
+      by: options.podAddress,
+      clusterDomain: options.clusterDomain,
+      proxy: options.podProxy,
+      caFile: options.podCaFile,
+      serverName: options.podServerName,
+    },
     markers: options.rotateMarker ?? [],
     rotateCordoned: options.rotateCordoned ?? false,
     rotateTaints: options.rotateTaint ?? [],

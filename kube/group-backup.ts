@@ -1,12 +1,20 @@
 import { z } from 'zod';
-import { type DownscalePermit, emptyLedger, type Ledger, type Pause } from '../rules/ledger.ts';
+import {
+  type DownscalePermit,
+  emptyLedger,
+  emptyMemory,
+  type Ledger,
+  type Memory,
+  type Pause,
+} from '../rules/ledger.ts';
 import type { GroupId } from '../rules/snapshot.ts';
 import { SharedCalls } from '../runtime/shared-calls.ts';
 import type { KubeClient } from './client.ts';
 import { patchConfigMap, readConfigMap } from './config-maps.ts';
 import { parseJson } from './decode.ts';
+import { rangeSchema, uncleanExitsSchema, volumesSchema } from './records.ts';
 
-/** Holds a copy of each group's pause and permits, for when its workflow is terminated or lost. */
+/** Holds a copy of each group's pause, permits and memory, for when its workflow is terminated or lost. */
 export const STATE_CONFIG_MAP = 'zonegate-state';
 
 type Entry = [key: string, value: string | null];
@@ -21,15 +29,15 @@ const pauseSchema = z.object({
   until: timeSchema.optional(),
 });
 
-const rangeSchema = z.object({ first: z.int(), count: z.int() });
+const workloadSchema = z.object({
+  kind: z.enum(['StatefulSet', 'Deployment', 'ReplicaSet']),
+  namespace: z.string(),
+  name: z.string(),
+  uid: z.string(),
+});
 // What a recovery needs of an order. Writing through this schema also drops the rest.
 const orderSchema = z.object({
-  workload: z.object({
-    kind: z.enum(['StatefulSet', 'Deployment', 'ReplicaSet']),
-    namespace: z.string(),
-    name: z.string(),
-    uid: z.string(),
-  }),
+  workload: workloadSchema,
   generation: z.number(),
   from: rangeSchema,
   to: rangeSchema,
@@ -53,8 +61,34 @@ const permitsSchema = z.object({
   ),
 });
 
+// It has an entry of its own, which a worker of version 1 leaves alone.
+const memorySchema = z.object({
+  zones: z.array(
+    z.object({
+      workload: workloadSchema,
+      podLabels: z.record(z.string(), z.string()),
+      range: rangeSchema,
+      minReadyMs: z.number(),
+      ran: rangeSchema,
+      minTimeMs: z.number(),
+      stampMs: z.number().optional(),
+      isStopping: z.literal(true).optional(),
+      revision: z.string().optional(),
+      release: z.int(),
+      ranWhole: z.string().optional(),
+      volumes: volumesSchema.optional(),
+      uncleanExits: uncleanExitsSchema.optional(),
+      goneAtMs: z.number().optional(),
+    }),
+  ),
+  acknowledgedAtMs: z.number().optional(),
+  acknowledgedMembers: z.array(z.string()),
+});
+
+type Part = 'pause' | 'permits' | 'memory';
+
 /** A key cannot hold a slash, and a rollout group cannot begin with an underscore. */
-function keyOf(part: 'pause' | 'permits', { name }: GroupId): string {
+function keyOf(part: Part, { name }: GroupId): string {
   return `${part}.${name.includes('/') ? `_${name.replace('/', '_')}` : name}`.slice(0, 253);
 }
 
@@ -66,10 +100,35 @@ function pauseIn(text: string | undefined, nowMs: number): Pause | undefined {
   return (untilMs ?? Infinity) > nowMs ? { reason, sinceMs, untilMs } : undefined;
 }
 
+/** Undefined where there is no entry. One that cannot be read may hide a disruption or a cooldown. */
+function entryIn<T>(
+  entries: ReadonlyMap<string, string>,
+  group: GroupId,
+  part: Part,
+  schema: z.ZodType<T>,
+): T | undefined {
+  const key = keyOf(part, group);
+  const value = parseJson(schema, entries.get(key));
+  if (value !== undefined || !entries.has(key)) return value;
+  const where = `the entry ${key} of ConfigMap ${group.namespace}/${STATE_CONFIG_MAP}`;
+  throw new Error(`${where} cannot be parsed; remove it once all zones are well`);
+}
+
+export async function readMemory(kube: KubeClient, group: GroupId): Promise<Memory> {
+  const entries = await readConfigMap(kube, group.namespace, STATE_CONFIG_MAP);
+  return entryIn(entries, group, 'memory', memorySchema) ?? emptyMemory();
+}
+
+/** The text of the copy, or null for a group with no zone to remember. */
+export function memoryText(memory: Memory | undefined): string | null {
+  return memory?.zones.length ? JSON.stringify(memorySchema.parse(memory)) : null;
+}
+
 /** The ledger that a new workflow starts from. Its downscales have lost their group, so are abandoned. */
 export async function readBackup(kube: KubeClient, group: GroupId, nowMs: number): Promise<Ledger> {
   const entries = await readConfigMap(kube, group.namespace, STATE_CONFIG_MAP);
-  const permits = parseJson(permitsSchema, entries.get(keyOf('permits', group)));
+  const permits = entryIn(entries, group, 'permits', permitsSchema);
+  const memory = entryIn(entries, group, 'memory', memorySchema) ?? emptyMemory();
   const downscales = (permits?.downscales ?? [])
     .filter(({ order }) => order.workload.namespace === group.namespace)
     .map(({ zone, order }): DownscalePermit => ({
@@ -79,7 +138,7 @@ export async function readBackup(kube: KubeClient, group: GroupId, nowMs: number
       abandoned: true,
     }));
   const pause = pauseIn(entries.get(keyOf('pause', group)), nowMs);
-  return { ...emptyLedger(), pause, downscales, pods: permits?.pods ?? [] };
+  return { ...emptyLedger(), pause, downscales, pods: permits?.pods ?? [], memory };
 }
 
 export async function writeBackup(kube: KubeClient, group: GroupId, ledger: Ledger): Promise<void> {
@@ -93,6 +152,7 @@ export async function writeBackup(kube: KubeClient, group: GroupId, ledger: Ledg
   const entries = {
     [keyOf('pause', group)]: pauseEntry ? JSON.stringify(pauseEntry) : null,
     [keyOf('permits', group)]: hasPermits ? JSON.stringify(permitsSchema.parse(ledger)) : null,
+    [keyOf('memory', group)]: memoryText(ledger.memory),
   };
   const write = (all: Entry[]): Promise<void> =>
     patchConfigMap(kube, group.namespace, STATE_CONFIG_MAP, Object.fromEntries(all));
@@ -101,7 +161,8 @@ export async function writeBackup(kube: KubeClient, group: GroupId, ledger: Ledg
 
 /** For a workflow that has a pause and no permits. */
 export async function readPause(kube: KubeClient, id: GroupId): Promise<Pause | undefined> {
-  return (await readBackup(kube, id, Date.now())).pause;
+  const entries = await readConfigMap(kube, id.namespace, STATE_CONFIG_MAP);
+  return pauseIn(entries.get(keyOf('pause', id)), Date.now());
 }
 
 export function writePause(kube: KubeClient, id: GroupId, pause: Pause | undefined): Promise<void> {

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { KEYS } from '../rules/keys.ts';
+import type { ZoneMemory } from '../rules/ledger.ts';
 import { invalid, type Parsed, valid, valueOr } from '../rules/parsed.ts';
 import {
   type Budget,
@@ -12,7 +13,14 @@ import {
   type Zone,
 } from '../rules/snapshot.ts';
 import { messageOf } from '../rules/text.ts';
-import { mirrorOf, type Workload, type WorkloadKind, zoneName } from '../rules/workload.ts';
+import {
+  inRange,
+  mirrorOf,
+  type Workload,
+  type WorkloadKind,
+  zoneName,
+} from '../rules/workload.ts';
+import { podName } from '../rules/zone.ts';
 import type { ConnectionSettings } from '../runtime/settings.ts';
 import { SharedCalls } from '../runtime/shared-calls.ts';
 import { readBudgets } from './budget.ts';
@@ -23,7 +31,13 @@ import { metadataSchema } from './metadata.ts';
 import { parsePod } from './pod.ts';
 import { readReference } from './reference.ts';
 import { pathOf, PODS, REPLICA_SETS, VOLUME_CLAIMS, WORKLOAD_RESOURCES } from './resources.ts';
-import { ownershipOf, parseWorkload, type WorkloadName, workloadPath } from './workload.ts';
+import {
+  ownershipOf,
+  parseWorkload,
+  rememberedWorkload,
+  type WorkloadName,
+  workloadPath,
+} from './workload.ts';
 import { readTracker, withTrackedStamp } from './zone-tracker.ts';
 
 export interface ReaderOptions {
@@ -66,6 +80,12 @@ function sharedSelector(workloads: readonly Workload[]): string {
     .join(',');
 }
 
+/** A StatefulSet that is applied again takes a moment to adopt the pods of the deleted one. */
+function isOrphanOf(workload: Workload, pod: Pod): boolean {
+  const isNamed = pod.ordinal !== undefined && pod.name === podName({ workload }, pod.ordinal);
+  return workload.kind === 'StatefulSet' && pod.owner === undefined && isNamed;
+}
+
 /** Reads groups from the API server itself. Grants and releases rest on this, never on a cache. */
 export class GroupReader {
   private readonly kube: KubeClient;
@@ -78,7 +98,7 @@ export class GroupReader {
     this.kube = options.kube;
   }
 
-  async group(group: GroupId): Promise<Snapshot> {
+  async group(group: GroupId, remembered: readonly ZoneMemory[] = []): Promise<Snapshot> {
     const [budgets, named] = await Promise.all([
       this.budgetReads.call(group.namespace, () => readBudgets(this.kube, group.namespace)),
       this.namedBy(group),
@@ -89,8 +109,9 @@ export class GroupReader {
     const isMember = (workload: Workload): boolean =>
       groupOf(workload, readable)?.name === group.name;
     const members = named.filter(isMember).sort(byZoneName);
-    const [zones, outsiders, tracked] = await Promise.all([
+    const [zones, absent, outsiders, tracked] = await Promise.all([
       this.zonesOf(members),
+      this.absentZones(group, remembered, members, readable),
       this.budgetedElsewhere(group, members, readable),
       readTracker(this.kube, group.namespace, this.options.settings?.zoneTracker),
     ]);
@@ -98,6 +119,7 @@ export class GroupReader {
     return {
       group,
       zones: zones.map((zone) => withTrackedStamp(zone, tracked)),
+      ...absent,
       budgets: budgets.ok ? valid(budgetsOfGroup(group, [...known.values()], readable)) : budgets,
       drainingNodes: (await this.options.drainingNodes?.()) ?? new Map(),
     };
@@ -114,6 +136,29 @@ export class GroupReader {
     return object === undefined
       ? undefined
       : parseWorkload(name.kind, object, this.options.markers);
+  }
+
+  /** Finds out what has become of the remembered zones that are no members now. */
+  private async absentZones(
+    group: GroupId,
+    remembered: readonly ZoneMemory[],
+    members: readonly Workload[],
+    budgets: readonly Budget[],
+  ): Promise<Pick<Snapshot, 'orphaned' | 'moved'>> {
+    const moved: string[] = [];
+    const deleted: Workload[] = [];
+    for (const known of remembered) {
+      const name = zoneName(known.workload);
+      if (members.some((member) => zoneName(member) === name)) continue;
+      const live = await this.workload(known.workload);
+      // One that has come back since the list was read still counts by its pods.
+      if (live && groupOf(live, budgets)?.name !== group.name) moved.push(name);
+      else if (known.workload.kind === 'StatefulSet' && known.goneAtMs === undefined) {
+        deleted.push(live ?? rememberedWorkload(known));
+      }
+    }
+    const orphaned = (await this.zonesOf(deleted)).filter(({ pods }) => pods.length > 0);
+    return { orphaned, moved };
   }
 
   /** Every workload that could be a member. */
@@ -183,7 +228,9 @@ export class GroupReader {
       owner && (deploymentOf.get(owner.uid) ?? owner.uid);
     return Promise.all(
       workloads.map(async (workload, index) => {
-        const owned = pods.filter((pod) => workloadUidOf(pod) === workload.uid);
+        const owned = pods.filter(
+          (pod) => workloadUidOf(pod) === workload.uid || isOrphanOf(workload, pod),
+        );
         const claimedAtMs = await this.claimsOf(workload, owned);
         const name = zoneName(workload);
         return { name, workload, pods: owned, claimedAtMs, mirrored: mirrored[index] };
@@ -201,7 +248,8 @@ export class GroupReader {
   /** Claims matter only for ordinals that show no pod which has run. */
   private async claimsOf(workload: Workload, pods: readonly Pod[]): Promise<Zone['claimedAtMs']> {
     const claimedAtMs = new Map<number, number>();
-    const allRan = pods.length === workload.range.count && pods.every(({ hasRun }) => hasRun);
+    const ran = pods.filter(({ hasRun, ordinal }) => hasRun && inRange(workload.range, ordinal));
+    const allRan = ran.length === workload.range.count;
     if (allRan || workload.claimTemplates.length === 0) return valid(claimedAtMs);
     try {
       // A claim that was made by hand, as for a restore, need not have the workload's labels.

@@ -1,26 +1,19 @@
 import { z } from 'zod';
 import { KEYS } from '../rules/keys.ts';
-import type { Pod } from '../rules/snapshot.ts';
+import { hasExited } from '../rules/pod.ts';
+import type { Container, Pod } from '../rules/snapshot.ts';
+import {
+  containersSchema,
+  containerStatusesSchema,
+  hasStarted,
+  isFailing,
+  namedPortsOf,
+  parseContainer,
+  startOf,
+} from './containers.ts';
 import { parseJson } from './decode.ts';
 import { type Marker, marksOn } from './marks.ts';
 import { controllerOf, metadataSchema, timestampSchema } from './metadata.ts';
-
-export const containersSchema = z
-  .array(
-    z.object({
-      ports: z
-        .array(z.object({ name: z.string().optional(), containerPort: z.number() }))
-        .nullish(),
-    }),
-  )
-  .default([]);
-
-const containerStateSchema = z
-  .object({
-    running: z.object({ startedAt: z.string().nullish() }).optional(),
-    terminated: z.object({}).optional(),
-  })
-  .prefault({});
 
 const podSchema = z.object({
   metadata: metadataSchema,
@@ -34,57 +27,82 @@ const podSchema = z.object({
           z.object({ type: z.string(), status: z.string(), lastTransitionTime: timestampSchema }),
         )
         .default([]),
-      containerStatuses: z
-        .array(
-          z.object({
-            restartCount: z.number().default(0),
-            state: containerStateSchema,
-            lastState: containerStateSchema,
-          }),
-        )
-        .default([]),
+      containerStatuses: containerStatusesSchema,
+      initContainerStatuses: containerStatusesSchema,
     })
     .prefault({}),
 });
 
-// Whoever may annotate a pod can write a note, so its endpoint is checked like a user's.
+// Whoever may annotate a pod can write these, so an endpoint is checked like a user's.
+const endpointSchema = z.object({
+  scheme: z.enum(['http', 'https']),
+  port: z.int().min(1).max(65535),
+  portName: z.string().optional(),
+  path: z.string().regex(/^\/[!-~]*$/),
+});
+// A worker of version 1 rewrites the note without the fields that it does not know. Add none.
 const noteSchema = z.object({
   owner: z.string().startsWith('downscale:').max(1000),
   sinceMs: z.number(),
-  endpoint: z.object({
-    scheme: z.enum(['http', 'https']),
-    port: z.int().min(1).max(65535),
-    portName: z.string().optional(),
-    path: z.string().regex(/^\/[!-~]*$/),
-  }),
+  endpoint: endpointSchema,
   openCallsMs: z.array(z.number()),
   preparedAs: z.string().optional(),
   costBefore: z.string().optional(),
 });
+const firstPostSchema = z.object({
+  start: z.string(),
+  counters: z.record(z.string(), z.number()),
+  failure: z.string().max(1000).optional(),
+});
+const undoPendingSchema = z.object({ endpoint: endpointSchema, answer: z.string().max(2000) });
 
-export function namedPortsOf(containers: z.infer<typeof containersSchema>): Record<string, number> {
-  const ports = containers.flatMap((container) => container.ports ?? []);
-  return Object.fromEntries(
-    ports.flatMap((port) => (port.name ? [[port.name, port.containerPort]] : [])),
-  );
+type OwnRecords = Pick<
+  Pod,
+  'note' | 'firstPost' | 'undoPending' | 'undoCallUntilMs' | 'unreadableKey'
+>;
+
+function recordsIn(annotations: Record<string, string>): OwnRecords {
+  const records: OwnRecords = {};
+  const read = <T>(key: string, schema: z.ZodType<T>): T | undefined => {
+    const value = parseJson(schema, annotations[key]);
+    if (value === undefined && key in annotations) records.unreadableKey ??= key;
+    return value;
+  };
+  records.note = read(KEYS.preparation, noteSchema);
+  records.firstPost = read(KEYS.firstPost, firstPostSchema);
+  records.undoPending = read(KEYS.undoPending, undoPendingSchema);
+  records.undoCallUntilMs = read(KEYS.undoCallUntil, z.number());
+  return records;
+}
+
+function containersOf({ metadata, spec, status }: z.infer<typeof podSchema>): Container[] {
+  const isDefault = ({ name }: { name?: string }): number =>
+    Number(name === metadata.annotations[KEYS.defaultContainer]);
+  return spec.containers
+    .toSorted((one, other) => isDefault(other) - isDefault(one))
+    .map((container) => {
+      const own = status.containerStatuses.find(({ name }) => name === container.name);
+      return parseContainer(container, own, status.phase);
+    });
 }
 
 export function parsePod(object: unknown, markers: readonly Marker[] = []): Pod {
-  const { metadata, spec, status } = podSchema.parse(object);
+  const parsed = podSchema.parse(object);
+  const { metadata, spec, status } = parsed;
   const { namespace, name, uid, resourceVersion, labels, annotations } = metadata;
   const owner = controllerOf(metadata);
-  const ordinal = owner?.kind === 'StatefulSet' ? /-(\d+)$/.exec(name)?.[1] : undefined;
+  // A pod whose StatefulSet was deleted with --cascade=orphan has no owner.
+  const mayBeStateful = (owner?.kind ?? 'StatefulSet') === 'StatefulSet';
+  const ordinal = mayBeStateful ? /-(\d+)$/.exec(name)?.[1] : undefined;
   const ready = status.conditions.find(({ type }) => type === 'Ready');
   const isReady = status.phase === 'Running' && ready?.status === 'True';
-  const containers = status.containerStatuses;
-  const hasStarted = containers.some(
-    ({ restartCount, state, lastState }) =>
-      restartCount > 0 || (state.running ?? state.terminated ?? lastState.terminated) !== undefined,
-  );
-  const starts = containers.map(
-    (one) => `${one.restartCount}@${one.state.running?.startedAt ?? ''}`,
-  );
+  const statuses = status.containerStatuses;
   const createdAtMs = metadata.creationTimestamp ?? 0;
+  const sinceMs = ready?.lastTransitionTime ?? createdAtMs;
+  const records = recordsIn(annotations);
+  const mark = annotations[KEYS.rotate];
+  // No pod is born with a POST behind it, so the mark of an undo cannot replace pods for ever.
+  const isKnownMark = mark === 'force' || (mark === 'undo' && records.firstPost !== undefined);
   return {
     namespace,
     name,
@@ -94,19 +112,24 @@ export function parsePod(object: unknown, markers: readonly Marker[] = []): Pod 
     ordinal: ordinal === undefined ? undefined : Number(ordinal),
     createdAtMs,
     node: spec.nodeName || undefined,
-    ip: status.podIP || undefined,
+    // The status of a pod that has exited keeps an address that another pod may have by now.
+    ip: hasExited(status) ? undefined : status.podIP || undefined,
     namedPorts: namedPortsOf(spec.containers),
     phase: status.phase,
     terminating: metadata.deletionTimestamp !== undefined,
-    readySinceMs: isReady ? (ready.lastTransitionTime ?? createdAtMs) : undefined,
-    hasRun: status.phase !== 'Pending' || hasStarted,
-    restarts: Math.max(0, ...containers.map(({ restartCount }) => restartCount)),
+    readySinceMs: isReady ? sinceMs : undefined,
+    unreadySinceMs: isReady ? undefined : sinceMs,
+    containers: containersOf(parsed),
+    isFailing: !isReady && [...statuses, ...status.initContainerStatuses].some(isFailing),
+    hasRun: status.phase !== 'Pending' || statuses.some(hasStarted),
+    restarts: Math.max(0, ...statuses.map(({ restartCount }) => restartCount)),
     // The UID keeps a note that was copied to another pod from vouching for it.
-    incarnation: [uid, ...starts].join(' '),
+    incarnation: [uid, ...statuses.map(startOf)].join(' '),
     revision: labels['controller-revision-hash'],
     deletionCost: annotations[KEYS.deletionCost],
     marks: marksOn(metadata, markers),
-    note: parseJson(noteSchema, annotations[KEYS.preparation]),
+    replaceFor: isKnownMark ? mark : undefined,
+    ...records,
     undoRefused: annotations[KEYS.undoRefused],
   };
 }

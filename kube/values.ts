@@ -98,6 +98,44 @@ export const POD_URL: Format<Endpoint> = {
   },
 };
 
+export const HTTP_URL: Format<string> = {
+  expected: 'a URL such as http://distributor:8080/ingester/ring',
+  read: (text) =>
+    text.length <= LONGEST_TEXT && /^https?:\/\//i.test(text) && URL.canParse(text)
+      ? text
+      : undefined,
+};
+
+export function oneOf<Word extends string>(...words: Word[]): Format<Word> {
+  return {
+    expected: words.join(' or '),
+    read: (text) => words.find((word) => word === text.toLowerCase()),
+  };
+}
+
+/** Items may be parted by commas, spaces or lines. */
+function commaSeparated<T>(expected: string, readItem: Format<T>['read']): Format<T[]> {
+  return {
+    expected,
+    read(text) {
+      const words =
+        TEXT.read(text)
+          ?.split(/[\s,]+/)
+          .filter(Boolean) ?? [];
+      const items = words.flatMap((word) => readItem(word) ?? []);
+      return items.length > 0 && items.length === words.length ? items : undefined;
+    },
+  };
+}
+
+export const METRIC_NAMES = commaSeparated('a list of metric names, without labels', (word) =>
+  /^[a-z_:][\w:]*$/i.test(word) ? word : undefined,
+);
+
+export const EXIT_CODES = commaSeparated('a list of exit codes such as 0,143', (word) =>
+  wholeNumber(word, 0, 255),
+);
+
 export const CRON: Format<string> = {
   expected: 'a cron schedule that comes round, such as "0 9 * * MON-FRI"',
   read(text) {

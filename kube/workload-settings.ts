@@ -10,13 +10,18 @@ import type {
   WorkloadSettings,
 } from '../rules/workload.ts';
 import type { KeyReader } from './key-reader.ts';
+import { UNCLEAN_EXITS, VOLUMES } from './records.ts';
 import { apiGroupOf } from './resources.ts';
 import {
   ALLOWANCE,
   COUNT,
   CRON,
   DURATION,
+  EXIT_CODES,
   FLAG,
+  HTTP_URL,
+  METRIC_NAMES,
+  oneOf,
   PATH,
   POD_URL,
   portAmong,
@@ -32,10 +37,14 @@ function readPreparation(keys: KeyReader, ports: NamedPorts): Preparation | unde
   if (!keys.optional(KEYS.prepare, FLAG)) return undefined;
   const path = keys.required(KEYS.preparePath, PATH, KEYS.prepare);
   const port = keys.required(KEYS.preparePort, portAmong(ports), KEYS.prepare);
+  const scheme = keys.optional(KEYS.prepareScheme, oneOf('http', 'https')) ?? 'http';
   return {
-    endpoint: { scheme: 'http', ...port, path },
+    endpoint: { scheme, ...port, path },
     attemptMs: keys.optional(KEYS.prepareAttemptTimeout, POSITIVE_DURATION),
     limitMs: keys.optional(KEYS.prepareTimeout, POSITIVE_DURATION),
+    undo: keys.optional(KEYS.prepareUndo, oneOf('delete', 'restart')),
+    failureMetrics: keys.optional(KEYS.failureMetrics, METRIC_NAMES),
+    cleanExitCodes: keys.optional(KEYS.cleanExitCodes, EXIT_CODES),
   };
 }
 
@@ -115,6 +124,13 @@ export function readSettings(
     ),
     rolloutPaused: keys.setting(() => keys.optional(KEYS.rolloutPaused, FLAG) ?? false),
     pacing: keys.setting(() => readPacing(keys)),
+    ringUrl: keys.setting(() => keys.optional(KEYS.ringUrl, HTTP_URL)),
+    healthQuery: keys.setting(() => keys.optional(KEYS.groupHealthQuery, TEXT)),
+    replaceUnreadyAfterMs: keys.setting(() =>
+      keys.optional(KEYS.replaceUnreadyAfter, POSITIVE_DURATION),
+    ),
+    volumes: keys.setting(() => keys.optional(KEYS.volumes, VOLUMES) ?? []),
+    uncleanExits: keys.setting(() => keys.optional(KEYS.uncleanExits, UNCLEAN_EXITS) ?? []),
     warnings: keys.warnings,
   };
 }

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { KEYS, OUR_MANAGER } from '../rules/keys.ts';
+import type { ZoneMemory } from '../rules/ledger.ts';
 import {
   describeWorkload,
   type Range,
@@ -7,11 +8,11 @@ import {
   type WorkloadKind,
   type WorkloadRef,
 } from '../rules/workload.ts';
+import { containersSchema, namedPortsOf } from './containers.ts';
 import type { EventSubject } from './events.ts';
 import { KeyReader } from './key-reader.ts';
 import { type Marker, marksOn } from './marks.ts';
 import { controllerOf, keysSchema, metadataOf, metadataSchema } from './metadata.ts';
-import { containersSchema, namedPortsOf } from './pod.ts';
 import { pathOf, WORKLOAD_RESOURCES } from './resources.ts';
 import type { ScaleTarget } from './scale.ts';
 import { readGroup, readSettings } from './workload-settings.ts';
@@ -56,6 +57,7 @@ const workloadSchema = z.object({
   status: z
     .object({
       observedGeneration: z.number().default(0),
+      readyReplicas: z.number().default(0),
       currentRevision: z.string().optional(),
       updateRevision: z.string().optional(),
     })
@@ -93,7 +95,11 @@ export function parseWorkload(
   object: unknown,
   markers: readonly Marker[] = [],
 ): Workload | undefined {
-  if (kind === 'ReplicaSet' && ownershipOf(object)) return undefined;
+  const isOwned = kind === 'ReplicaSet' && ownershipOf(object) !== undefined;
+  return isOwned ? undefined : workloadFrom(kind, object, markers);
+}
+
+function workloadFrom(kind: WorkloadKind, object: unknown, markers: readonly Marker[]): Workload {
   const { metadata, spec, status } = workloadSchema.parse(object);
   const { namespace, name, uid, resourceVersion, generation, labels, annotations } = metadata;
   const keys = new KeyReader(describeWorkload({ kind, namespace, name }), metadata);
@@ -116,11 +122,28 @@ export function parseWorkload(
     claimTemplates: spec.volumeClaimTemplates?.map((claim) => claim.metadata.name) ?? [],
     templateMarks: marksOn(spec.template.metadata, markers),
     statusIsCurrent: status.observedGeneration >= generation,
+    readyReplicas: status.readyReplicas,
     selfUpdatingFrom: type === 'OnDelete' ? undefined : (rollingUpdate?.partition ?? 0),
     updateRevision: status.updateRevision || undefined,
     currentRevision: status.currentRevision,
     settings: readSettings(keys, kind, namedPortsOf(spec.template.spec.containers)),
   };
+}
+
+/** Stands in for a deleted StatefulSet, so that the pods which it left can be measured. */
+export function rememberedWorkload({
+  workload,
+  range,
+  podLabels,
+  minReadyMs,
+}: ZoneMemory): Workload {
+  const spec = {
+    replicas: range.count,
+    ordinals: { start: range.first },
+    minReadySeconds: minReadyMs / 1000,
+    selector: { matchLabels: podLabels },
+  };
+  return workloadFrom(workload.kind, { metadata: workload, spec }, []);
 }
 
 export function isWorkloadKind(kind: string): kind is WorkloadKind {

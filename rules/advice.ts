@@ -1,7 +1,8 @@
+import { withoutApplication } from './application.ts';
 import { candidatesOf } from './candidates.ts';
 import { heldStart } from './downscale.ts';
 import type { Situation } from './ledger.ts';
-import { pacingOf, type RotationPlan } from './rotation.ts';
+import { pacingOf, planRotation, type RotationPlan } from './rotation.ts';
 import { findZone, type Zone } from './snapshot.ts';
 import { targetOf } from './target.ts';
 import { listOf } from './text.ts';
@@ -48,8 +49,14 @@ export interface BatchAdvice extends RotationWork {
   pacing: Pacing;
 }
 
-export type RotationAdvice =
-  BatchAdvice | (RotationWork & { kind: 'held'; by: Refusal }) | { kind: 'done' };
+interface HeldAdvice extends RotationWork {
+  kind: 'held';
+  by: Refusal;
+  /** What could go but for the ring and the health query. */
+  ifHurried?: BatchAdvice;
+}
+
+export type RotationAdvice = BatchAdvice | HeldAdvice | { kind: 'done' };
 
 export function adviseFollower(situation: Situation, zone: Zone): FollowAdvice {
   const { range: from, settings } = zone.workload;
@@ -74,6 +81,13 @@ export function adviseFollower(situation: Situation, zone: Zone): FollowAdvice {
   return { kind: 'shrink', workload, from, count, source, delay: delay.value, heldBy, freeCount };
 }
 
+function hurriedBatch(situation: Situation): BatchAdvice | undefined {
+  if (!situation.snapshot.application) return undefined;
+  const hurried = withoutApplication(situation);
+  const advice = adviseRotation(hurried, planRotation(hurried));
+  return advice.kind === 'batch' ? advice : undefined;
+}
+
 export function adviseRotation(situation: Situation, plan: RotationPlan): RotationAdvice {
   if (plan.kind === 'done') return plan;
   const { snapshot, ledger, limits } = situation;
@@ -89,7 +103,9 @@ export function adviseRotation(situation: Situation, plan: RotationPlan): Rotati
     why: listOf([...new Set(left.map(({ why }) => why))].sort()),
     stallAfterMs: pacing.stallAfterMs ?? limits.stallAfterMs,
   };
-  if (plan.kind === 'held') return { kind: 'held', by: plan.by, ...common };
+  if (plan.kind === 'held') {
+    return { kind: 'held', by: plan.by, ifHurried: hurriedBatch(situation), ...common };
+  }
   const pods = listOf(plan.candidates.map(({ pod }) => pod.name));
   return { kind: 'batch', pods, mending: plan.mending, pacing, ...common };
 }

@@ -1,7 +1,7 @@
 import { takenNames } from './disruption.ts';
 import type { Situation } from './ledger.ts';
 import { invalid, type Parsed } from './parsed.ts';
-import type { BudgetRule, GroupBudget, Zone } from './snapshot.ts';
+import { allZones, type BudgetRule, type GroupBudget, type Zone } from './snapshot.ts';
 import { listOf } from './text.ts';
 import { formatTime, SECOND_MS } from './time.ts';
 import { type Refusal, refuse } from './verdict.ts';
@@ -52,17 +52,26 @@ function troubledPeers(situation: Situation, zone: Zone, rule: BudgetRule): Map<
   return peers;
 }
 
-/** In partition mode a pod depends only on the pods of its own partition in the other zones. */
+/**
+ * In partition mode a pod depends only on the pods of its own partition in the other zones. A peer
+ * that its zone does not ask for never comes, so a rotation that waited for it would never end.
+ */
 export function partitionGate(
   situation: Situation,
   zone: Zone,
   budget: GroupBudget,
   rule: BudgetRule,
+  operation: 'eviction' | 'rotation',
 ): (pod: string) => Refusal | undefined {
   // A budget of 0 stops evictions before they get here, and rotations go on one at a time.
   const allowed = Math.max(1, budgetedPods(rule, zone));
-  const others = situation.snapshot.zones
-    .filter((other) => other !== zone && budget.zones.includes(other.name))
+  const { snapshot } = situation;
+  const isCovered = (other: Zone): boolean =>
+    budget.zones.includes(other.name) || !snapshot.zones.includes(other);
+  const absent = (name: string): Peer[] =>
+    operation === 'eviction' ? [{ trouble: `${name} has no such pod` }] : [];
+  const others = allZones(snapshot)
+    .filter((other) => other !== zone && isCovered(other))
     .map((other) => ({ name: other.name, peers: troubledPeers(situation, other, rule) }));
 
   return (pod) => {
@@ -71,7 +80,7 @@ export function partitionGate(
       return refuse('bad-value', `the pattern of budget ${budget.name} does not match ${pod}`);
     }
     const troubled = others.flatMap(
-      ({ name, peers }): Peer[] => peers.get(partition) ?? [{ trouble: `${name} has no such pod` }],
+      ({ name, peers }): Peer[] => peers.get(partition) ?? absent(name),
     );
     if (troubled.length < allowed) return undefined;
     const ends = troubled.flatMap(({ untilMs }) => untilMs ?? []);

@@ -1,15 +1,18 @@
+import { KEYS } from './keys.ts';
 import { entryOf, filtered, type RotationMemory, type Situation } from './ledger.ts';
 import { valueOr } from './parsed.ts';
+import { isDead } from './pod.ts';
 import type { Pod, Snapshot, Zone } from './snapshot.ts';
 import { inRange } from './workload.ts';
-import { isOutdated, isStateful } from './zone.ts';
+import { hasExitedForGood, isOutdated, isStateful } from './zone.ts';
 
 /** A pod that a rotation must replace. */
 export interface Candidate {
   pod: Pod;
   why: string;
-  /** Outdated and already down, so that replacing it disrupts nothing. */
+  /** It needs no permit: it is dead, its preparation has left it unready, or a person forces it. */
   mends: boolean;
+  isForced?: boolean;
 }
 
 export function isRolledByUs({ workload }: Zone): boolean {
@@ -24,22 +27,40 @@ export function standingReason(snapshot: Snapshot, zone: Zone, pod: Pod): string
   return draining === undefined ? undefined : `on a node that is ${draining}`;
 }
 
+function isUp({ ring }: Zone, pod: Pod): boolean {
+  return pod.readySinceMs !== undefined && !ring?.inactive[pod.uid];
+}
+
+function candidateFor(
+  snapshot: Snapshot,
+  zone: Zone,
+  pod: Pod,
+  memory: RotationMemory,
+): Candidate | undefined {
+  const { workload } = zone;
+  const mends = isDead(workload, pod);
+  const isUnjudged = (entryOf(memory.replacing, pod.name) ?? pod.uid) !== pod.uid;
+  const isExempt = !isStateful(zone) || isUnjudged || memory.exempt.includes(pod.uid);
+  const standing = isExempt ? undefined : standingReason(snapshot, zone, pod);
+  if (pod.replaceFor === 'force' && standing && !workload.templateMarks.includes(KEYS.rotate)) {
+    return { pod, why: 'forced', mends: true, isForced: true };
+  }
+  if (pod.replaceFor === 'undo') {
+    return { pod, why: 'prepared for a shutdown that was called off', mends: !isUp(zone, pod) };
+  }
+  if (valueOr(workload.settings.rolloutPaused, false)) return undefined;
+  const why = isRolledByUs(zone) && isOutdated(zone, pod) ? 'outdated' : standing;
+  return why === undefined ? undefined : { pod, why, mends };
+}
+
 /** Those that are down come first, then by ordinal. */
 export function candidatesOf(snapshot: Snapshot, zone: Zone, memory: RotationMemory): Candidate[] {
-  if (!isStateful(zone) || valueOr(zone.workload.settings.rolloutPaused, false)) return [];
-  const isUp = (pod: Pod): number => Number(pod.readySinceMs !== undefined);
+  const rank = (pod: Pod): number => Number(isUp(zone, pod));
   return zone.pods
-    .filter((pod) => !pod.terminating && inRange(zone.workload.range, pod.ordinal))
-    .sort((one, other) => isUp(one) - isUp(other) || (one.ordinal ?? 0) - (other.ordinal ?? 0))
-    .flatMap((pod) => {
-      if (isRolledByUs(zone) && isOutdated(zone, pod)) {
-        return [{ pod, why: 'outdated', mends: !isUp(pod) }];
-      }
-      const isUnjudged = (entryOf(memory.replacing, pod.name) ?? pod.uid) !== pod.uid;
-      if (isUnjudged || memory.exempt.includes(pod.uid)) return [];
-      const why = standingReason(snapshot, zone, pod);
-      return why === undefined ? [] : [{ pod, why, mends: false }];
-    });
+    .filter((pod) => !pod.terminating && !hasExitedForGood(zone, pod))
+    .filter((pod) => !isStateful(zone) || inRange(zone.workload.range, pod.ordinal))
+    .sort((one, other) => rank(one) - rank(other) || (one.ordinal ?? 0) - (other.ordinal ?? 0))
+    .flatMap((pod) => candidateFor(snapshot, zone, pod, memory) ?? []);
 }
 
 /** Exempts each replacement that lands with a reason to rotate, so nothing restarts for ever. */

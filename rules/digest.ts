@@ -1,5 +1,6 @@
 import { candidatesOf, standingReason } from './candidates.ts';
 import { emptyLedger } from './ledger.ts';
+import { isDead } from './pod.ts';
 import type { Pod, Snapshot, Zone } from './snapshot.ts';
 import { targetOf } from './target.ts';
 import { downPods, isOutdated, rangeThatRan } from './zone.ts';
@@ -8,7 +9,9 @@ function podDigest(snapshot: Snapshot, zone: Zone, pod: Pod): unknown[] {
   const reason = standingReason(snapshot, zone, pod);
   // Where a pod has landed matters only if that can make it one to rotate.
   const node = reason !== undefined || snapshot.drainingNodes.size > 0 ? pod.node : undefined;
-  return [pod.terminating, pod.readySinceMs, pod.hasRun, isOutdated(zone, pod), reason, node];
+  const state = [pod.terminating, pod.readySinceMs, pod.hasRun, isDead(zone.workload, pod)];
+  const troubles = [pod.isFailing, pod.firstPost?.failure, pod.undoPending, pod.unreadableKey];
+  return [...state, ...troubles, isOutdated(zone, pod), reason, pod.replaceFor, node];
 }
 
 /**

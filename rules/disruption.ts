@@ -1,11 +1,22 @@
+import { waysPastPodless } from './application.ts';
+import { KEYS } from './keys.ts';
 import type { Pause, Situation } from './ledger.ts';
+import { valid, valueOr } from './parsed.ts';
 import { livePodPermits } from './permits.ts';
-import type { GroupId, Zone } from './snapshot.ts';
+import { allZones, type GroupId, type Pod, sharedSetting, type Zone } from './snapshot.ts';
 import { listOf, quoted } from './text.ts';
 import { formatTime } from './time.ts';
 import { type Refusal, refuse } from './verdict.ts';
 import { describeChange, inRange } from './workload.ts';
-import { type DownPod, downPods, isOutdated, leavers, MOST_PODS_PER_ZONE } from './zone.ts';
+import {
+  type DownPod,
+  downPods,
+  hasExitedForGood,
+  isOutdated,
+  leavers,
+  MOST_PODS_PER_ZONE,
+  stateOf,
+} from './zone.ts';
 
 export function describePause({ name }: GroupId, pause: Pause): string {
   const end = pause.untilMs === undefined ? 'it is resumed' : formatTime(pause.untilMs);
@@ -30,7 +41,9 @@ function describeDown(down: readonly DownPod[]): string {
 export function leavingNames({ ledger }: Situation, zone: Zone): Set<string> {
   const permit = ledger.downscales.find((held) => held.zone === zone.name);
   const leaving = permit ? leavers(zone, permit.order.to) : [];
-  const noted = zone.pods.filter((pod) => pod.note);
+  const noted = zone.pods.filter(
+    (pod) => (pod.note ?? pod.unreadableKey) && !hasExitedForGood(zone, pod),
+  );
   return new Set([...leaving, ...noted].map(({ name }) => name));
 }
 
@@ -48,8 +61,12 @@ function isUpdatingItself(zone: Zone): boolean {
   return zone.pods.some((pod) => inRange(updated, pod.ordinal) && isOutdated(zone, pod));
 }
 
-/** Why a zone counts as disrupted, if it does. */
-export function disruptionOf(situation: Situation, zone: Zone): string | undefined {
+/** Why a zone counts as disrupted, if it does. Pods that went down by `excusedUpToMs` do not count. */
+export function disruptionOf(
+  situation: Situation,
+  zone: Zone,
+  excusedUpToMs = -Infinity,
+): string | undefined {
   const order = situation.ledger.downscales.find((held) => held.zone === zone.name)?.order;
   if (order?.recovery) return `${zone.name} is being cleaned up after an unfinished downscale`;
   if (order) return `${zone.name} is shrinking ${describeChange(order.from, order.to)}`;
@@ -57,7 +74,9 @@ export function disruptionOf(situation: Situation, zone: Zone): string | undefin
   if (zone.workload.range.count > MOST_PODS_PER_ZONE) {
     return `${zone.name} asks for more pods than the ${MOST_PODS_PER_ZONE} that can be measured`;
   }
-  const down = downPods(zone, situation.nowMs);
+  const down = downPods(zone, situation.nowMs).filter(
+    ({ sinceMs = Infinity }) => sinceMs > excusedUpToMs,
+  );
   if (down.length > 0) return `${zone.name} is disrupted (${describeDown(down)})`;
 
   const permits = livePodPermits(situation).filter((permit) => permit.zone === zone.name);
@@ -69,14 +88,19 @@ export function disruptionOf(situation: Situation, zone: Zone): string | undefin
 }
 
 /** The first promise: nothing is granted in one zone while another is disrupted. */
-export function heldByOtherZone(situation: Situation, zone: Zone): Refusal | undefined {
-  const others = situation.snapshot.zones.filter((other) => other !== zone);
-  const troubles = others.flatMap((other) => disruptionOf(situation, other) ?? []);
+export function heldByOtherZone(
+  situation: Situation,
+  zone: Zone,
+  excusedUpToMs?: number,
+): Refusal | undefined {
+  const { snapshot } = situation;
+  const others = allZones(snapshot).filter((other) => other !== zone);
+  const troubles = others.flatMap((other) => disruptionOf(situation, other, excusedUpToMs) ?? []);
   if (troubles.length > 0) {
-    return refuse(
-      'zone-disrupted',
-      `${troubles.join('; ')}; only one zone may be disrupted at a time`,
-    );
+    const hasPodless = others.some(({ ring }) => ring?.podless.length);
+    const next = hasPodless ? [waysPastPodless(snapshot.group)] : [];
+    const reasons = [...troubles, 'only one zone may be disrupted at a time', ...next];
+    return refuse('zone-disrupted', reasons.join('; '));
   }
   const lagging = others.find(({ workload }) => !workload.statusIsCurrent);
   return lagging && heldByStaleStatus(lagging);
@@ -84,4 +108,37 @@ export function heldByOtherZone(situation: Situation, zone: Zone): Refusal | und
 
 export function heldByStaleStatus({ name }: Zone): Refusal {
   return refuse('busy', `${name} has changed and its controller has not caught up yet`);
+}
+
+/** When an unready pod stops waiting for other zones' unready pods, where the user allows that. */
+export function overdueAtMs({ snapshot }: Situation, zone: Zone, pod: Pod): number | undefined {
+  const setting = sharedSetting(snapshot, 'replaceUnreadyAfterMs', zone) ?? valid(undefined);
+  const afterMs = valueOr(setting, undefined);
+  return afterMs && pod.unreadySinceMs && pod.unreadySinceMs + afterMs;
+}
+
+/**
+ * The pod has been unready for too long, and so has every pod that is down in another zone. Its
+ * replacement then holds those in turn, so the zones still go one at a time.
+ */
+export function isOverdue(situation: Situation, zone: Zone, pod: Pod): boolean {
+  const { nowMs } = situation;
+  const dueAtMs = overdueAtMs(situation, zone, pod) ?? Infinity;
+  if (dueAtMs > nowMs) return false;
+  const afterMs = dueAtMs - (pod.unreadySinceMs ?? 0);
+  return heldByOtherZone(situation, zone, nowMs - afterMs) === undefined;
+}
+
+/** Unready pods in two zones hold each other, which only a person can end. */
+export function withWaysOut(
+  { nowMs }: Situation,
+  zone: Zone,
+  pods: readonly Pod[],
+  refusal: Refusal | undefined,
+): Refusal | undefined {
+  const unready = pods.find((pod) => stateOf(zone, pod, nowMs) !== undefined);
+  if (refusal?.cause !== 'zone-disrupted' || !unready) return refusal;
+  const ways = `run "zonegate rotate ${unready.name} --force" or set ${KEYS.replaceUnreadyAfter}`;
+  const reason = `${refusal.reason}. ${unready.name} is unready but may be serving; to replace it anyway, ${ways}`;
+  return { ...refusal, reason };
 }

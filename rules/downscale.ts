@@ -1,6 +1,8 @@
+import { heldByHealthQuery, heldByUnknownRing } from './application.ts';
 import { isRolledByUs } from './candidates.ts';
 import { heldByCooldown } from './cooldown.ts';
 import { heldByOtherZone, heldByPause } from './disruption.ts';
+import { heldByUncleanExit } from './exits.ts';
 import { downscaleWorkflowId } from './ids.ts';
 import { KEYS, OUR_MANAGER } from './keys.ts';
 import {
@@ -14,13 +16,15 @@ import {
 } from './ledger.ts';
 import { valueOr } from './parsed.ts';
 import { livePodPermits } from './permits.ts';
+import { describeFailedPreparation } from './pod.ts';
 import { findZone, type Snapshot, type Zone } from './snapshot.ts';
 import { targetOf } from './target.ts';
 import { listOf, quoted } from './text.ts';
-import { formatTime } from './time.ts';
+import { formatDuration, formatTime } from './time.ts';
 import { type DownscaleRequest, type Refusal, refuse } from './verdict.ts';
 import {
   describeChange,
+  mirrorOf,
   type Range,
   sameRange,
   type Workload,
@@ -87,15 +91,36 @@ function withWayOut(refusal: Refusal | undefined, zone: Zone): Refusal | undefin
 /** Every check on a shrink. All of them run before any pod is called, and again before the yes. */
 export function heldShrink(situation: Situation, zone: Zone, to: Range): Refusal | undefined {
   const { workload } = zone;
-  const always = heldByNoDownscale(workload) ?? heldByPause(situation);
+  const always = heldByNoDownscale(workload);
   if (always || dataHolders(zone, to).length === 0) return always;
   const { preparation } = workload.settings;
-  if (!preparation.ok) return refuse('bad-value', preparation.error);
   return (
+    heldByPause(situation) ??
+    (preparation.ok ? undefined : refuse('bad-value', preparation.error)) ??
+    heldByUncleanExit(situation, zone) ??
     heldByCooldown(situation, zone) ??
     withWayOut(heldByOtherZone(situation, zone), zone) ??
-    heldByRollout(situation, zone)
+    heldByRollout(situation, zone) ??
+    heldByUnknownRing(situation)
   );
+}
+
+/** Only a mirror's own workflow knows when its pods have retired for long enough. */
+function heldByDelay(workload: Workload): Refusal | undefined {
+  const { delay } = workload.settings;
+  if (!delay.ok) return refuse('bad-value', delay.error);
+  if (!delay.value) return undefined;
+  const reference = mirrorOf(workload)?.reference;
+  const source = reference ? `${reference.kind} ${quoted(reference.name)}` : 'what it mirrors';
+  const length = formatDuration(delay.value.lengthMs);
+  return refuse('delay', `its pods must retire for ${length} first; scale ${source} instead`);
+}
+
+function heldByFailedPreparation(zone: Zone, to: Range): Refusal | undefined {
+  const [failure] = leavers(zone, to).flatMap(
+    ({ pod }) => (pod && describeFailedPreparation(zone.workload, pod)) ?? [],
+  );
+  return failure === undefined ? undefined : refuse('preparation-failed', failure);
 }
 
 /** Why a new downscale of this zone cannot start. */
@@ -116,8 +141,15 @@ export function heldStart(
   const taken = livePodPermits(situation).find(({ uid }) => leaving.includes(uid));
   if (taken) return refuse('busy', `the ${taken.kind} of ${taken.pod} has just been allowed`);
   // A person may always take back pods that never ran.
-  const isHarmless = !shrink.byFollower && dataHolders(zone, shrink.to).length === 0;
-  return isHarmless ? undefined : heldByBackoff(situation, zone);
+  if (dataHolders(zone, shrink.to).length === 0) {
+    return shrink.byFollower ? heldByBackoff(situation, zone) : undefined;
+  }
+  return (
+    (shrink.byFollower ? undefined : heldByDelay(zone.workload)) ??
+    heldByFailedPreparation(zone, shrink.to) ??
+    heldByHealthQuery(situation, zone) ??
+    heldByBackoff(situation, zone)
+  );
 }
 
 /** The writer that put a follower back up after it had followed to this very count. */
@@ -161,6 +193,9 @@ function orderFor(situation: Situation, zone: Zone, request: DownscaleRequest): 
       limitMs: preparation.limitMs ?? limits.prepareLimitMs,
     },
     writeWindowMs: limits.writeWindowMs,
+    dataHolders: dataHolders(zone, to).length,
+    hasRing: situation.snapshot.application?.ring && true,
+    memory: situation.ledger.memory,
     contested: byFollower && rivalOf(situation.ledger, zone, to.count) !== undefined,
   };
 }

@@ -1,22 +1,38 @@
+import { heldByHealthQuery, heldByUnknownRing } from './application.ts';
 import { budgetedPods, lackOfZones, partitionGate, ruleOf } from './budget.ts';
-import { heldByOtherZone, heldByPause, leavingNames, takenNames } from './disruption.ts';
+import {
+  heldByOtherZone,
+  heldByPause,
+  isOverdue,
+  leavingNames,
+  takenNames,
+  withWaysOut,
+} from './disruption.ts';
 import type { Decision, Situation } from './ledger.ts';
-import { unusedEviction, withPodPermit } from './permits.ts';
+import { livePodPermits, unusedEviction, withPodPermit } from './permits.ts';
+import { describeUnreadable, hasExited, isDead } from './pod.ts';
 import type { Pod, Zone } from './snapshot.ts';
 import { counted, listOf } from './text.ts';
 import { formatTime } from './time.ts';
 import { type EvictionRequest, type Refusal, refuse } from './verdict.ts';
+import { stateOf } from './zone.ts';
 
-/** Evicting a pod that is not running, or is already going, takes nothing away. */
+/** Evicting a pod that never ran, has exited or is already going, takes nothing away. */
 export function isFreeToEvict(pod: Pod): boolean {
-  return pod.terminating || ['Pending', 'Succeeded', 'Failed'].includes(pod.phase);
+  return pod.terminating || !pod.hasRun || hasExited(pod);
 }
 
-export const LEAVING = refuse('busy', 'it is being prepared for a downscale');
+/** For a pod that a downscale is taking, or may be. */
+export function leavingRefusal(pod: Pod): Refusal {
+  const unreadable = describeUnreadable(pod);
+  if (unreadable !== undefined) return refuse('bad-value', unreadable);
+  return refuse('busy', 'it is being prepared for a downscale');
+}
 
 function heldByBudget(
   situation: Situation,
   zone: Zone,
+  pod: Pod,
   request: EvictionRequest,
 ): Refusal | undefined {
   const { budgets } = situation.snapshot;
@@ -32,15 +48,18 @@ function heldByBudget(
   if (lack !== undefined) return refuse('bad-value', lack);
   const allowed = budgetedPods(rule.value, zone);
   if (allowed === 0) return refuse('budget', `${named} allows no evictions`);
+  if (isOverdue(situation, zone, pod)) return undefined;
   if (rule.value.partitionOf) {
-    return partitionGate(situation, zone, budget, rule.value)(request.pod);
+    return partitionGate(situation, zone, budget, rule.value, 'eviction')(request.pod);
   }
 
   const taken = [...takenNames(situation, zone)].filter((name) => name !== request.pod);
   const usedUp = `${named} allows ${counted(allowed, 'pod')} down in ${zone.name}`;
+  // An unready pod has taken its room already.
+  const hasRoom = taken.length < allowed || stateOf(zone, pod, situation.nowMs) !== undefined;
   return (
-    heldByOtherZone(situation, zone) ??
-    (taken.length < allowed ? undefined : refuse('budget', `${usedUp}, taken by ${listOf(taken)}`))
+    withWaysOut(situation, zone, [pod], heldByOtherZone(situation, zone)) ??
+    (hasRoom ? undefined : refuse('budget', `${usedUp}, taken by ${listOf(taken)}`))
   );
 }
 
@@ -50,6 +69,22 @@ function heldForOthersTurn(situation: Situation, zone: Zone): Refusal | undefine
   const blocked = `the eviction of ${unused.pod} was allowed but something else blocks it`;
   const turn = `other zones go first until ${formatTime(unused.untilMs)}`;
   return refuse('backoff', `${blocked}, perhaps a PodDisruptionBudget; ${turn}`, unused.untilMs);
+}
+
+/** For a pod whose application may be serving. */
+function heldDisruption(
+  situation: Situation,
+  zone: Zone,
+  pod: Pod,
+  request: EvictionRequest,
+): Refusal | undefined {
+  const hasBegun = livePodPermits(situation).some((permit) => permit.zone === zone.name);
+  return (
+    heldByBudget(situation, zone, pod, request) ??
+    heldByUnknownRing(situation) ??
+    (hasBegun ? undefined : heldByHealthQuery(situation, zone)) ??
+    heldForOthersTurn(situation, zone)
+  );
 }
 
 export function decideEviction(situation: Situation, request: EvictionRequest): Decision {
@@ -62,9 +97,8 @@ export function decideEviction(situation: Situation, request: EvictionRequest): 
 
   const held =
     heldByPause(situation) ??
-    (leavingNames(situation, zone).has(pod.name) ? LEAVING : undefined) ??
-    heldByBudget(situation, zone, request) ??
-    heldForOthersTurn(situation, zone);
+    (leavingNames(situation, zone).has(pod.name) ? leavingRefusal(pod) : undefined) ??
+    (isDead(zone.workload, pod) ? undefined : heldDisruption(situation, zone, pod, request));
   if (held) return { verdict: held, ledger };
 
   const { name, uid } = pod;

@@ -26,6 +26,7 @@ function freshPod(zone: Zone, ordinal: number, nowMs: number, replaced?: Pod): P
     phase: 'Running',
     terminating: false,
     readySinceMs: nowMs,
+    containers: [],
     hasRun: true,
     restarts: 0,
     incarnation: uid,

@@ -1,13 +1,14 @@
 import type { BatchAdvice, ShrinkAdvice } from './advice.ts';
 import { caughtUp, resized, stamped, withReplaced, withZone } from './forecast-effects.ts';
 import type { Situation } from './ledger.ts';
+import { recall } from './memory.ts';
 import { valid, valueOr } from './parsed.ts';
 import { review, type Review } from './review.ts';
 import { findZone, type Zone } from './snapshot.ts';
 import { growthOf } from './target.ts';
 import { formatDuration } from './time.ts';
 import type { Refusal, Request } from './verdict.ts';
-import { isBypassed, isGuardedByKeys, mirrorOf, type Range, refOf } from './workload.ts';
+import { isBypassed, isGuardedByKeys, mirrorOf, type Range, refOf, zoneName } from './workload.ts';
 import { dataHolders, leavers } from './zone.ts';
 
 export interface Step {
@@ -60,6 +61,7 @@ class Forecast {
     this.moveMirrored();
     for (let round = 0; round < MOST_ROUNDS; round++) {
       this.holds = [];
+      this.situation = recall(this.situation).situation;
       const seen = review(this.situation, []);
       const hasMoved = this.grantWish() || this.grow() || this.follow(seen) || this.rotate(seen);
       if (!hasMoved && !this.wait(seen)) break;
@@ -102,7 +104,7 @@ class Forecast {
       }
       this.set(caughtUp(this.zone(zone.name), this.nowMs));
     }
-    const idle = { ...ledger, downscales: [], pods: [], sizes: {} };
+    const idle = { ...ledger, downscales: [], pods: [] };
     this.situation = { ...this.situation, ledger: idle };
   }
 
@@ -227,7 +229,7 @@ class Forecast {
 
   private rotate({ rotation }: Review): boolean {
     if (rotation.kind === 'done') return false;
-    const { name } = rotation.workload;
+    const name = zoneName(rotation.workload);
     if (rotation.kind === 'held') return this.hold(name, rotation.by);
     if (!this.isPaced(rotation)) return false;
     const request: Request = {

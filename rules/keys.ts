@@ -10,10 +10,20 @@ export const KEYS = {
   preparePort: ['grafana.com/prepare-downscale-http-port', 'grafana.com/prep-downscale-http-port'],
   prepareAttemptTimeout: 'zonegate.io/prepare-attempt-timeout',
   prepareTimeout: 'zonegate.io/prepare-timeout',
+  prepareScheme: 'zonegate.io/prepare-scheme',
+  prepareUndo: 'zonegate.io/prepare-undo',
+  failureMetrics: 'zonegate.io/prepare-failure-metrics',
+  cleanExitCodes: 'zonegate.io/clean-exit-codes',
   minTime: 'grafana.com/min-time-between-zones-downscale',
   stamp: 'grafana.com/last-downscale',
   bypassUntil: 'zonegate.io/bypass-until',
   fence: 'zonegate.io/fence',
+  volumes: 'zonegate.io/volumes',
+  uncleanExits: 'zonegate.io/unclean-exits',
+
+  ringUrl: 'zonegate.io/ring-url',
+  groupHealthQuery: 'zonegate.io/health-query',
+  replaceUnreadyAfter: 'zonegate.io/replace-unready-after',
 
   leader: 'grafana.com/rollout-downscale-leader',
   waitForLeader: 'grafana.com/rollout-upscale-only-when-leader-ready',
@@ -38,8 +48,12 @@ export const KEYS = {
 
   rotate: 'zonegate.io/rotate',
   preparation: 'zonegate.io/preparation',
+  firstPost: 'zonegate.io/first-post',
+  undoPending: 'zonegate.io/undo-pending',
+  undoCallUntil: 'zonegate.io/undo-call-until',
   undoRefused: 'zonegate.io/undo-refused',
   deletionCost: 'controller.kubernetes.io/pod-deletion-cost',
+  defaultContainer: 'kubectl.kubernetes.io/default-container',
 } as const;
 
 /** On a webhook configuration: the Secret whose CA it gets. rollout-operator leaves such a one alone. */

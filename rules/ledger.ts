@@ -1,7 +1,14 @@
 import type { Snapshot } from './snapshot.ts';
 import { HOUR_MS, MINUTE_MS, SECOND_MS } from './time.ts';
 import type { Verdict } from './verdict.ts';
-import type { Endpoint, Range, WorkloadRef } from './workload.ts';
+import {
+  type Endpoint,
+  type Range,
+  type UncleanExit,
+  type VolumeRecord,
+  type WorkloadRef,
+  zoneName,
+} from './workload.ts';
 
 /** What a group knows that the cluster does not show. It is plain JSON. */
 export interface Ledger {
@@ -12,9 +19,44 @@ export interface Ledger {
   setbacks: Record<string, Setback>;
   /** By zone: the last count that it was told to follow to. */
   followed: Record<string, { count: number; generation: number }>;
-  /** By workload UID: what the last review saw. */
+  /** Version 1 kept here, by workload UID, what `memory` now does. Its workers need the field. */
   sizes: Record<string, { ran: Range; stampMs?: number }>;
   rotation: RotationMemory;
+  /** A worker of version 1 drops it. It is then read again from its copy in the cluster. */
+  memory?: Memory;
+  /** Since when the group has been looking again at a trouble whose end no watch reports. */
+  polling?: { trouble: string; sinceMs: number };
+}
+
+/** What must outlive a group's workloads, and Temporal's data. */
+export interface Memory {
+  zones: ZoneMemory[];
+  acknowledgedAtMs?: number;
+  /** The ring's members without a pod that someone has acknowledged. */
+  acknowledgedMembers: string[];
+}
+
+/** A zone as it was last seen. */
+export interface ZoneMemory {
+  workload: WorkloadRef;
+  podLabels: Record<string, string>;
+  range: Range;
+  minReadyMs: number;
+  /** The shortest range that keeps every pod which may hold data. */
+  ran: Range;
+  minTimeMs: number;
+  stampMs?: number;
+  /** Pods are stopping that no downscale watches, so the group starts the cooldown once they are gone. */
+  isStopping?: true;
+  revision?: string;
+  /** Which release that revision is in, counted from when the group last ran whole. 0 is that state. */
+  release: number;
+  /** Its revision when the group last ran whole. */
+  ranWhole?: string;
+  volumes?: VolumeRecord[];
+  uncleanExits?: UncleanExit[];
+  /** Since when it has had neither a workload nor a pod. */
+  goneAtMs?: number;
 }
 
 export interface Pause {
@@ -49,6 +91,11 @@ export interface DownscaleOrder {
   writeWindowMs: number;
   /** Another writer keeps raising this follower again. */
   contested?: boolean;
+  /** How many of the leaving pods may hold data. */
+  dataHolders?: number;
+  hasRing?: boolean;
+  /** The group's, at the grant. The downscale's own checks need it. */
+  memory?: Memory;
 }
 
 export interface PodPermit {
@@ -102,6 +149,8 @@ export interface Situation {
   nowMs: number;
   /** From after, so that a cooldown never starts ahead of its shrink. */
   readByMs?: number;
+  /** When the group last got the signal `acknowledge`. */
+  acknowledgedAtMs?: number;
 }
 
 export interface Decision {
@@ -112,6 +161,15 @@ export interface Decision {
 export function emptyLedger(): Ledger {
   const rotation = { replacing: {}, exempt: [] };
   return { downscales: [], pods: [], setbacks: {}, followed: {}, sizes: {}, rotation };
+}
+
+export function emptyMemory(): Memory {
+  return { zones: [], acknowledgedMembers: [] };
+}
+
+/** By name, so that a workload which is deleted and applied again is the same zone. */
+export function memoryOf({ memory }: Ledger, zone: string): ZoneMemory | undefined {
+  return memory?.zones.find(({ workload }) => zoneName(workload) === zone);
 }
 
 /** An own entry only: a zone may well be called `constructor`. */

@@ -1,4 +1,5 @@
 import { filtered, type Ledger, type PodPermit, type Situation, withSetback } from './ledger.ts';
+import { allZones } from './snapshot.ts';
 import { SECOND_MS } from './time.ts';
 
 // The API server gives up on a write after 34 s.
@@ -21,7 +22,7 @@ export function livePodPermits({ ledger, nowMs }: Situation): PodPermit[] {
 
 /** Drops the pod permits that the cluster now shows by itself, and those that are long unused. */
 export function unspentPodPermits({ snapshot, ledger, nowMs }: Situation): PodPermit[] {
-  const staying = snapshot.zones.flatMap(({ pods }) => pods.filter((pod) => !pod.terminating));
+  const staying = allZones(snapshot).flatMap(({ pods }) => pods.filter((pod) => !pod.terminating));
   const uids = new Set(staying.map(({ uid }) => uid));
   const unused = ledger.pods.filter(({ uid }) => uids.has(uid));
   const isTurnOver = turnEndMs(unused) <= nowMs;
@@ -56,6 +57,8 @@ export function withPodPermit(
 export type DownscaleEnding =
   /** The new count was stored. */
   | 'done'
+  /** It was stored, but a pod was killed or failed while it stopped. */
+  | 'unclean'
   /** A pod could not be prepared. */
   | 'failed'
   /** The new count was never stored. */

@@ -1,12 +1,21 @@
 import { heldShrink, zoneToShrink } from './downscale.ts';
 import { recoveryWorkflowId } from './ids.ts';
 import type { DownscaleOrder, DownscalePermit, Situation } from './ledger.ts';
+import { recall } from './memory.ts';
+import { firstPostOf, hasExited } from './pod.ts';
 import type { Pod, Zone } from './snapshot.ts';
 import { listOf } from './text.ts';
 import { SECOND_MS } from './time.ts';
 import { type Refusal, refuse } from './verdict.ts';
 import { inRange, refOf, removesPods, type Workload } from './workload.ts';
-import { activePods, dataHolders, isStateful, type Leaver, ordinalsOf } from './zone.ts';
+import {
+  activePods,
+  dataHolders,
+  hasExitedForGood,
+  isStateful,
+  type Leaver,
+  ordinalsLeaving,
+} from './zone.ts';
 
 // Surplus pods that outlast this are a rollout's surge, which may stay for as long as it is stalled.
 const SURGE_MS = 10 * SECOND_MS;
@@ -22,7 +31,9 @@ export function isPrepared(pod: Pod | undefined, owner: string): boolean {
 
 export function unpreparedLeavers(zone: Zone, order: DownscaleOrder): Leaver[] {
   if (!order.preparation) return [];
-  return dataHolders(zone, order.to).filter(({ pod }) => !isPrepared(pod, order.owner));
+  return dataHolders(zone, order.to).filter(
+    ({ pod }) => !pod || !isPrepared(pod, order.owner) || firstPostOf(zone.workload, pod)?.failure,
+  );
 }
 
 /** Fresh each time, so that writing it always changes the workload. */
@@ -36,7 +47,8 @@ export function isFenced({ workload }: Zone, { owner }: DownscaleOrder): boolean
 }
 
 /** The last look before a yes: the preparation may have taken minutes. */
-export function confirmDownscale(situation: Situation, order: DownscaleOrder): Confirmation {
+export function confirmDownscale(seen: Situation, order: DownscaleOrder): Confirmation {
+  const { situation } = recall(seen);
   const zone = zoneToShrink(situation.snapshot, order, situation.nowMs);
   if ('kind' in zone) return zone;
   if (isFenced(zone, order)) return refuse('stale', 'this downscale has been withdrawn');
@@ -46,15 +58,15 @@ export function confirmDownscale(situation: Situation, order: DownscaleOrder): C
   return { kind: 'confirmed', resourceVersion: zone.workload.resourceVersion };
 }
 
-export function notedPods({ pods }: Zone, owner: string): Pod[] {
-  return pods.filter((pod) => pod.note?.owner === owner);
+export function notedPods(zone: Zone, owner: string): Pod[] {
+  return zone.pods.filter((pod) => pod.note?.owner === owner && !hasExitedForGood(zone, pod));
 }
 
 /** Whether a noted pod must be undone. `settledMs` is how long the controller has known the count. */
 export function stays(zone: Zone, pod: Pod, settledMs = 0): boolean {
   const { range, statusIsCurrent } = zone.workload;
   // Until the controller has caught up, it may still act on a count that has been taken back.
-  if (!statusIsCurrent) return false;
+  if (!statusIsCurrent || hasExited(pod)) return false;
   if (isStateful(zone)) return inRange(range, pod.ordinal);
   return !pod.terminating && (activePods(zone).length <= range.count || settledMs >= SURGE_MS);
 }
@@ -70,9 +82,7 @@ function hasLostPods(zone: Zone, { from, to, grantedAtMs }: DownscaleOrder): boo
   const concerned = zone.pods.filter(
     (pod) => !isStateful(zone) || (inRange(from, pod.ordinal) && !inRange(to, pod.ordinal)),
   );
-  const expected = isStateful(zone)
-    ? ordinalsOf(from).filter((ordinal) => !inRange(to, ordinal)).length
-    : from.count;
+  const expected = isStateful(zone) ? ordinalsLeaving(from, to).length : from.count;
   return concerned.filter(isOriginal).length < expected;
 }
 
@@ -89,7 +99,7 @@ export function hasShrunk(zone: Zone, order: DownscaleOrder): boolean {
 }
 
 function orderFromNotes({ limits }: Situation, zone: Zone): DownscaleOrder | undefined {
-  const note = zone.pods.find((pod) => pod.note)?.note;
+  const note = zone.pods.find((pod) => pod.note && !hasExitedForGood(zone, pod))?.note;
   if (!note) return undefined;
   const { range } = zone.workload;
   return {

@@ -1,9 +1,13 @@
+import { heldByHealthQuery, heldByUnknownRing, waysPastPodless } from './application.ts';
 import { lackOfZones, ruleOf } from './budget.ts';
 import { standingReason } from './candidates.ts';
 import { describeRival, rivalOf } from './downscale.ts';
+import { describeUnclean } from './exits.ts';
 import { KEYS } from './keys.ts';
 import type { Situation } from './ledger.ts';
-import type { Zone } from './snapshot.ts';
+import { valueOr } from './parsed.ts';
+import { describeFailedPreparation, describePendingUndo, describeUnreadable } from './pod.ts';
+import type { Pod, Zone } from './snapshot.ts';
 import { targetOf } from './target.ts';
 import { listOf } from './text.ts';
 import { describeWorkload, faultsOf } from './workload.ts';
@@ -11,7 +15,15 @@ import { isStateful } from './zone.ts';
 
 /** Something about a zone that a person should mend. `reason` is the Event's. */
 export interface Problem {
-  reason: 'InvalidSetting' | 'InvalidBudget' | 'CompetingWriter' | 'NotRotated';
+  reason:
+    | 'InvalidSetting'
+    | 'InvalidBudget'
+    | 'CompetingWriter'
+    | 'NotRotated'
+    | 'UncleanExit'
+    | 'PreparationFailed'
+    | 'UndoFailed'
+    | 'ApplicationUnhealthy';
   message: string;
 }
 
@@ -56,10 +68,35 @@ function rotationProblems({ snapshot, ledger }: Situation, zone: Zone): string[]
     const marks = listOf(templateMarks);
     messages.push(`${workload} has ${marks} in its pod template, where it is ignored`);
   }
-  if (!isStateful(zone) && zone.pods.some((pod) => pod.marks.length > 0)) {
+  if (
+    !isStateful(zone) &&
+    zone.pods.some((pod) => pod.marks.length > 0 && pod.replaceFor !== 'undo')
+  ) {
     messages.push(`${workload} has marked pods, but only a StatefulSet's pods are rotated`);
   }
   return messages;
+}
+
+function exitProblems({ snapshot }: Situation, { name, workload }: Zone): string[] {
+  const exits = valueOr(workload.settings.uncleanExits, []);
+  return exits.length > 0 ? [describeUnclean(snapshot.group, name, exits)] : [];
+}
+
+function applicationProblems(situation: Situation, zone: Zone): string[] {
+  const holds = [heldByUnknownRing(situation), heldByHealthQuery(situation, zone)];
+  const podless = listOf(zone.ring?.podless.map(({ name }) => name) ?? []);
+  const next = waysPastPodless(situation.snapshot.group);
+  return [
+    ...holds.flatMap((hold) => hold?.reason ?? []),
+    ...(podless === '' ? [] : [`the ring still has ${podless}; ${next}`]),
+  ];
+}
+
+/** One line for a zone, however many of its pods have the problem. */
+function podProblems({ pods }: Zone, describe: (pod: Pod) => string | undefined): string[] {
+  const [first, ...others] = pods.flatMap((pod) => (pod.terminating ? [] : (describe(pod) ?? [])));
+  if (first === undefined) return [];
+  return [others.length > 0 ? `${first} (and ${others.length} more)` : first];
 }
 
 export function problemsOf(situation: Situation, zone: Zone): Problem[] {
@@ -70,5 +107,13 @@ export function problemsOf(situation: Situation, zone: Zone): Problem[] {
     ...as('InvalidBudget', budgetProblems(situation, zone)),
     ...as('CompetingWriter', rivalProblems(situation, zone)),
     ...as('NotRotated', rotationProblems(situation, zone)),
+    ...as('UncleanExit', exitProblems(situation, zone)),
+    ...as(
+      'PreparationFailed',
+      podProblems(zone, (pod) => describeFailedPreparation(zone.workload, pod)),
+    ),
+    ...as('UndoFailed', podProblems(zone, describePendingUndo)),
+    ...as('InvalidSetting', podProblems(zone, describeUnreadable)),
+    ...as('ApplicationUnhealthy', applicationProblems(situation, zone)),
   ];
 }

@@ -4,8 +4,10 @@ import {
   type FollowAdvice,
   type RotationAdvice,
 } from './advice.ts';
+import { applicationTrouble } from './application.ts';
 import { candidatesOf, judgeReplacements } from './candidates.ts';
-import { heldByCooldown, sizesOf, unrecordedShrinks, withStamps } from './cooldown.ts';
+import { heldByCooldown } from './cooldown.ts';
+import { overdueAtMs } from './disruption.ts';
 import { decideDownscale } from './downscale.ts';
 import { decideEviction } from './eviction.ts';
 import {
@@ -15,15 +17,19 @@ import {
   SETBACK_MEMORY_MS,
   type Situation,
 } from './ledger.ts';
+import { recall, type Records } from './memory.ts';
 import { livePodPermits, unspentPodPermits } from './permits.ts';
 import { withRecoveries } from './preparation.ts';
 import { type Problem, problemsOf } from './problems.ts';
 import { decideRotation, planRotation } from './rotation.ts';
-import { findZone, type Zone } from './snapshot.ts';
+import { type ApplicationHealth, findZone, type Zone } from './snapshot.ts';
 import { targetOf } from './target.ts';
+import { SECOND_MS } from './time.ts';
 import { type Refusal, refuse, type Request, type Verdict } from './verdict.ts';
 import { refOf, type WorkloadRef } from './workload.ts';
 import { availableAtMs, availableCount } from './zone.ts';
+
+const LONGEST_POLL_MS = 30 * SECOND_MS;
 
 export interface ZoneReport {
   name: string;
@@ -45,8 +51,11 @@ export interface Review {
   ledger: Ledger;
   zones: ZoneReport[];
   rotation: RotationAdvice;
-  /** Zones that shrank outside any downscale. Their stamps must be written before this counts. */
+  /** Zones that shrank outside any downscale. */
   unrecorded: string[];
+  /** By zone: what must be written on its workload before the ledger's memory of it counts. */
+  repairs: Record<string, Records>;
+  application?: ApplicationHealth;
   /** A mirrored count or the volume claims could not be read, and no watch tells when they can. */
   isIncomplete: boolean;
   atMs: number;
@@ -54,17 +63,32 @@ export interface Review {
   recheckAtMs?: number;
 }
 
+/** No watch tells when the application is well again, or when an orphaned pod changes. */
+function pollingOf(situation: Situation): Ledger['polling'] {
+  const { snapshot, ledger, nowMs } = situation;
+  const orphaned = snapshot.orphaned?.map(({ name }) => name) ?? [];
+  const trouble = [applicationTrouble(situation), ...orphaned].join(' ');
+  if (trouble === '') return undefined;
+  return ledger.polling?.trouble === trouble ? ledger.polling : { trouble, sinceMs: nowMs };
+}
+
+/** Each look adds to the history, so the gaps grow with the age of the trouble. */
+function nextPollMs({ ledger: { polling }, nowMs }: Situation): number | undefined {
+  if (!polling) return undefined;
+  return nowMs + Math.min(LONGEST_POLL_MS, SECOND_MS + Math.round((nowMs - polling.sinceMs) / 4));
+}
+
 /** Brings the ledger up to date with what the cluster now shows. */
 function reconciled(situation: Situation): Ledger {
   const { snapshot, ledger, nowMs } = situation;
   const isZone = (name: string): boolean => findZone(snapshot, name) !== undefined;
   return {
-    pause: ledger.pause,
+    ...ledger,
     downscales: withRecoveries(situation),
     pods: unspentPodPermits(situation),
     setbacks: filtered(ledger.setbacks, (_, { lastAtMs }) => nowMs - lastAtMs < SETBACK_MEMORY_MS),
     followed: filtered(ledger.followed, isZone),
-    sizes: sizesOf(situation),
+    polling: pollingOf(situation),
     rotation: judgeReplacements(situation),
   };
 }
@@ -124,6 +148,8 @@ function nextChangeMs(situation: Situation, holds: (Refusal | undefined)[]): num
     ),
     ...livePodPermits(situation).map(({ lapsesAtMs }) => lapsesAtMs),
     ...snapshot.zones.flatMap((zone) => zone.pods.map((pod) => availableAtMs(zone, pod))),
+    ...snapshot.zones.flatMap((zone) => zone.pods.map((pod) => overdueAtMs(situation, zone, pod))),
+    nextPollMs(situation),
   ];
   const ahead = moments.flatMap((atMs) => (atMs !== undefined && atMs > nowMs ? [atMs] : []));
   return ahead.length > 0 ? Math.min(...ahead) : undefined;
@@ -131,14 +157,10 @@ function nextChangeMs(situation: Situation, holds: (Refusal | undefined)[]): num
 
 /** The one function that grants every downscale, rotation and eviction of a group. */
 export function review(seen: Situation, requests: readonly Request[]): Review {
-  const unrecorded = unrecordedShrinks(seen);
-  const stamped = {
-    ...seen,
-    snapshot: withStamps(seen.snapshot, unrecorded, seen.readByMs ?? seen.nowMs),
-  };
-  const [verdicts, ledger] = decideAll({ ...stamped, ledger: reconciled(stamped) }, requests);
+  const { situation: recalled, repairs, unrecorded } = recall(seen);
+  const [verdicts, ledger] = decideAll({ ...recalled, ledger: reconciled(recalled) }, requests);
 
-  const situation = { ...stamped, ledger };
+  const situation = { ...recalled, ledger };
   const plan = planRotation(situation);
   const zones = situation.snapshot.zones.map((zone) => reportOn(situation, zone));
   const holds = zones.map(({ follow }) => (follow.kind === 'shrink' ? follow.heldBy : undefined));
@@ -148,7 +170,9 @@ export function review(seen: Situation, requests: readonly Request[]): Review {
     ledger: plan.kind === 'done' ? { ...ledger, rotation: finished } : ledger,
     zones,
     rotation: adviseRotation(situation, plan),
-    unrecorded: unrecorded.map(({ name }) => name),
+    unrecorded,
+    repairs,
+    application: seen.snapshot.application,
     isIncomplete: seen.snapshot.zones.some(
       ({ mirrored, claimedAtMs }) => mirrored?.ok === false || !claimedAtMs.ok,
     ),

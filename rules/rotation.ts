@@ -1,3 +1,4 @@
+import { heldByHealthQuery, heldByUnknownRing, withoutApplication } from './application.ts';
 import { budgetedPods, partitionGate, ruleOf } from './budget.ts';
 import { type Candidate, candidatesOf } from './candidates.ts';
 import {
@@ -5,16 +6,20 @@ import {
   heldByOtherZone,
   heldByPause,
   heldByStaleStatus,
+  isOverdue,
   leavingNames,
   takenNames,
+  withWaysOut,
 } from './disruption.ts';
 import type { Decision, RotationMemory, Situation } from './ledger.ts';
 import { valueOr } from './parsed.ts';
 import { livePodPermits, withPodPermit } from './permits.ts';
+import { heldByRelease, isRollingBack } from './release.ts';
 import { findZone, type Zone } from './snapshot.ts';
 import { listOf } from './text.ts';
 import { type Refusal, refuse, type RotationRequest } from './verdict.ts';
 import { allowedPods, type Pacing } from './workload.ts';
+import { isOutdated } from './zone.ts';
 
 // Keeps a batch's permits far below the size limits of a payload and of a ConfigMap.
 const LARGEST_BATCH = 250;
@@ -46,14 +51,16 @@ function heldBySettings(zone: Zone): Refusal | undefined {
 }
 
 /** Pacing set on one zone serves the whole group, unless a zone sets its own. */
-export function pacingOf({ snapshot }: Situation, zone: Zone): Pacing | Refusal {
+export function pacingOf(situation: Situation, zone: Zone): Pacing | Refusal {
+  const { snapshot } = situation;
   const merged: Pacing = {};
   for (const { workload } of [...snapshot.zones, zone]) {
     const { pacing } = workload.settings;
     if (!pacing.ok) return refuse('bad-value', pacing.error);
     Object.assign(merged, pacing.value);
   }
-  return merged;
+  // A bad release is what makes a health query fail, so none may hold the way back.
+  return isRollingBack(situation, zone) ? { ...merged, healthQuery: undefined } : merged;
 }
 
 function waitingFor(taken: Set<string>): Refusal {
@@ -76,7 +83,8 @@ function pick(situation: Situation, { zone, candidates }: Work): Candidate[] | R
   for (const budget of budgets.value.filter(({ zones }) => zones.includes(zone.name))) {
     const rule = ruleOf(budget);
     if (!rule.ok) return refuse('bad-value', rule.error);
-    if (rule.value.partitionOf) gates.push(partitionGate(situation, zone, budget, rule.value));
+    if (rule.value.partitionOf)
+      gates.push(partitionGate(situation, zone, budget, rule.value, 'rotation'));
     // A budget of 0 stops evictions only.
     else allowed = Math.min(allowed, budgetedPods(rule.value, zone) || allowed);
   }
@@ -91,7 +99,8 @@ function pick(situation: Situation, { zone, candidates }: Work): Candidate[] | R
   let gated: Refusal | undefined;
   for (const candidate of candidates.filter(({ pod }) => !promised.has(pod.name))) {
     const { name } = candidate.pod;
-    if (taken.size - Number(taken.has(name)) >= allowed) continue;
+    // An unready pod has taken its room already.
+    if (!taken.has(name) && taken.size >= allowed) continue;
     const held = gates.map((gate) => gate(name)).find(Boolean);
     gated ??= held;
     if (held) continue;
@@ -101,15 +110,32 @@ function pick(situation: Situation, { zone, candidates }: Work): Candidate[] | R
   return picked.length > 0 ? picked.slice(0, LARGEST_BATCH) : (gated ?? waitingFor(taken));
 }
 
-function mendingBatch(situation: Situation, work: readonly Work[]): Batch | undefined {
+/** The query is asked before a zone's first batch. After that, the batches themselves may fail it. */
+function heldByApplication(situation: Situation, zone: Zone): Refusal | undefined {
+  const { zone: inHand, batches = 0 } = situation.ledger.rotation;
+  const isExempt = (inHand === zone.name && batches > 0) || isRollingBack(situation, zone);
+  return (
+    heldByUnknownRing(situation) ?? (isExempt ? undefined : heldByHealthQuery(situation, zone))
+  );
+}
+
+/** The pods that wait for no other zone and no pacing, or the release that alone holds them. */
+function planMending(situation: Situation, work: readonly Work[]): RotationPlan | undefined {
+  let held: RotationPlan | undefined;
   for (const { zone, candidates } of work.filter((due) => !heldBySettings(due.zone))) {
     const promised = promisedNames(situation, zone);
-    const down = candidates
-      .filter(({ mends, pod }) => mends && !promised.has(pod.name))
-      .slice(0, LARGEST_BATCH);
-    if (down.length > 0) return { kind: 'batch', zone, candidates: down, mending: true };
+    const isDue = ({ mends, pod }: Candidate): boolean =>
+      mends || (isOverdue(situation, zone, pod) && !heldByApplication(situation, zone));
+    const due = candidates.filter((one) => !promised.has(one.pod.name) && isDue(one));
+    if (due.length === 0) continue;
+    const by = heldByRelease(situation, zone);
+    const free = due.filter(({ pod, isForced }) => !by || !isOutdated(zone, pod) || isForced);
+    if (free.length > 0) {
+      return { kind: 'batch', zone, candidates: free.slice(0, LARGEST_BATCH), mending: true };
+    }
+    held ??= by && { kind: 'held', zone, by };
   }
-  return undefined;
+  return held;
 }
 
 function finishing(situation: Situation): RotationPlan {
@@ -130,13 +156,15 @@ export function planRotation(situation: Situation): RotationPlan {
   const { zone } = next;
   const paused = heldByPause(situation);
   if (paused) return { kind: 'held', zone, by: paused };
-  const mending = mendingBatch(situation, work);
+  const mending = planMending(situation, work);
   if (mending) return mending;
 
   const pacing = pacingOf(situation, zone);
+  const pods = next.candidates.map(({ pod }) => pod);
   const picked =
     heldBySettings(zone) ??
-    heldByOtherZone(situation, zone) ??
+    withWaysOut(situation, zone, pods, heldByOtherZone(situation, zone)) ??
+    heldByApplication(situation, zone) ??
     ('kind' in pacing ? pacing : pick(situation, next));
   if ('kind' in picked) return { kind: 'held', zone, by: picked };
   return { kind: 'batch', zone, candidates: picked, mending: false };
@@ -188,7 +216,9 @@ function granted(situation: Situation, batch: Batch, holder: string): Decision {
   };
 }
 
-export function decideRotation(situation: Situation, request: RotationRequest): Decision {
+export function decideRotation(seen: Situation, request: RotationRequest): Decision {
+  const isPastApplication = request.isHurried && planRotation(seen).kind === 'held';
+  const situation = isPastApplication ? withoutApplication(seen) : seen;
   const { ledger, nowMs } = situation;
   const again = undeleted(situation, request);
   if (again) return granted(situation, again, request.askedBy);

@@ -1,5 +1,11 @@
-import type { Parsed } from './parsed.ts';
-import { type Allowance, type Endpoint, isGuardedByKeys, type Workload } from './workload.ts';
+import { isSet, type Parsed } from './parsed.ts';
+import {
+  type Allowance,
+  type Endpoint,
+  isGuardedByKeys,
+  type Workload,
+  type WorkloadSettings,
+} from './workload.ts';
 
 /** `name` is a rollout group, `zpdb/<name>`, or `<kind>/<name>` for a workload on its own. */
 export interface GroupId {
@@ -15,6 +21,29 @@ export interface Snapshot {
   budgets: Parsed<GroupBudget[]>;
   /** Why a node's pods should leave it, by node name. */
   drainingNodes: ReadonlyMap<string, string>;
+  /** Remembered zones whose StatefulSet was deleted and whose pods were not. */
+  orphaned?: Zone[];
+  /** The names of remembered zones that now exist under another group, or none. */
+  moved?: string[];
+  application?: ApplicationHealth;
+}
+
+export type Health = { kind: 'passed' } | { kind: 'failed' | 'unknown'; reason: string };
+
+/** What the application said about itself. It is plain JSON. */
+export interface ApplicationHealth {
+  askedAtMs: number;
+  ring?: Parsed<RingTroubles>;
+  /** By zone: the answer to its health query. */
+  queries: Record<string, Health>;
+}
+
+/** Where the ring differs from the pods. */
+export interface RingTroubles {
+  /** By pod UID. Each completes "<pod> is ...". */
+  inactive: Record<string, string>;
+  /** Members that have no pod, each with its zone where that can be told. */
+  podless: { name: string; zone?: string }[];
 }
 
 export interface Zone {
@@ -25,6 +54,18 @@ export interface Zone {
   claimedAtMs: Parsed<ReadonlyMap<number, number>>;
   /** The count of the resource that this zone mirrors. */
   mirrored?: Parsed<number>;
+  /** This zone's share of the ring's troubles. */
+  ring?: RingTroubles;
+}
+
+export interface Container {
+  ports: number[];
+  /** It is known not to run. */
+  isStopped: boolean;
+  /** Changes whenever it starts anew. */
+  start: string;
+  /** Set while it is stopped, if the kubelet saw it exit. */
+  exitCode?: number;
 }
 
 export interface Pod {
@@ -42,6 +83,12 @@ export interface Pod {
   terminating: boolean;
   /** Undefined while the pod is not Ready. */
   readySinceMs?: number;
+  /** Undefined while it is. */
+  unreadySinceMs?: number;
+  /** The default container comes first. */
+  containers: Container[];
+  /** It is not Ready, and one of its containers crashes or cannot be pulled or created. */
+  isFailing?: boolean;
   hasRun: boolean;
   restarts: number;
   /** Changes whenever a container starts anew. */
@@ -49,7 +96,16 @@ export interface Pod {
   revision?: string;
   deletionCost?: string;
   marks: string[];
+  /** The value of our own mark, where it asks for more than a rotation in its turn. */
+  replaceFor?: 'force' | 'undo';
   note?: PreparationNote;
+  firstPost?: FirstPost;
+  /** It is still prepared, and is asked again in the background. */
+  undoPending?: { endpoint: Endpoint; answer: string };
+  /** Until when a call that no note records may still land. No other is sent before. */
+  undoCallUntilMs?: number;
+  /** The key of one of our annotations that cannot be parsed. */
+  unreadableKey?: string;
   /** What it answered when it refused for good to be undone. */
   undoRefused?: string;
 }
@@ -66,6 +122,16 @@ export interface PreparationNote {
   preparedAs?: string;
   /** The pod's deletion cost before we steered the controller to it. */
   costBefore?: string;
+}
+
+/** How the application stood before its first POST. It outlasts an undo that was no DELETE. */
+export interface FirstPost {
+  /** The start of the application's container that this is about. */
+  start: string;
+  /** By name: the failure counters. */
+  counters: Record<string, number>;
+  /** Set once a counter has risen, and says which. */
+  failure?: string;
 }
 
 export interface Budget {
@@ -132,4 +198,19 @@ export function budgetsOfGroup(
 
 export function findZone({ zones }: Snapshot, name: string): Zone | undefined {
   return zones.find((zone) => zone.name === name);
+}
+
+/** The zones that still count, with or without their workloads. */
+export function allZones({ zones, orphaned = [] }: Snapshot): Zone[] {
+  return [...zones, ...orphaned];
+}
+
+/** One zone's key serves the whole group, unless a zone sets its own. */
+export function sharedSetting<Name extends 'ringUrl' | 'healthQuery' | 'replaceUnreadyAfterMs'>(
+  { zones }: Snapshot,
+  name: Name,
+  zone?: Zone,
+): WorkloadSettings[Name] | undefined {
+  const candidates = zone ? [...zones, zone] : zones;
+  return candidates.map(({ workload }) => workload.settings[name]).findLast(isSet);
 }

@@ -1,19 +1,11 @@
-import type { Ledger } from './ledger.ts';
+import { entryOf, type Ledger } from './ledger.ts';
 import type { Review, ZoneReport } from './review.ts';
 import type { GroupId } from './snapshot.ts';
 import type { Cause } from './verdict.ts';
 import type { WorkloadKind } from './workload.ts';
 
 /** Waits that only the waiting workflow knows of. */
-export type OwnCause =
-  | 'batch-wait'
-  | 'delay'
-  | 'health-failed'
-  | 'health-unknown'
-  | 'soak'
-  | 'stalled'
-  | 'unanswered'
-  | 'window';
+export type OwnCause = 'batch-wait' | 'soak' | 'stalled' | 'unanswered' | 'window';
 
 export interface Wait {
   cause: Cause | OwnCause | 'leader-not-ready';
@@ -43,6 +35,8 @@ export interface GroupStatus {
     rolloutPaused: boolean;
     target?: number;
     follows?: string;
+    /** Why its last downscale did not hold. It goes with a success, `resume`, or two hours. */
+    lastFailure?: { at: string; reason: string };
   }[];
   permits: { kind: string; zone: string; pods: string; holder: string; lapsesAt?: string }[];
   waits: { operation: Operation; zone: string; cause: string; reason: string; until?: string }[];
@@ -110,6 +104,14 @@ function permitsOf({ downscales, pods }: Ledger, nowMs: number): GroupStatus['pe
   ];
 }
 
+function lastFailureOf(
+  { setbacks }: Ledger,
+  zone: string,
+): GroupStatus['zones'][number]['lastFailure'] {
+  const setback = entryOf(setbacks, zone);
+  return setback && { at: new Date(setback.lastAtMs).toISOString(), reason: setback.reason };
+}
+
 export function statusOf(sources: StatusSources): GroupStatus {
   const { group, ledger, review, unreadable, children, reported } = sources;
   const { pause } = ledger;
@@ -133,6 +135,7 @@ export function statusOf(sources: StatusSources): GroupStatus {
         rolloutPaused,
         target: target?.count,
         follows: target?.source,
+        lastFailure: lastFailureOf(ledger, name),
       }),
     ),
     permits: permitsOf(ledger, review?.atMs ?? 0),

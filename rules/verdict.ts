@@ -29,6 +29,8 @@ export interface RotationRequest extends Asked {
   mending: boolean;
   /** The batches that the asker knew of. A repeated request gets its own batch again, or nothing. */
   afterBatches?: number;
+  /** Leaves the ring and the health query out. */
+  isHurried?: boolean;
 }
 
 export type Request = DownscaleRequest | EvictionRequest | RotationRequest;
@@ -39,12 +41,17 @@ export type Cause =
   | 'budget'
   | 'busy'
   | 'cooldown'
+  | 'delay'
+  | 'health-failed'
+  | 'health-unknown'
   | 'no-downscale'
   | 'pause'
   | 'preparation-failed'
   | 'preparing'
+  | 'release'
   | 'stale'
   | 'temporal'
+  | 'unclean'
   | 'unreadable'
   | 'zone-disrupted';
 

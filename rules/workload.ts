@@ -30,6 +30,8 @@ export interface Workload extends WorkloadRef {
   /** Rotation marks that the pod template itself carries. */
   templateMarks: string[];
   statusIsCurrent: boolean;
+  /** From the status, which lags. Nothing is granted on it. */
+  readyReplicas?: number;
   /** Undefined for OnDelete. Otherwise the controller itself updates the pods from this index up. */
   selfUpdatingFrom?: number;
   updateRevision?: string;
@@ -51,6 +53,11 @@ export interface WorkloadSettings {
   maxUnavailable: Parsed<Allowance>;
   rolloutPaused: Parsed<boolean>;
   pacing: Parsed<Pacing>;
+  ringUrl: Parsed<string | undefined>;
+  healthQuery: Parsed<string | undefined>;
+  replaceUnreadyAfterMs: Parsed<number | undefined>;
+  volumes: Parsed<VolumeRecord[]>;
+  uncleanExits: Parsed<UncleanExit[]>;
   warnings: string[];
 }
 
@@ -66,6 +73,34 @@ export interface Preparation {
   endpoint: Endpoint;
   attemptMs?: number;
   limitMs?: number;
+  undo?: 'delete' | 'restart';
+  /** Counters on the pod's `/metrics` that must not rise while it is prepared. */
+  failureMetrics?: string[];
+  cleanExitCodes?: number[];
+}
+
+export interface VolumeState {
+  /** Set while it holds no data. A claim that was made later is another volume. */
+  emptyAtMs?: number;
+  /** It may carry the mark of a preparation, which the next pod would inherit. */
+  prepared?: true;
+  /** The same for a delayed downscale. */
+  retired?: true;
+}
+
+/** What is known of the volumes of a run of ordinals. */
+export type VolumeRecord = Range & VolumeState;
+
+/** A leaving pod that was killed or failed while it stopped, and may not have flushed its data. */
+export interface UncleanExit {
+  pod: string;
+  uid: string;
+  code: number;
+  ordinal?: number;
+  claims: string[];
+  /** The workload's count when the exit was recorded. */
+  replicas: number;
+  atMs: number;
 }
 
 export interface Leader {
@@ -134,7 +169,8 @@ export function describeChange(from: Range, to: Range): string {
 }
 
 export function isGuardedByKeys({ settings }: Workload): boolean {
-  return [settings.noDownscale, settings.preparation, settings.source].some(isSet);
+  const { noDownscale, preparation, source, ringUrl, healthQuery } = settings;
+  return [noDownscale, preparation, source, ringUrl, healthQuery].some(isSet);
 }
 
 export function mirrorOf({ settings }: Workload): Mirror | undefined {

@@ -1,6 +1,8 @@
+import { hasExited } from './pod.ts';
 import type { Pod, Zone } from './snapshot.ts';
 import { SECOND_MS } from './time.ts';
 import { rankVictims } from './victims.ts';
+import { volumeOf } from './volumes.ts';
 import { inRange, type Range } from './workload.ts';
 
 /** Bounds the work for a count with a few zeros too many. A larger zone counts as disrupted. */
@@ -8,7 +10,10 @@ export const MOST_PODS_PER_ZONE = 10_000;
 
 export interface DownPod {
   name: string;
-  state: 'missing' | 'terminating' | 'leaving' | 'not ready' | 'not yet available';
+  /** Completes "<pod> is ...". */
+  state: string;
+  /** Known only for a pod that is not Ready. */
+  sinceMs?: number;
 }
 
 /** A leaving ordinal. It has no pod while the controller is replacing it. */
@@ -22,7 +27,7 @@ export function isStateful({ workload }: Zone): boolean {
   return workload.kind === 'StatefulSet';
 }
 
-export function podName({ workload }: Zone, ordinal: number): string {
+export function podName({ workload }: Pick<Zone, 'workload'>, ordinal: number): string {
   return `${workload.name}-${ordinal}`;
 }
 
@@ -30,9 +35,18 @@ export function ordinalsOf({ first, count }: Range): number[] {
   return Array.from({ length: Math.min(count, MOST_PODS_PER_ZONE) }, (_, index) => first + index);
 }
 
+export function ordinalsLeaving(from: Range, to: Range): number[] {
+  return ordinalsOf(from).filter((ordinal) => !inRange(to, ordinal));
+}
+
 /** The pods that a ReplicaSet counts. */
 export function activePods({ pods }: Zone): Pod[] {
-  return pods.filter((pod) => !pod.terminating && !['Succeeded', 'Failed'].includes(pod.phase));
+  return pods.filter((pod) => !pod.terminating && !hasExited(pod));
+}
+
+/** Only a StatefulSet's controller deletes a pod that has exited. */
+export function hasExitedForGood(zone: Zone, pod: Pod): boolean {
+  return hasExited(pod) && !pod.terminating && !isStateful(zone);
 }
 
 export function availableAtMs({ workload }: Zone, pod: Pod): number | undefined {
@@ -41,12 +55,14 @@ export function availableAtMs({ workload }: Zone, pod: Pod): number | undefined 
   return workload.minReadyMs === 0 ? 0 : pod.readySinceMs + workload.minReadyMs + SECOND_MS;
 }
 
-function stateOf(zone: Zone, pod: Pod, nowMs: number): DownPod['state'] | undefined {
+/** Why a pod is not available, if it is not. */
+export function stateOf(zone: Zone, pod: Pod, nowMs: number): string | undefined {
   if (pod.terminating) return 'terminating';
   if (isStateful(zone) && !inRange(zone.workload.range, pod.ordinal)) return 'leaving';
   const fromMs = availableAtMs(zone, pod);
   if (fromMs === undefined) return 'not ready';
-  return fromMs > nowMs ? 'not yet available' : undefined;
+  if (fromMs > nowMs) return 'not yet available';
+  return pod.unreadableKey === undefined ? zone.ring?.inactive[pod.uid] : 'perhaps prepared';
 }
 
 /** Measured against the spec, from the pods themselves: a workload's status lags behind both. */
@@ -55,10 +71,12 @@ export function downPods(zone: Zone, nowMs: number): DownPod[] {
   const counted = isStateful(zone)
     ? zone.pods
     : [...activePods(zone), ...zone.pods.filter((pod) => pod.terminating)];
-  const down = counted.flatMap((pod) => {
+  const down = counted.flatMap((pod): DownPod[] => {
     const state = stateOf(zone, pod, nowMs);
-    return state ? [{ name: pod.name, state }] : [];
+    const sinceMs = pod.terminating ? undefined : pod.unreadySinceMs;
+    return state ? [{ name: pod.name, state, sinceMs }] : [];
   });
+  for (const { name } of zone.ring?.podless ?? []) down.push(asDown(name, 'gone but in the ring'));
   if (isStateful(zone)) {
     const present = new Set(zone.pods.map((pod) => pod.ordinal));
     const missing = ordinalsOf(range).filter((ordinal) => !present.has(ordinal));
@@ -69,7 +87,7 @@ export function downPods(zone: Zone, nowMs: number): DownPod[] {
   return [...down, ...surplus, ...(isShort ? [asDown('a replica', 'missing')] : [])];
 }
 
-function asDown(name: string, state: DownPod['state']): DownPod {
+function asDown(name: string, state: string): DownPod {
   return { name, state };
 }
 
@@ -97,15 +115,37 @@ export function leavers(zone: Zone, to: Range): Leaver[] {
     .map((ordinal) => ({ name: podName(zone, ordinal), ordinal, pod: byOrdinal.get(ordinal) }));
 }
 
-/** A pod that never ran holds nothing, unless it sits on a volume that an earlier pod used. */
-function mayHoldData({ claimedAtMs }: Zone, { ordinal, pod }: Leaver): boolean {
+/** The controller makes a claim just before its first pod, and both times are cut to the second. */
+function isFirstOnClaim(pod: Pod | undefined, claimMs: number): boolean {
+  return pod !== undefined && pod.createdAtMs - claimMs <= SECOND_MS;
+}
+
+/** A pod that never ran holds nothing, unless an earlier pod may have left data on its volume. */
+function mayHoldData({ claimedAtMs, workload }: Zone, { ordinal, pod }: Leaver): boolean {
   if (pod?.hasRun) return true;
   if (ordinal === undefined) return false;
   if (!claimedAtMs.ok) return true;
   const claimMs = claimedAtMs.value.get(ordinal);
-  if (claimMs === undefined) return false;
-  // The controller makes a claim just before its first pod, and both times are cut to the second.
-  return pod === undefined || pod.createdAtMs - claimMs > SECOND_MS;
+  if (claimMs === undefined || isFirstOnClaim(pod, claimMs)) return false;
+  return claimMs > (volumeOf(workload, ordinal).emptyAtMs ?? -Infinity);
+}
+
+/** The ordinals whose volumes were made for a pod that has not run yet. */
+export function unusedOrdinals({ claimedAtMs, pods }: Zone): number[] {
+  return pods.flatMap((pod) => {
+    const { ordinal, hasRun } = pod;
+    if (hasRun || ordinal === undefined || !claimedAtMs.ok) return [];
+    const claimMs = claimedAtMs.value.get(ordinal);
+    return claimMs !== undefined && isFirstOnClaim(pod, claimMs) ? [ordinal] : [];
+  });
+}
+
+/** The pods that a shrink has removed from the spec and that are still there. */
+export function stoppingPods(zone: Zone): Pod[] {
+  const { range } = zone.workload;
+  if (isStateful(zone)) return zone.pods.filter(({ ordinal }) => !inRange(range, ordinal));
+  const surplus = leavers(zone, range).flatMap(({ pod }) => pod ?? []);
+  return [...surplus, ...zone.pods.filter(({ terminating }) => terminating)];
 }
 
 export function dataHolders(zone: Zone, to: Range): Leaver[] {

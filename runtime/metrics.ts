@@ -39,6 +39,11 @@ export const metrics = {
     'namespace',
     'outcome',
   ]),
+  preparationFailures: counter(
+    'zonegate_preparation_failures_total',
+    'Pods that counted a failure while they were prepared.',
+    ['namespace'],
+  ),
   undos: counter('zonegate_undos_total', 'Undo calls to prepared pods.', ['namespace', 'outcome']),
   rotatedPods: counter('zonegate_rotated_pods_total', 'Pods deleted by rotations.', ['namespace']),
   stalls: counter('zonegate_rotation_stalls_total', 'Reports of a stalled rotation.', [
@@ -75,6 +80,7 @@ export const lostWorkflows = counter(
 export function startCountersOf(namespace: string): void {
   metrics.bypasses.inc({ namespace }, 0);
   metrics.rotatedPods.inc({ namespace }, 0);
+  metrics.preparationFailures.inc({ namespace }, 0);
   lostWorkflows.inc({ namespace }, 0);
   for (const outcome of ['prepared', 'failed']) metrics.preparations.inc({ namespace, outcome }, 0);
   for (const outcome of ['undone', 'failed', 'refused']) {

@@ -6,6 +6,10 @@ export interface PodAddressing {
   clusterDomain: string;
   /** A plain HTTP proxy through which pods are reached. */
   proxy?: URL;
+  /** For HTTPS. It is read for each call, so it can be renewed. */
+  caFile?: string;
+  /** The name in the pods' certificates, where it is not each pod's own DNS name. */
+  serverName?: string;
 }
 
 export interface WorkerSettings {

@@ -1,6 +1,7 @@
-import { defaultPayloadConverter } from '@temporalio/common';
+import { ApplicationFailure, defaultPayloadConverter } from '@temporalio/common';
 import { readBudgets } from '../kube/budget.ts';
 import type { Context } from '../kube/context.ts';
+import type { GroupReader } from '../kube/group-reader.ts';
 import { subjectOf } from '../kube/workload.ts';
 import { heldByNoDownscale } from '../rules/downscale.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
@@ -8,9 +9,10 @@ import { valid } from '../rules/parsed.ts';
 import { budgetsOver, groupOf } from '../rules/snapshot.ts';
 import { gistOf, messageOf } from '../rules/text.ts';
 import { isPassing, type Refusal, refuse, type Verdict } from '../rules/verdict.ts';
-import { describeChange, isGuardedByKeys, refOf } from '../rules/workload.ts';
-import { within } from '../runtime/wait.ts';
-import { type Admission, admitUpdate } from '../workflows/contract/messages.ts';
+import { describeChange, isGuardedByKeys, refOf, sameRange } from '../rules/workload.ts';
+import { dataHolders } from '../rules/zone.ts';
+import { rest, within } from '../runtime/wait.ts';
+import { type Admission, admitUpdate, STILL_PREPARING } from '../workflows/contract/messages.ts';
 import { admitByBypass } from './bypass.ts';
 import type { Gate } from './gate.ts';
 import { type AdmissionRequest, type Answer, type Handler, PASS } from './review.ts';
@@ -23,6 +25,7 @@ import {
 
 // Kept back from the deadline, to ask what the pods are doing and to answer.
 const ANSWER_RESERVE_MS = 1200;
+const ASK_AGAIN_MS = 1000;
 
 abstract class ShrinkHandler implements Handler {
   constructor(protected readonly context: Context) {}
@@ -89,6 +92,7 @@ export class NoDownscaleHandler extends ShrinkHandler {
 export class PrepareDownscaleHandler extends ShrinkHandler {
   constructor(
     context: Context,
+    private readonly reader: GroupReader,
     private readonly gate: Gate,
   ) {
     super(context);
@@ -110,9 +114,10 @@ export class PrepareDownscaleHandler extends ShrinkHandler {
       return PASS;
     }
     if (shrink.isBypassed) return this.bypass(shrink, request);
-    if (!budgets.ok) return this.refuse(shrink, request, refuse('unreadable', budgets.error));
     const held = heldByNoDownscale(workload);
     if (held) return this.refuse(shrink, request, held);
+    if (await this.isHarmless(shrink)) return this.admit(shrink, request);
+    if (!budgets.ok) return this.refuse(shrink, request, refuse('unreadable', budgets.error));
     const group = groupOf(workload, budgets.value);
     if (!group) return PASS;
 
@@ -134,18 +139,62 @@ export class PrepareDownscaleHandler extends ShrinkHandler {
       return { ...this.refuse(shrink, request, admission), workflowId };
     }
 
-    if (!dryRun) {
-      const how = isUnderWay
-        ? `in workflow ${verdict.workflowId}`
+    return { ...this.admit(shrink, request, isUnderWay ? workflowId : undefined), workflowId };
+  }
+
+  /** Taking back pods that never ran waits for nothing, so Temporal is not asked. */
+  private async isHarmless({ workload, uid, from, to }: ShrinkRequest): Promise<boolean> {
+    // Spares an ordinary shrink the read.
+    if ((workload.readyReplicas ?? 0) > to.count) return false;
+    const zone = await this.reader.zone(workload);
+    const isAsSeen = zone?.workload.uid === uid && sameRange(zone.workload.range, from);
+    return isAsSeen && dataHolders(zone, to).length === 0;
+  }
+
+  private admit(
+    { workload, from, to }: ShrinkRequest,
+    request: AdmissionRequest,
+    downscaleId?: string,
+  ): Answer {
+    if (!request.dryRun) {
+      const how = downscaleId
+        ? `in workflow ${downscaleId}`
         : 'which removes only pods that never ran';
-      const message = `Admitted a shrink ${describeChange(from, to)} by ${askedBy}, ${how}.`;
+      const message = `Admitted a shrink ${describeChange(from, to)} by ${request.userInfo.username}, ${how}.`;
       void this.context.events.record(subjectOf(workload), {
         type: 'Normal',
         reason: 'Admitted',
         message,
       });
     }
-    return { allowed: true, outcome: 'admitted', workflowId, warnings: workload.settings.warnings };
+    return { allowed: true, outcome: 'admitted', warnings: workload.settings.warnings };
+  }
+
+  /** Undefined where the downscale gives no answer. */
+  private async askDownscale(
+    workflowId: string,
+    askedBy: string,
+    deadlineMs: number,
+  ): Promise<Admission | undefined> {
+    const { temporal, log } = this.context;
+    const handle = temporal.client.workflow.getHandle(workflowId);
+    for (;;) {
+      const waitMs = deadlineMs - Date.now() - ANSWER_RESERVE_MS;
+      try {
+        return await temporal.before(deadlineMs, () =>
+          handle.executeUpdate(admitUpdate, { args: [{ askedBy, waitMs }] }),
+        );
+      } catch (error) {
+        const cause = error instanceof Error ? error.cause : undefined;
+        if (!(cause instanceof ApplicationFailure) || cause.type !== STILL_PREPARING) {
+          log.debug({ workflowId }, `No admission: ${messageOf(error)}`);
+          return undefined;
+        }
+        // It has let so many callers wait that the rest must do their waiting here.
+        if (waitMs < ASK_AGAIN_MS) return refuse('preparing', cause.message);
+        await rest(ASK_AGAIN_MS);
+      }
+    }
   }
 
   private async awaitPreparation(
@@ -153,20 +202,7 @@ export class PrepareDownscaleHandler extends ShrinkHandler {
     askedBy: string,
     deadlineMs: number,
   ): Promise<Admission> {
-    const { temporal, log } = this.context;
-    const handle = temporal.client.workflow.getHandle(workflowId);
-    const waitMs = deadlineMs - Date.now() - ANSWER_RESERVE_MS;
-    const admission = await within(
-      deadlineMs,
-      temporal
-        .before(deadlineMs, () =>
-          handle.executeUpdate(admitUpdate, { args: [{ askedBy, waitMs }] }),
-        )
-        .catch((error: unknown) => {
-          log.debug({ workflowId }, `No admission: ${messageOf(error)}`);
-          return undefined;
-        }),
-    );
+    const admission = await within(deadlineMs, this.askDownscale(workflowId, askedBy, deadlineMs));
     // It has just ended, or has lost its worker. Either way the next try finds out more.
     if (!admission) {
       return refuse(

@@ -6,7 +6,7 @@ import { metadataOf } from '../kube/metadata.ts';
 import { parsePod } from '../kube/pod.ts';
 import { pathOf, PODS } from '../kube/resources.ts';
 import { subjectOf } from '../kube/workload.ts';
-import { isFreeToEvict, LEAVING } from '../rules/eviction.ts';
+import { isFreeToEvict, leavingRefusal } from '../rules/eviction.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
 import type { Parsed } from '../rules/parsed.ts';
 import { type Budget, groupOf, type Pod, selects } from '../rules/snapshot.ts';
@@ -59,7 +59,7 @@ export class EvictionHandler implements Handler {
     const over = budgets.ok ? budgets.value.filter((budget) => selects(budget, labels)) : [];
     // Only a StatefulSet's pods can be under a budget that works, so no other waits on an unknown one.
     const mayBeBudgeted = budgets.ok ? over.length > 0 : pod.owner?.kind === 'StatefulSet';
-    if (!mayBeBudgeted && !pod.note) return PASS;
+    if (!mayBeBudgeted && !pod.note && pod.unreadableKey === undefined) return PASS;
 
     const dryRun = Boolean(request.dryRun) || isDryEviction(request);
     const owner = await this.ownerOf(pod);
@@ -77,7 +77,7 @@ export class EvictionHandler implements Handler {
     const verdict: Verdict =
       group && budget && over.length === 1
         ? await this.gate.ask(group, { kind: 'eviction', budget: budget.name, ...asked }, dryRun)
-        : undecidable(budgets, over);
+        : undecidable(pod, budgets, over);
     const workflowId = group && groupWorkflowId(group);
     if (verdict.kind !== 'refused') return { allowed: true, outcome: 'admitted', workflowId };
 
@@ -108,9 +108,9 @@ export class EvictionHandler implements Handler {
 }
 
 /** Why an eviction cannot be put to a group. */
-function undecidable(budgets: Parsed<Budget[]>, over: readonly Budget[]): Refusal {
+function undecidable(pod: Pod, budgets: Parsed<Budget[]>, over: readonly Budget[]): Refusal {
   if (!budgets.ok) return refuse('unreadable', budgets.error);
-  if (over.length === 0) return LEAVING;
+  if (over.length === 0) return leavingRefusal(pod);
   const names = listOf(over.map(({ name }) => name));
   if (over.length > 1) {
     return refuse('bad-value', `budgets ${names} all select it, and only one may`);

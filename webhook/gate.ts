@@ -1,6 +1,7 @@
 import type { Context } from '../kube/context.ts';
 import type { GroupReader } from '../kube/group-reader.ts';
 import { readBackup } from '../kube/group-backup.ts';
+import { ANSWER_LIFETIME_MS, withoutApplication } from '../rules/application.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
 import { DEFAULT_LIMITS, type Situation } from '../rules/ledger.ts';
 import { review } from '../rules/review.ts';
@@ -21,6 +22,14 @@ const MOST_REMEMBERED = 10_000;
 
 function subjectOf(request: Request): string {
   return request.kind === 'downscale' ? request.workload.uid : request.kind;
+}
+
+/** A real request goes on to the group, which asks again. A dry run has nothing better. */
+function withoutOldAnswers(situation: Situation): Situation {
+  const askedAtMs = situation.snapshot.application?.askedAtMs ?? Infinity;
+  return situation.nowMs - askedAtMs > ANSWER_LIFETIME_MS
+    ? withoutApplication(situation)
+    : situation;
 }
 
 function takeEvictions(queue: Question[]): Question[] {
@@ -107,13 +116,10 @@ export class Gate {
     // The ledger first: a permit that ends after this is then seen in the cluster, never in neither.
     const view = await groups.ledger(group, deadlineMs).catch(asTemporalDown);
     const ledger = view?.restored ? view.ledger : await readBackup(kube, group, Date.now());
-    // Noticing and stamping a shrink that bypassed us is for the group to do.
-    return {
-      snapshot: await this.reader.group(group),
-      ledger: { ...ledger, sizes: {} },
-      limits: DEFAULT_LIMITS,
-      nowMs: Date.now(),
-    };
+    const read = await this.reader.group(group, ledger.memory?.zones);
+    // Only workers ask the application, so a preview goes by what it last told the group.
+    const snapshot = { ...read, application: view?.application };
+    return { snapshot, ledger, limits: DEFAULT_LIMITS, nowMs: Date.now() };
   }
 
   /** Answers what it can, and returns the rest. */
@@ -122,7 +128,7 @@ export class Gate {
     const dryRuns = batch.filter(({ dryRun }) => dryRun).map((question) => [question]);
     return [real, ...dryRuns].flatMap((questions) => {
       const { verdicts } = review(
-        situation,
+        questions === real ? withoutOldAnswers(situation) : situation,
         questions.map(({ request }) => request),
       );
       return questions.filter((question, index) => {

@@ -65,7 +65,7 @@ function outOfScope({ namespace }: AdmissionRequest): Answer {
 export function addAdmissionRoutes(server: FastifyInstance, context: Context): void {
   const reader = new GroupReader(context);
   const handlersWith = (gate: Gate): Record<string, Handler> => ({
-    'prepare-downscale': new PrepareDownscaleHandler(context, gate),
+    'prepare-downscale': new PrepareDownscaleHandler(context, reader, gate),
     'no-downscale': new NoDownscaleHandler(context),
     'pod-eviction': new EvictionHandler(context, reader, gate),
     'zpdb-validation': budgetValidationHandler,

@@ -15,7 +15,7 @@ import {
   type Pod,
   type Snapshot,
 } from '../rules/snapshot.ts';
-import { type Workload, zoneName } from '../rules/workload.ts';
+import { type Workload, type WorkloadRef, zoneName } from '../rules/workload.ts';
 import { countBudget } from '../runtime/metrics-inherited.ts';
 import type { WorkerSettings } from '../runtime/worker-settings.ts';
 
@@ -23,6 +23,8 @@ export interface CacheListener {
   /** `workloadUid` is set where one workload, or a pod of it, is what changed. */
   changed(group: GroupId | undefined, workloadUid?: string): void;
   noted(group: GroupId): void;
+  /** A pod with a note is gone. */
+  departed?(workload: Workload, lastSeen: Pod): void;
 }
 
 interface Members {
@@ -130,7 +132,7 @@ export class Cache {
     }).start();
   }
 
-  private podsOf({ kind, uid }: Workload): Pod[] {
+  podsOf({ kind, uid }: WorkloadRef): Pod[] {
     const owners =
       kind === 'Deployment'
         ? [...this.deploymentOf].filter(([, owner]) => owner === uid).map(([set]) => set)
@@ -188,6 +190,9 @@ export class Cache {
       const siblings = this.podsByOwner.get(before.owner.uid);
       siblings?.delete(before.name);
       if (siblings?.size === 0) this.podsByOwner.delete(before.owner.uid);
+      const workload = this.workloads.get(this.workloadUidOf(before.owner.uid))?.workload;
+      if (workload && before.note && before.uid !== after?.uid)
+        this.listener.departed?.(workload, before);
       this.ownerChanged(before.owner.uid);
     }
     if (!after?.owner) return;
@@ -197,8 +202,12 @@ export class Cache {
     if (group && after.note && after.note.owner !== before?.note?.owner) this.listener.noted(group);
   }
 
+  private workloadUidOf(ownerUid: string): string {
+    return this.deploymentOf.get(ownerUid) ?? ownerUid;
+  }
+
   private ownerChanged(ownerUid: string): GroupId | undefined {
-    const workloadUid = this.deploymentOf.get(ownerUid) ?? ownerUid;
+    const workloadUid = this.workloadUidOf(ownerUid);
     const group = this.workloads.get(workloadUid)?.group;
     this.listener.changed(group, workloadUid);
     return group;

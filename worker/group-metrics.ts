@@ -1,6 +1,7 @@
 import { WorkflowNotFoundError } from '@temporalio/client';
 import type { Context } from '../kube/context.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
+import { valueOr } from '../rules/parsed.ts';
 import type { GroupId, Snapshot } from '../rules/snapshot.ts';
 import type { GroupStatus } from '../rules/status.ts';
 import { reconcileLabels, reconciles } from '../runtime/metrics-inherited.ts';
@@ -40,6 +41,12 @@ const gauges = {
     GROUP,
   ),
   undoRefused: gauge('zonegate_undo_refused_pods', 'Pods marked zonegate.io/undo-refused.', GROUP),
+  undoPending: gauge('zonegate_undo_pending_pods', 'Pods marked zonegate.io/undo-pending.', GROUP),
+  uncleanExits: gauge(
+    'zonegate_unclean_exit_pods',
+    'Pods that were killed or failed while they left, and that nobody has seen to.',
+    ZONE,
+  ),
   waits: gauge('zonegate_waits', 'Operations that wait, by cause.', [
     ...ZONE,
     'operation',
@@ -83,6 +90,13 @@ function publishPods({ group, zones }: Snapshot): void {
   const pods = zones.flatMap((zone) => zone.pods).filter(({ terminating }) => !terminating);
   gauges.prepared.set(labels, pods.filter(({ note }) => note).length);
   gauges.undoRefused.set(labels, pods.filter(({ undoRefused }) => undoRefused).length);
+  gauges.undoPending.set(labels, pods.filter(({ undoPending }) => undoPending).length);
+  for (const { name: zone, workload } of zones) {
+    gauges.uncleanExits.set(
+      { ...labels, zone },
+      valueOr(workload.settings.uncleanExits, []).length,
+    );
+  }
 }
 
 function startSeriesOf(group: GroupId): void {

@@ -5,15 +5,20 @@ import { GroupReader } from '../kube/group-reader.ts';
 import type { Service } from '../runtime/health-server.ts';
 import type { WorkerSettings } from '../runtime/worker-settings.ts';
 import { lookAfterHolds } from './autoscale.ts';
+import { BackgroundUndo } from './background-undo.ts';
+import { Departures } from './departures.ts';
 import { GroupMetrics } from './group-metrics.ts';
 import { sweep } from './sweep.ts';
 import { installRuntime, TemporalWorker } from './temporal-worker.ts';
+import { EmptyVolumes } from './volumes.ts';
 import { startWatchdog } from './watchdog/index.ts';
 import { Watcher } from './watcher.ts';
+import { ZoneJobs } from './zone-jobs.ts';
 import { pollZoneTracker } from './zone-tracker.ts';
 
 export function createTools(context: Context, worker: WorkerSettings, watcher: Watcher): Tools {
-  return {
+  const departures = new Departures(watcher.stopping.signal);
+  const tools: Tools = {
     ...context,
     worker,
     reader: new GroupReader({
@@ -23,7 +28,11 @@ export function createTools(context: Context, worker: WorkerSettings, watcher: W
     }),
     now: Date.now,
     nextChange: (workload, signal) => watcher.nextChange(workload, signal),
+    watchedPods: (workload) => watcher.podsOf(workload),
+    departures: (owner) => departures.of(owner),
   };
+  watcher.events.on('departure', (workload, pod) => departures.add(tools, workload, pod));
+  return tools;
 }
 
 /** The watcher runs whether or not Temporal can be reached, since growth depends on it. */
@@ -39,6 +48,10 @@ export async function startWorker(
   new GroupMetrics(context, watcher).start(settings.resyncMs);
   const tools = createTools(context, settings, watcher);
   const worker = new TemporalWorker(context, createActivities(tools));
+  const jobs = new ZoneJobs(watcher, context.log);
+  for (const part of [new EmptyVolumes(tools, jobs), new BackgroundUndo(tools, jobs)]) {
+    watcher.events.on('look', (snapshot) => part.apply(snapshot));
+  }
   void watcher.repeat(settings.sweepMs, async (group) => {
     const snapshot = watcher.snapshot(group);
     if (snapshot) await sweep(tools, snapshot);

@@ -1,9 +1,11 @@
+import { withApplication } from '../activities/application.ts';
 import type { Context } from '../kube/context.ts';
 import { GroupReader } from '../kube/group-reader.ts';
 import { Observations } from '../kube/observations.ts';
 import { subjectOf } from '../kube/workload.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
 import { emptyLedger } from '../rules/ledger.ts';
+import { recall } from '../rules/memory.ts';
 import { intentionsFor } from '../rules/observation.ts';
 import type { GroupId } from '../rules/snapshot.ts';
 import { gistOf, messageOf } from '../rules/text.ts';
@@ -101,9 +103,15 @@ class Observer implements Service {
 
   private async look(watched: Watched): Promise<void> {
     const { group } = watched;
-    const snapshot = await this.reader.group(group);
+    const read = await withApplication(await this.reader.group(group), this.settings, Date.now());
     const { limits } = this.settings;
-    const situation = { snapshot, ledger: emptyLedger(), limits, nowMs: Date.now() };
+    const { situation } = recall({
+      snapshot: read,
+      ledger: emptyLedger(),
+      limits,
+      nowMs: Date.now(),
+    });
+    const { snapshot } = situation;
     const found = snapshot.zones.flatMap((zone) =>
       intentionsFor(situation, zone).map((intention) => ({
         zone,

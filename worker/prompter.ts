@@ -4,6 +4,7 @@ import { followWorkflowId, groupWorkflowId, rotationWorkflowId } from '../rules/
 import type { GroupId, Snapshot } from '../rules/snapshot.ts';
 import { messageOf } from '../rules/text.ts';
 import { MINUTE_MS, SECOND_MS } from '../rules/time.ts';
+import { hasExitedForGood } from '../rules/zone.ts';
 import { endIfStranded } from '../runtime/stranded.ts';
 import { CALL_TIMEOUT_MS } from '../runtime/temporal.ts';
 import { backoffMs, rest } from '../runtime/wait.ts';
@@ -95,8 +96,9 @@ export class Prompter {
     }
 
     const hasOrphans = zones.some(
-      ({ name, pods }) =>
-        pods.some(({ note }) => note) && !downscales.some(({ zone }) => zone === name),
+      (zone) =>
+        zone.pods.some((pod) => pod.note && !hasExitedForGood(zone, pod)) &&
+        !downscales.some((permit) => permit.zone === zone.name),
     );
     if (hasOrphans) await this.prompt(group);
   }

@@ -8,7 +8,7 @@ export async function sweep(tools: Tools, { group, zones }: Snapshot): Promise<v
   for (const { name, workload } of zones) {
     const delay = valueOr(workload.settings.delay, undefined);
     if (!delay) continue;
-    const { answers } = await reactivate(tools, group, name, {
+    const { answers } = await reactivate(tools, group, workload, {
       endpoint: delay.endpoint,
       ordinals: workload.range,
     });

@@ -4,10 +4,10 @@ import type { Context } from '../kube/context.ts';
 import { digestOf, isUrgent, type Pulse, pulseOf } from '../rules/digest.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
 import { valid } from '../rules/parsed.ts';
-import type { GroupId, Snapshot, Zone } from '../rules/snapshot.ts';
+import type { GroupId, Pod, Snapshot, Zone } from '../rules/snapshot.ts';
 import { messageOf } from '../rules/text.ts';
 import { SECOND_MS } from '../rules/time.ts';
-import { mirrorOf, type WorkloadRef } from '../rules/workload.ts';
+import { mirrorOf, type Workload, type WorkloadRef } from '../rules/workload.ts';
 import { availableAtMs } from '../rules/zone.ts';
 import { scopesOf } from '../runtime/settings.ts';
 import { backoffMs, rest } from '../runtime/wait.ts';
@@ -23,9 +23,17 @@ import { References } from './references.ts';
 const NOTE_AUDIT_MS = 3 * SECOND_MS;
 const UNHURRIED_MS = 750;
 
+interface WatcherEvents {
+  /** The group may have changed. */
+  look: [snapshot: Snapshot];
+  /** A pod with a note is gone. */
+  departure: [workload: Workload, lastSeen: Pod];
+}
+
 /** Turns watch events into signals to groups. Every replica does so, and duplicates are harmless. */
 export class Watcher {
-  private readonly stopping = new AbortController();
+  readonly events = new EventEmitter<WatcherEvents>();
+  readonly stopping = new AbortController();
   private readonly nodes: DrainingNodes;
   private readonly caches: Map<string | undefined, Cache>;
   private readonly references: References;
@@ -52,6 +60,8 @@ export class Watcher {
         if (group) markDirty(group);
         if (workloadUid !== undefined) this.workloadChanges.emit(workloadUid);
       },
+      departed: (workload: Workload, lastSeen: Pod): void =>
+        void this.events.emit('departure', workload, lastSeen),
       noted: (group: GroupId): void =>
         this.schedule(
           `audit ${groupWorkflowId(group)}`,
@@ -91,10 +101,15 @@ export class Watcher {
     return [...this.caches.values()].flatMap((cache) => cache.groupIds());
   }
 
+  /** Undefined while the workload's namespace is not being watched reliably. */
+  podsOf(workload: WorkloadRef): Pod[] | undefined {
+    return this.syncedCache(workload.namespace)?.podsOf(workload);
+  }
+
   /** Undefined while the group's namespace is not being watched reliably. */
   snapshot(group: GroupId): Snapshot | undefined {
-    const cache = this.caches.get(group.namespace) ?? this.caches.get(undefined);
-    if (!cache?.isSynced()) return undefined;
+    const cache = this.syncedCache(group.namespace);
+    if (!cache) return undefined;
     const { zones, budgets } = cache.snapshot(group);
     const withMirrored = (zone: Zone): Zone => {
       const mirror = mirrorOf(zone.workload);
@@ -128,6 +143,15 @@ export class Watcher {
     this.stopping.abort();
     for (const { timer } of this.timers.values()) clearTimeout(timer);
     for (const part of [...this.caches.values(), this.references, this.nodes]) part.stop();
+  }
+
+  lookAfter(group: GroupId, afterMs: number): void {
+    this.schedule(`look ${groupWorkflowId(group)}`, afterMs, () => this.markDirty(group));
+  }
+
+  private syncedCache(namespace: string): Cache | undefined {
+    const cache = this.caches.get(namespace) ?? this.caches.get(undefined);
+    return cache?.isSynced() ? cache : undefined;
   }
 
   /** No watch tells of a group that was deleted while no worker ran. Its next review ends it. */
@@ -178,6 +202,7 @@ export class Watcher {
     );
     this.growth.apply(snapshot);
     this.bookkeeping.apply(snapshot);
+    this.events.emit('look', snapshot);
 
     // A follower may be waiting to grow until its leader's pods have been ready for long enough.
     const moments = snapshot.zones.flatMap((zone) =>
@@ -202,10 +227,6 @@ export class Watcher {
     else this.seen.set(id, { digest, pulse });
     const delayMs = !before || isUrgent(before.pulse, pulse) ? 0 : UNHURRIED_MS;
     this.schedule(`prompt ${id}`, delayMs, () => void this.prompter.prompt(group));
-  }
-
-  private lookAfter(group: GroupId, afterMs: number): void {
-    this.schedule(`look ${groupWorkflowId(group)}`, afterMs, () => this.markDirty(group));
   }
 
   /** Keeps one timer for each key: the earliest. */

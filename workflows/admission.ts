@@ -1,4 +1,5 @@
 import {
+  ApplicationFailure,
   CancellationScope,
   condition,
   proxyLocalActivities,
@@ -7,7 +8,13 @@ import {
 import { type Refusal, refuse } from '../rules/verdict.ts';
 import { rootCauseOf } from './calls.ts';
 import type { DownscaleActivities } from './contract/activities.ts';
-import { type Admission, type AdmitRequest, admitUpdate, haltSignal } from './contract/messages.ts';
+import {
+  type Admission,
+  type AdmitRequest,
+  admitUpdate,
+  haltSignal,
+  STILL_PREPARING,
+} from './contract/messages.ts';
 import type { DownscaleStart } from './contract/starts.ts';
 import { summary } from './timing.ts';
 
@@ -18,6 +25,8 @@ const { confirmDownscale } = proxyLocalActivities<DownscaleActivities>({
 
 // client-go comes back one second after a 429.
 const RETRY_GAP_MS = 4000;
+// A run takes only 2,000 updates, and a preparation may last for days. A rejected one does not count.
+const MOST_WAITS = 100;
 
 /** Answers the webhook on behalf of one downscale. Once closed it never says yes again. */
 export class AdmissionGate {
@@ -27,11 +36,14 @@ export class AdmissionGate {
   private closed?: Refusal;
   /** Until when a caller that was told to try again is expected back. */
   private expectedUntilMs = 0;
+  private waits = 0;
 
   constructor(private readonly start: DownscaleStart) {
     setHandler(haltSignal, (refusal) => void (this.halted ??= refusal));
-    setHandler(admitUpdate, (request) =>
-      CancellationScope.nonCancellable(() => this.admit(request)),
+    setHandler<Admission, [AdmitRequest], typeof admitUpdate>(
+      admitUpdate,
+      (request) => CancellationScope.nonCancellable(() => this.admit(request)),
+      { validator: () => this.checkRoomToWait() },
     );
   }
 
@@ -50,6 +62,19 @@ export class AdmissionGate {
     return this.closed ?? this.halted;
   }
 
+  private canAnswer(): boolean {
+    return this.isPrepared || this.refusal() !== undefined;
+  }
+
+  private stillPreparing(): Refusal {
+    return refuse('preparing', `${this.start.order.leaving} must be prepared first`);
+  }
+
+  private checkRoomToWait(): void {
+    if (this.canAnswer() || this.waits < MOST_WAITS) return;
+    throw ApplicationFailure.nonRetryable(this.stillPreparing().reason, STILL_PREPARING);
+  }
+
   private async admit({ askedBy, waitMs }: AdmitRequest): Promise<Admission> {
     const wasExpected = this.expectedUntilMs > Date.now();
     this.expectedUntilMs = 0;
@@ -64,13 +89,14 @@ export class AdmissionGate {
     }
 
     const deadlineMs = Date.now() + waitMs;
-    const canAnswer = (): boolean => this.isPrepared || this.refusal() !== undefined;
+    const canAnswer = (): boolean => this.canAnswer();
+    if (!canAnswer()) this.waits++;
     for (;;) {
       const leftMs = Math.max(1, deadlineMs - Date.now());
       const purpose = summary(`${askedBy} waits for the preparation`);
       if (!canAnswer() && !(await condition(canAnswer, leftMs, purpose))) {
         this.expectedUntilMs = Date.now() + RETRY_GAP_MS;
-        return refuse('preparing', `${this.start.order.leaving} must be prepared first`);
+        return this.stillPreparing();
       }
       const admission = this.refusal() ?? (await this.confirm());
       if (admission) return this.refusal() ?? admission;

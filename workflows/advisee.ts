@@ -1,4 +1,10 @@
-import { condition, proxyLocalActivities, setHandler, workflowInfo } from '@temporalio/workflow';
+import {
+  condition,
+  patched,
+  proxyLocalActivities,
+  setHandler,
+  workflowInfo,
+} from '@temporalio/workflow';
 import type { FollowAdvice, RotationAdvice } from '../rules/advice.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
 import type { Operation, Wait } from '../rules/status.ts';
@@ -35,14 +41,21 @@ export function restFor(own: Wait, waitMs: number): Rest {
 export class Advisee<Advice extends FollowAdvice | RotationAdvice> {
   readonly narrator = new Narrator();
   hasNews = false;
-  private told?: string;
 
   constructor(
-    private readonly group: GroupRef,
+    public group: GroupRef,
     private readonly operation: Operation,
     private advice: Advice,
+    /** The reason of the wait that stands in the group's status. */
+    public told?: string,
   ) {
-    setHandler(adviceSignal, (news) => {
+    setHandler(adviceSignal, (news, from) => {
+      // A follow goes with its workload into another group. The one that it left dismisses it.
+      if (from && from.name !== this.group.name && patched('follow-changes-group')) {
+        if (news.kind === 'settled' && news.count === undefined) return;
+        this.group = from;
+        this.told = undefined;
+      }
       this.advice = news as Advice;
       this.hasNews = true;
     });

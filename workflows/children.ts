@@ -135,11 +135,13 @@ export class Children {
     const text = JSON.stringify(advice);
     const last = this.memory.advised[workflowId];
     if (last === text) return;
-    let isRunning = last !== undefined && (await trySignal(workflowId, adviceSignal, advice));
+    let isRunning =
+      last !== undefined && (await trySignal(workflowId, adviceSignal, advice, this.group));
     // A child that was told to finish may still be running, and then takes up the new advice.
     while (child && !isRunning) {
       isRunning =
-        Boolean(await this.start(child)) || (await trySignal(workflowId, adviceSignal, advice));
+        Boolean(await this.start(child)) ||
+        (await trySignal(workflowId, adviceSignal, advice, this.group));
     }
     const isOver = advice.kind === 'done' || advice.kind === 'settled';
     if (isRunning && !isOver) this.memory.advised[workflowId] = text;

@@ -21,6 +21,7 @@ import {
   type DownscaleActivities,
   OVERTAKEN,
   type Settled,
+  type SettleInput,
   type Write,
 } from './contract/activities.ts';
 import { haltSignal, releasedSignal } from './contract/messages.ts';
@@ -42,7 +43,8 @@ const { stampWorkload } = proxyLocalActivities<DownscaleActivities>({
 });
 
 type Attempt =
-  { kind: 'stored'; seenAtMs: number } | { kind: Exclude<DownscaleEnding, 'done'>; reason: string };
+  | { kind: 'stored'; seenAtMs: number }
+  | { kind: Exclude<DownscaleEnding, 'done' | 'unclean'>; reason: string };
 
 export interface DownscaleOutcome extends Settled {
   kind: DownscaleEnding;
@@ -169,18 +171,24 @@ async function finish(run: Run, attempt: Attempt): Promise<DownscaleOutcome> {
   const shrankAtMs =
     attempt.kind === 'stored' ? attempt.seenAtMs : await fence(run, attempt.reason);
   if (shrankAtMs === null && attempt.kind !== 'stored') {
-    const settled = await settle(run, 'Undo the preparation of the pods that stay', attempt.reason);
+    const doing = 'Undo the preparation of the pods that stay';
+    const settled = await settle(run, doing, { why: attempt.reason });
     return { ...attempt, ...settled };
   }
 
   const stamp = { group: start.group, order, atMs: shrankAtMs ?? Date.now() };
   const doing = `Wait for ${order.leaving} to go, and undo any that stays`;
-  narrator.say('Recording the time, which starts the cooldown');
+  narrator.say('Recording the time of the shrink');
   // Side by side, so that a policy which forbids the stamp does not also hold the undo.
   const [, settled] = await Promise.all([
-    stampWorkload.executeWithOptions(summary('Start the cooldown'), [stamp]),
-    settle(run, doing, 'the shrink did not remove them after all'),
+    stampWorkload.executeWithOptions(summary('Record the time of the shrink'), [stamp]),
+    settle(run, doing, {
+      why: 'the shrink did not remove them after all',
+      stored: { wasPrepared: run.gate.isPrepared },
+    }),
   ]);
+  if (settled.unclean !== undefined)
+    return { kind: 'unclean', reason: settled.unclean, ...settled };
   return {
     kind: 'done',
     reason: `the shrink that removes ${order.leaving} was stored`,
@@ -205,17 +213,24 @@ async function fence({ start, narrator }: Run, reason: string): Promise<number |
   ]);
 }
 
-async function settle({ start, narrator }: Run, doing: string, why: string): Promise<Settled> {
+async function settle(
+  { start, narrator }: Run,
+  doing: string,
+  input: Pick<SettleInput, 'why' | 'stored'>,
+): Promise<Settled> {
   if (!start.order.preparation && !start.order.recovery) return { undone: [], stuck: [] };
   narrator.say(doing);
-  return activities.settlePods.executeWithOptions(summary(doing), [{ ...start, why }]);
+  return activities.settlePods.executeWithOptions(summary(doing), [{ ...start, ...input }]);
 }
 
 async function release({ start, narrator }: Run, outcome: DownscaleOutcome): Promise<void> {
-  const { kind, reason, undone, stuck } = outcome;
+  const { kind, reason, undone, stuck, restarting = [], unconfirmed = [] } = outcome;
   const facts = [reason];
   if (undone.length > 0) facts.push(`undone on ${listOf(undone)}`);
-  if (stuck.length > 0) facts.push(`${listOf(stuck)} refused the undo and may still be prepared`);
+  if (restarting.length > 0) facts.push(`${listOf(restarting)} will be restarted to undo it`);
+  if (stuck.length > 0)
+    facts.push(`${listOf(stuck)} could not be undone and may still be prepared`);
+  if (unconfirmed.length > 0) facts.push(`unconfirmed, as nobody saw ${listOf(unconfirmed)} exit`);
   narrator.conclude(kind, facts.join('; '));
   const holder = workflowInfo().workflowId;
   await trySignal(groupWorkflowId(start.group), releasedSignal, {

@@ -44,7 +44,7 @@ class Follower {
   private failures = 0;
 
   constructor(private readonly start: FollowDown) {
-    this.advisee = new Advisee(start.group, 'follow', start.advice);
+    this.advisee = new Advisee(start.group, 'follow', start.advice, start.reported);
     this.retired = start.retired;
   }
 
@@ -59,6 +59,8 @@ class Follower {
       if (isHistoryLong()) {
         await continueAsNew<typeof follow>({
           ...start,
+          group: advisee.group,
+          reported: advisee.told,
           advice: advisee.takeAdvice(),
           retired: this.retired,
         });
@@ -94,7 +96,7 @@ class Follower {
 
   private async shrink({ from, workload }: ShrinkAdvice, count: number): Promise<Rest> {
     const purpose = summary(`Ask the group to shrink from ${from.count} to ${count}`);
-    const input = { group: this.start.group, workload, from, count };
+    const input = { group: this.advisee.group, workload, from, count };
     const verdict = await activities.askToShrink.executeWithOptions(purpose, [input]);
     if (verdict.kind === 'refused') return restAfter(verdict);
     if (verdict.kind === 'downscaling') return { reason: `${verdict.workflowId} is shrinking it` };
@@ -114,7 +116,7 @@ class Follower {
     const purpose = summary(
       `Ask the top ${from.count - count} pods since when they have been retiring`,
     );
-    const input = { group: this.start.group, workload, delay, count };
+    const input = { group: this.advisee.group, workload, delay, count };
     const { elapsedCount, next } = await activities.retirePods.executeWithOptions(purpose, [input]);
     if (next?.waitMs !== undefined || !next) this.failures = 0;
     if (elapsedCount < from.count || !next) return elapsedCount;
@@ -129,11 +131,14 @@ class Follower {
       advice.kind === 'shrink' && advice.delay ? advice.from.first + advice.count : end;
     if (stillLeaving <= retired.ordinals.first) return undefined;
 
-    const input = { group: start.group, workload: start.workload, ...retired };
+    const input = { group: this.advisee.group, workload: start.workload, ...retired };
     const purpose = summary('Reactivate any retiring pod that stays');
-    const { pending } = await activities.reactivatePods.executeWithOptions(purpose, [input]);
+    const { pending, obstacle } = await activities.reactivatePods.executeWithOptions(purpose, [
+      input,
+    ]);
     if (pending.length > 0) {
-      const reason = `${listOf(pending)} must stay but cannot be reactivated yet`;
+      const why = obstacle === undefined ? '' : `: ${obstacle}`;
+      const reason = `${listOf(pending)} must stay but cannot be reactivated yet${why}`;
       return restFor({ cause: 'unanswered', reason }, this.backOffMs());
     }
     const ordinals = { first: stillLeaving, count: end - stillLeaving };

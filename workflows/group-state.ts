@@ -1,4 +1,4 @@
-import { setHandler } from '@temporalio/workflow';
+import { patched, setHandler } from '@temporalio/workflow';
 import { describePause } from '../rules/disruption.ts';
 import { rotationWorkflowId } from '../rules/ids.ts';
 import { emptyLedger, filtered, type Ledger, type Pause } from '../rules/ledger.ts';
@@ -10,6 +10,7 @@ import { refuse, type Request, type Verdict } from '../rules/verdict.ts';
 import { trySignal } from './calls.ts';
 import { Children } from './children.ts';
 import {
+  acknowledgeSignal,
   type Ask,
   askUpdate,
   changedSignal,
@@ -92,6 +93,9 @@ export class GroupState {
       },
       { description: 'Skips the pacing of the running rotation. Input: "reason"' },
     );
+    setHandler(acknowledgeSignal, () => this.acknowledge(), {
+      description: "Accepts unclean exits, and the ring's members whose pods are gone",
+    });
     setHandler(groupStatusQuery, () => this.status(), {
       description: 'Zones, permits, and what each wait is for',
     });
@@ -106,6 +110,7 @@ export class GroupState {
       ledger: memory.ledger,
       restored: memory.restored,
       children: this.children.running(),
+      application: this.review?.application,
     }));
     setHandler(
       askUpdate,
@@ -124,6 +129,12 @@ export class GroupState {
   private resume(): void {
     this.setPause(undefined);
     this.amend({ ...this.memory.ledger, setbacks: {} });
+  }
+
+  private acknowledge(): void {
+    this.memory.acknowledgedAtMs = Date.now();
+    // A worker of version 1 takes this signal without a review. The next one then acts on it.
+    if (patched('acknowledge')) this.isStale = true;
   }
 
   private release(release: Release): void {

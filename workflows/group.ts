@@ -57,12 +57,12 @@ async function answerQuestions(state: GroupState): Promise<void> {
   const { memory } = state;
   const questions = state.questions.slice();
   const requests = questions.flatMap((question) => question.requests);
-  const { ledger, backup, restored } = memory;
+  const { ledger, backup, restored, acknowledgedAtMs } = memory;
   state.isStale = false;
 
   let verdicts: Verdict[];
   try {
-    const input = { group: state.group, ledger, backup, restored, requests };
+    const input = { group: state.group, ledger, backup, restored, acknowledgedAtMs, requests };
     const review = await reviewGroup.executeWithOptions(summary(purposeOf(requests)), [input]);
     // A pause or a release came in meanwhile, so these verdicts rest on a ledger that is no more.
     if (memory.ledger !== ledger) return;

@@ -20,7 +20,7 @@ export async function paceBefore(
   { workload, pacing, mending, batches, lastZone }: BatchAdvice,
   progress: RotationProgress,
 ): Promise<Rest | undefined> {
-  // Replacing pods that are already down disrupts nothing, so there is nothing to pace.
+  // Pods that need no permit are down already, or forced, so there is nothing to pace.
   if (mending || progress.hurry !== undefined) return undefined;
   if (progress.due?.afterBatches !== batches) {
     progress.due = { afterBatches: batches, sinceMs: Date.now() };

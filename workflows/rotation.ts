@@ -1,4 +1,10 @@
-import { continueAsNew, isCancellation, proxyActivities, setHandler } from '@temporalio/workflow';
+import {
+  continueAsNew,
+  isCancellation,
+  patched,
+  proxyActivities,
+  setHandler,
+} from '@temporalio/workflow';
 import type { BatchAdvice, RotationAdvice } from '../rules/advice.ts';
 import { reasonFrom } from '../rules/pause.ts';
 import { counted, quoted } from '../rules/text.ts';
@@ -49,7 +55,10 @@ class Rotation {
         this.progress.hurry = reasonFrom(input) ?? 'no reason was given';
         this.isWoken = true;
       },
-      { description: 'Skips all pacing, never the zone budget. Input: "reason"' },
+      {
+        description:
+          'Skips pacing, the ring and health queries, never the zone budget. Input: "reason"',
+      },
     );
   }
 
@@ -77,6 +86,9 @@ class Rotation {
     if (advice.kind === 'batch') {
       return (await paceBefore(this.start.group, advice, progress)) ?? this.replace(advice);
     }
+    if (advice.ifHurried && progress.hurry !== undefined && patched('hurry-past-application')) {
+      return this.replace(advice.ifHurried);
+    }
     // A soak counts only while its zone stays well. Nothing else sets a wait back.
     const { lastZone, workload } = advice;
     if (lastZone?.isWell === false && lastZone.name !== workload.name) progress.due = undefined;
@@ -85,9 +97,10 @@ class Rotation {
 
   private async replace({ workload, pods, mending, batches }: BatchAdvice): Promise<Rest> {
     const { advisee, progress } = this;
-    const doing = mending ? `Replace ${pods}, outdated and already down` : `Replace ${pods}`;
+    const doing = mending ? `Replace ${pods}, which need not wait for a turn` : `Replace ${pods}`;
     advisee.narrator.say(doing);
-    const input = { group: this.start.group, workload, mending, afterBatches: batches };
+    const isHurried = progress.hurry !== undefined;
+    const input = { group: this.start.group, workload, mending, afterBatches: batches, isHurried };
     try {
       const result = await replacePods.executeWithOptions(summary(doing), [input]);
       if (result.kind === 'refused') return restAfter(result);

@@ -8,7 +8,11 @@ import {
 import { examples } from '../output.ts';
 
 export function addHurryCommand(program: Command): void {
-  operateCommand(program, 'hurry', "Skip the running rotation's waits, window and health gate")
+  operateCommand(
+    program,
+    'hurry',
+    "Skip the running rotation's waits, window, ring and health queries",
+  )
     .argument('<group>', GROUP_ARGUMENT)
     .option('--reason <text>', "kept in the rotation's history")
     .addHelpText('after', examples('zonegate hurry ingester --reason "rolling back a bad release"'))

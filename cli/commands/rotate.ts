@@ -9,6 +9,12 @@ export function addRotateCommand(program: Command): void {
     .argument('[pods...]', 'as NAME or pod/NAME')
     .option('--node <name>', 'the pods on this node; repeatable', repeated)
     .option('-l, --selector <labels>', 'the pods with these labels')
+    .addOption(
+      new Option(
+        '--force',
+        'replace one pod now, whatever the other zones; it can lose writes',
+      ).conflicts(['node', 'selector']),
+    )
     .addOption(new Option('--dry-run', 'only list the pods').conflicts(['wait', 'timeout']))
     .option('--wait', 'show progress until every replacement is available')
     .addOption(
@@ -20,6 +26,7 @@ export function addRotateCommand(program: Command): void {
       'after',
       examples(
         'zonegate rotate ingester-zone-a-3 --wait',
+        'zonegate rotate ingester-zone-b-0 --force',
         'zonegate rotate --node worker-7 -A',
         'zonegate rotate -l rollout-group=ingester --dry-run',
       ),

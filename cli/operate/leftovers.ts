@@ -29,6 +29,7 @@ async function onPods(session: Session): Promise<string[]> {
   return [
     ...(await preparedPods(session)).map((pod) => `Still prepared for shutdown: ${pod}`),
     ...those(KEYS.undoRefused, 'Prepared for shutdown, and refused the undo'),
+    ...those(KEYS.undoPending, 'Prepared for shutdown, and has not acknowledged the undo'),
     ...those(KEYS.rotate, `Marked with ${KEYS.rotate}, and not replaced`),
   ];
 }
@@ -45,6 +46,14 @@ function onWorkloads(groups: readonly Group[]): string[] {
     return names.length > 0 ? [`${state}: ${listOf(names)}`] : [];
   };
   return [
+    ...those(
+      ({ uncleanExits }) => valueOr(uncleanExits, []).length,
+      `${KEYS.uncleanExits}, whose volumes may hold data that never reached storage`,
+    ),
+    ...those(
+      ({ volumes }) => valueOr(volumes, []).length,
+      `${KEYS.volumes}, which must be removed before Zonegate is installed again`,
+    ),
     ...those(
       ({ delay }) => valueOr(delay, undefined),
       'Any delayed downscale, which the pods remember and rollout-operator continues',

@@ -1,13 +1,14 @@
 import { GroupReader } from '../../kube/group-reader.ts';
 import { readBackup } from '../../kube/group-backup.ts';
 import { forecast, type Step, type Wish } from '../../rules/forecast.ts';
-import { DEFAULT_LIMITS, type Ledger } from '../../rules/ledger.ts';
+import { DEFAULT_LIMITS } from '../../rules/ledger.ts';
 import { valueOr } from '../../rules/parsed.ts';
 import type { Snapshot } from '../../rules/snapshot.ts';
 import { listOf } from '../../rules/text.ts';
 import { formatDuration, formatTime } from '../../rules/time.ts';
 import { mirrorOf, zoneName } from '../../rules/workload.ts';
 import { UserError } from '../../runtime/errors.ts';
+import type { LedgerView } from '../../workflows/contract/messages.ts';
 import { jsonLines, note, type OutputOptions, say, table } from '../output.ts';
 import { chooseGroup, type Group, isNamed } from './groups.ts';
 import { reachTemporal, type Session } from './session.ts';
@@ -31,13 +32,13 @@ function wishOf({ name, workloads }: Group, typed: string, count: number): Wish 
 }
 
 /** A plan needs only the cluster, so that it also serves before Zonegate is installed. */
-async function ledgerOf(session: Session, group: Group): Promise<Ledger> {
+async function ledgerOf(session: Session, group: Group): Promise<Pick<LedgerView, 'ledger' | 'application'>> {
   const view = await reachTemporal(session)
     .then(() => session.groups.ledger(group, Date.now() + session.timeoutMs))
     .catch(() => undefined);
-  if (view?.restored) return view.ledger;
+  if (view?.restored) return view;
   note("warning: The group's workflow cannot be asked, so any back-off is left out.");
-  return readBackup(session.kube, group, Date.now());
+  return { ledger: await readBackup(session.kube, group, Date.now()) };
 }
 
 /** `a-3 to a-9` for an unbroken run of ordinals. */
@@ -85,8 +86,9 @@ export async function showPlan(
 ): Promise<void> {
   const group = await chooseGroup(session, typed);
   const wish = replicas === undefined ? undefined : wishOf(group, typed, replicas);
-  const ledger = await ledgerOf(session, group);
-  const snapshot = await new GroupReader(session).group(group);
+  const { ledger, application } = await ledgerOf(session, group);
+  const read = await new GroupReader(session).group(group, ledger.memory?.zones);
+  const snapshot = { ...read, application };
   const nowMs = Date.now();
   const steps = forecast({ snapshot, ledger, limits: DEFAULT_LIMITS, nowMs }, wish);
   warnOfGates(snapshot, steps);

@@ -22,6 +22,7 @@ import { REFRESH_MS, survey, surveyLines } from './status.ts';
 export interface RotateOptions {
   node?: string[];
   selector?: string;
+  force?: boolean;
   dryRun?: boolean;
   wait?: boolean;
   timeout?: number;
@@ -75,10 +76,14 @@ function targetOf(pod: Pod, groups: readonly Group[]): Target | string {
   return { pod, workload, group };
 }
 
-async function mark({ kube }: Session, { namespace, name, uid }: Pod): Promise<void> {
+async function mark(
+  { kube }: Session,
+  { namespace, name, uid }: Pod,
+  value: string,
+): Promise<void> {
   const path = pathOf(PODS, namespace, name);
   try {
-    await kube.patch(path, { metadata: { uid, annotations: { [KEYS.rotate]: 'true' } } });
+    await kube.patch(path, { metadata: { uid, annotations: { [KEYS.rotate]: value } } });
   } catch (error) {
     if (!hasStatus(error, 404, 409, 422)) throw error;
     // A pod that was replaced meanwhile needs no mark, but a policy's denial is a 422 as well.
@@ -88,18 +93,27 @@ async function mark({ kube }: Session, { namespace, name, uid }: Pod): Promise<v
 }
 
 /** Tries every pod, so that the output tells which are marked even where some are refused. */
-async function markAll(session: Session, targets: Target[], isDryRun = false): Promise<void> {
+async function markAll(
+  session: Session,
+  targets: Target[],
+  { dryRun, force }: RotateOptions,
+): Promise<void> {
   const failures = await pLimit(PARALLEL_MARKS).map(targets, async ({ pod }) => {
     try {
-      if (!isDryRun) await mark(session, pod);
+      // A plain mark must not take the place of one that asks for more.
+      if (!dryRun) await mark(session, pod, force ? 'force' : (pod.replaceFor ?? 'true'));
       return undefined;
     } catch (error) {
       return `Cannot mark pod/${pod.name}: ${messageOf(error)}`;
     }
   });
   const marked = targets.filter((_, index) => failures[index] === undefined);
-  const suffix = isDryRun ? ' (dry run)' : '';
-  say(...marked.map(({ pod }) => `pod/${pod.name} marked for rotation${suffix}`));
+  const suffix = dryRun ? ' (dry run)' : '';
+  say(
+    ...marked.map(
+      ({ pod }) => `pod/${pod.name} marked for ${force ? 'forced ' : ''}rotation${suffix}`,
+    ),
+  );
   if (marked.length < targets.length) throw new UserError(failures.filter(Boolean).join('\n'));
 }
 
@@ -144,6 +158,11 @@ export async function rotate(
   typed: string[],
   options: RotateOptions,
 ): Promise<void> {
+  if (options.force && typed.length !== 1) {
+    throw new UserError(
+      'With --force, name one pod: it goes whatever the state of the other zones.',
+    );
+  }
   const [pods, known] = await Promise.all([findPods(session, typed, options), listGroups(session)]);
   const found = pods.map((pod) => targetOf(pod, known));
   const targets = found.filter((target) => typeof target !== 'string');
@@ -166,12 +185,12 @@ export async function rotate(
     if (paused) note(`warning: Group ${label} is ${describePaused(paused)}.`);
   }
   for (const { name, settings } of new Set(targets.map(({ workload }) => workload))) {
-    if (valueOr(settings.rolloutPaused, true)) {
+    if (!options.force && valueOr(settings.rolloutPaused, true)) {
       note(`warning: ${name} waits while it has ${KEYS.rolloutPaused}.`);
     }
   }
 
-  await markAll(session, targets, options.dryRun);
+  await markAll(session, targets, options);
   if (!options.wait) return;
   await untilReplaced(session, targets, groups, options.timeout);
   say(`Replaced ${counted(targets.length, 'pod')}.`);

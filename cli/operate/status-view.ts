@@ -59,6 +59,16 @@ export function statusLines(status: FullStatus, options: ViewOptions = {}): stri
       'Permits',
       permits.map(({ kind, pods, holder }) => `${kind} of ${pods}, for ${holder}`),
     ),
+    ...section(
+      'Last failures',
+      zones.flatMap(({ name, lastFailure }) =>
+        lastFailure
+          ? [
+              `downscale of ${name} at ${formatTime(Date.parse(lastFailure.at))}: ${lastFailure.reason}`,
+            ]
+          : [],
+      ),
+    ),
     ...section('Problems', [...new Set(problems.map(({ message }) => message))]),
   ];
 }

@@ -12,7 +12,12 @@ export const NAMESPACE = 'mimir';
 export const REVISION = 'current';
 
 /** States of a pod, for `ZoneSketch.pods` and `everyPod`. */
-export const UNREADY: Partial<Pod> = { readySinceMs: undefined };
+export const UNREADY: Partial<Pod> = { readySinceMs: undefined, unreadySinceMs: NOW_MS - 5000 };
+export const CRASHING: Partial<Pod> = {
+  ...UNREADY,
+  isFailing: true,
+  containers: [{ ports: [8080], isStopped: true, start: '3@', exitCode: 1 }],
+};
 export const PENDING: Partial<Pod> = { ...UNREADY, phase: 'Pending', hasRun: false };
 export const TERMINATING: Partial<Pod> = { terminating: true };
 export const OUTDATED: Partial<Pod> = { revision: 'old' };
@@ -48,6 +53,11 @@ export function settings(changes: Partial<WorkloadSettings> = {}): WorkloadSetti
     maxUnavailable: valid({ pods: 1 }),
     rolloutPaused: valid(false),
     pacing: valid({}),
+    ringUrl: valid(undefined),
+    healthQuery: valid(undefined),
+    replaceUnreadyAfterMs: valid(undefined),
+    volumes: valid([]),
+    uncleanExits: valid([]),
     warnings: [],
     ...changes,
   };
@@ -93,6 +103,7 @@ export function pod(owner: Workload, ordinal: number, changes: Partial<Pod> = {}
     phase: 'Running',
     terminating: false,
     readySinceMs: NOW_MS - HOUR_MS,
+    containers: [{ ports: [8080], isStopped: false, start: '0@' }],
     hasRun: true,
     restarts: 0,
     incarnation: uidOf(name),

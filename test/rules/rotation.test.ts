@@ -9,6 +9,7 @@ import type { RotationRequest } from '../../rules/verdict.ts';
 import {
   budget,
   byOrdinal,
+  CRASHING as IN_BACK_OFF,
   eviction,
   MARKED,
   MISSING,
@@ -24,7 +25,7 @@ import {
 } from './builders.ts';
 
 const ROLLOUT = { everyPod: OUTDATED };
-const CRASHING = { ...OUTDATED, ...UNREADY };
+const CRASHING = { ...OUTDATED, ...IN_BACK_OFF };
 const atMost = (pods: number) => ({ maxUnavailable: valid({ pods }) });
 const inHand = (name: string) => ({ rotation: { zone: name, replacing: {}, exempt: [] } });
 
@@ -108,7 +109,7 @@ describe('the next batch', () => {
       ['b-0'],
     ],
     [
-      'takes all outdated pods that are down, whatever else is',
+      'takes all outdated pods that are dead, whatever else is',
       { all: ROLLOUT, a: { pods: { 1: CRASHING, 2: PENDING } }, b: { pods: { 0: CRASHING } } },
       ['a-1', 'a-2'],
     ],

@@ -1,12 +1,14 @@
 import type { DownscaleOrder, Ledger } from '../../rules/ledger.ts';
 import type { Confirmation } from '../../rules/preparation.ts';
 import type { Review } from '../../rules/review.ts';
+import type { Health } from '../../rules/snapshot.ts';
 import type { ReportedWait, Wait } from '../../rules/status.ts';
 import type { Refusal, Request, Verdict } from '../../rules/verdict.ts';
 import type { Delay, MaintenanceWindow, Range, WorkloadRef } from '../../rules/workload.ts';
 import type { DownscaleStart, GroupMemory, GrowthRecord, InGroup, Retired } from './starts.ts';
 
-export interface ReviewInput extends InGroup, Pick<GroupMemory, 'backup' | 'restored'> {
+export interface ReviewInput
+  extends InGroup, Pick<GroupMemory, 'backup' | 'restored' | 'acknowledgedAtMs'> {
   ledger: Ledger;
   requests: Request[];
 }
@@ -34,8 +36,20 @@ export type Write =
 
 export interface Settled {
   undone: string[];
-  /** Pods that refused the undo for good. */
+  /** Pods that refused the undo for good, or had not acknowledged it by the prepare timeout. */
   stuck: string[];
+  /** Pods whose undo is to be replaced. */
+  restarting?: string[];
+  /** Which pods did not leave in good order, and what to do, as text for people. */
+  unclean?: string;
+  /** Pods that were not seen to exit. */
+  unconfirmed?: string[];
+}
+
+export interface SettleInput extends DownscaleStart {
+  why: string;
+  /** Set once the shrink is stored. The break-glass can store one that was not prepared. */
+  stored?: { wasPrepared: boolean };
 }
 
 export interface DownscaleActivities {
@@ -47,7 +61,7 @@ export interface DownscaleActivities {
   /** When the shrink was seen, or null if it has not happened. */
   findShrink(input: DownscaleStart): Promise<number | null>;
   stampWorkload(input: InGroup & { order: DownscaleOrder; atMs: number }): Promise<void>;
-  settlePods(input: DownscaleStart & { why: string }): Promise<Settled>;
+  settlePods(input: SettleInput): Promise<Settled>;
 }
 
 interface AtWorkload extends InGroup {
@@ -62,20 +76,25 @@ export interface Retirement {
   next?: Wait & { waitMs?: number };
 }
 
+export interface Reactivation {
+  answers: Answers;
+  /** The pods that have not acknowledged. */
+  pending: string[];
+  /** What they answered, as text for people. */
+  obstacle?: string;
+}
+
 export interface FollowActivities {
   askToShrink(input: AtWorkload & { from: Range; count: number }): Promise<Verdict>;
   retirePods(input: AtWorkload & { delay: Delay; count: number }): Promise<Retirement>;
-  /** `pending` is the pods that have not acknowledged. */
-  reactivatePods(input: AtWorkload & Retired): Promise<{ answers: Answers; pending: string[] }>;
+  reactivatePods(input: AtWorkload & Retired): Promise<Reactivation>;
   announceGrowth(input: GrowthRecord): Promise<void>;
 }
-
-export type Health = { kind: 'passed' } | { kind: 'failed' | 'unknown'; reason: string };
 
 export interface RotationActivities {
   /** Pod names by why they were replaced. */
   replacePods(
-    input: AtWorkload & { mending: boolean; afterBatches?: number },
+    input: AtWorkload & { mending: boolean; afterBatches?: number; isHurried?: boolean },
   ): Promise<Refusal | { kind: 'replaced'; pods: Answers }>;
   checkHealth(input: InGroup & { query: string }): Promise<Health>;
   /** When the window next opens, or null while it is open. */

@@ -2,13 +2,16 @@ import { defineQuery, defineSignal, defineUpdate } from '@temporalio/workflow';
 import type { FollowAdvice, RotationAdvice } from '../../rules/advice.ts';
 import type { Ledger } from '../../rules/ledger.ts';
 import type { Release } from '../../rules/permits.ts';
+import type { ApplicationHealth } from '../../rules/snapshot.ts';
 import type { GroupStatus, ReportedWait } from '../../rules/status.ts';
 import type { Refusal, Request, Verdict } from '../../rules/verdict.ts';
+import type { GroupRef } from './starts.ts';
 
 // Sent by people. Their input is whatever was typed.
 export const pauseSignal = defineSignal<[unknown?]>('pause');
 export const resumeSignal = defineSignal('resume');
 export const hurrySignal = defineSignal<[unknown?]>('hurry');
+export const acknowledgeSignal = defineSignal('acknowledge');
 export const groupStatusQuery = defineQuery<GroupStatus>('status');
 
 export interface ChildStatus {
@@ -35,11 +38,14 @@ export interface LedgerView {
   restored: boolean;
   /** The running follow and rotation workflows. */
   children: string[];
+  /** What the application told the last review. */
+  application?: ApplicationHealth;
 }
 export const ledgerQuery = defineQuery<LedgerView>('ledger');
 
 // To a child.
-export const adviceSignal = defineSignal<[FollowAdvice | RotationAdvice]>('advice');
+export const adviceSignal =
+  defineSignal<[FollowAdvice | RotationAdvice, from?: GroupRef]>('advice');
 export const haltSignal = defineSignal<[Refusal]>('halt');
 
 export interface AdmitRequest {
@@ -49,4 +55,6 @@ export interface AdmitRequest {
 }
 /** `isFinal` means that this downscale will never answer anything else. */
 export type Admission = { kind: 'admitted' } | (Refusal & { isFinal?: boolean });
+/** The type of the failure with which a downscale turns away a caller that it cannot let wait. */
+export const STILL_PREPARING = 'StillPreparing';
 export const admitUpdate = defineUpdate<Admission, [AdmitRequest]>('admit');

@@ -35,6 +35,8 @@ export interface GroupMemory {
   advised: Record<string, string>;
   /** By workflow ID. */
   reported: Record<string, ReportedWait>;
+  /** When the signal `acknowledge` last came. */
+  acknowledgedAtMs?: number;
 }
 
 export interface DownscaleStart extends InGroup {
@@ -58,6 +60,8 @@ export interface FollowDown extends InGroup {
   from: number;
   advice: FollowAdvice;
   retired?: Retired;
+  /** The reason of the wait that the last run left in its group's status. */
+  reported?: string;
 }
 
 /** The ordinals that may have been told to retire. */

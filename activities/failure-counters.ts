@@ -1,0 +1,126 @@
+import pLimit from 'p-limit';
+import { KEYS } from '../rules/keys.ts';
+import { valueOr } from '../rules/parsed.ts';
+import { applicationOf, describeFailedPreparation, firstPostOf } from '../rules/pod.ts';
+import type { FirstPost, Pod } from '../rules/snapshot.ts';
+import { SECOND_MS } from '../rules/time.ts';
+import type { Workload } from '../rules/workload.ts';
+import { metrics } from '../runtime/metrics.ts';
+import { subjectOf } from '../kube/workload.ts';
+import { changeNote } from './notes.ts';
+import { callInTurn, describeReply, isFinalRefusal, isSuccess } from './pod-http.ts';
+import type { Tools } from './tools.ts';
+
+// An application that flushes inside the POST may answer 2xx whatever happened. Its counters tell.
+
+const TIMEOUT_MS = 5 * SECOND_MS;
+const LARGEST_PAGE_MIB = 16;
+// Bounds the memory that the pages of one downscale take.
+const PARALLEL_PAGES = 8;
+
+type Counters = FirstPost['counters'];
+
+/** Why a pod does not count as prepared. */
+export interface Obstacle {
+  /** Completes "<pod> ...". */
+  answer: string;
+  outcome: 'retry' | 'final';
+}
+
+/** The sum of a metric's series in a page of Prometheus's text format. NaN for a bad value. */
+export function sumOf(page: string, name: string): number | undefined {
+  let sum: number | undefined;
+  for (const [line] of page.matchAll(new RegExp(`^${name}[{ \\t].*`, 'gm'))) {
+    // A label's value may hold any character, and nothing after the labels holds a brace.
+    const afterLabels = line.slice(Math.max(name.length, line.lastIndexOf('}') + 1));
+    sum = (sum ?? 0) + Number.parseFloat(afterLabels);
+  }
+  return sum;
+}
+
+/** Reads the failure counters of a workload's pods. With none named, it calls no pod. */
+export class FailureCounters {
+  private readonly pages = pLimit(PARALLEL_PAGES);
+
+  constructor(
+    private readonly tools: Tools,
+    private readonly workload: Workload,
+  ) {}
+
+  /** What to record before a POST. An earlier POST to this container start keeps its record. */
+  async beforePost(pod: Pod, readAtMs: number): Promise<FirstPost | Obstacle> {
+    const known = firstPostOf(this.workload, pod);
+    if (known) return known.failure === undefined ? known : failed(known.failure);
+    const read = await this.read(pod, readAtMs);
+    if ('outcome' in read) return read;
+    return { start: applicationOf(this.workload, pod)?.start ?? '', counters: read.counters };
+  }
+
+  /** A counter that has risen is marked on the pod, since a later POST would hide it. */
+  async check(pod: Pod, readAtMs: number): Promise<Obstacle | undefined> {
+    // With no record, any failure since the application started may be the preparation's.
+    const start = applicationOf(this.workload, pod)?.start ?? '';
+    const first = firstPostOf(this.workload, pod) ?? { start, counters: {} };
+    if (first.failure !== undefined) return failed(first.failure);
+    const read = await this.read(pod, readAtMs);
+    if ('outcome' in read) return read;
+    const before = new Map(Object.entries(first.counters));
+    const risen = Object.entries(read.counters).find(
+      ([name, count]) => count > (before.get(name) ?? 0),
+    );
+    if (!risen) return undefined;
+
+    const [name, count] = risen;
+    const failure = `${name} rose from ${before.get(name) ?? 0} to ${count}`;
+    await this.mark(pod, { ...first, failure });
+    return failed(failure);
+  }
+
+  private async mark(pod: Pod, firstPost: FirstPost): Promise<void> {
+    const { kube, events } = this.tools;
+    const annotations = { [KEYS.firstPost]: JSON.stringify(firstPost) };
+    await changeNote(kube, pod, ({ note }) => ({ note: note ?? null, annotations }));
+    metrics.preparationFailures.inc({ namespace: pod.namespace });
+    const message = describeFailedPreparation(this.workload, { ...pod, firstPost }) ?? '';
+    await events.record(subjectOf(this.workload), {
+      type: 'Warning',
+      reason: 'PreparationFailed',
+      message,
+    });
+  }
+
+  private async read(pod: Pod, readAtMs: number): Promise<{ counters: Counters } | Obstacle> {
+    const { workload, tools } = this;
+    const preparation = valueOr(workload.settings.preparation, undefined);
+    if (!preparation?.failureMetrics) return { counters: {} };
+    const { failureMetrics } = preparation;
+    const endpoint = { ...preparation.endpoint, path: '/metrics' };
+    const largestBytes = LARGEST_PAGE_MIB * 1024 * 1024;
+    const call = { method: 'GET', workload, pod, readAtMs, endpoint, largestBytes } as const;
+
+    return this.pages(async () => {
+      const reply = await callInTurn(tools.kube, call, tools.worker.pods, TIMEOUT_MS);
+      if (reply.kind !== 'answered' || !isSuccess(reply)) {
+        const outcome = isFinalRefusal(reply) ? 'final' : 'retry';
+        return { answer: `${describeReply(reply)} to GET /metrics`, outcome };
+      }
+      if (reply.isCut) {
+        return {
+          answer: `has a /metrics page that is cut short or over ${LARGEST_PAGE_MIB} MiB`,
+          outcome: 'retry',
+        };
+      }
+      const sums = failureMetrics.map((name) => [name, sumOf(reply.body, name) ?? NaN] as const);
+      const lacking = sums.find(([, sum]) => !Number.isFinite(sum));
+      if (!lacking) return { counters: Object.fromEntries(sums) };
+      return {
+        answer: `has no counter ${lacking[0]} on /metrics, which ${KEYS.failureMetrics} names`,
+        outcome: 'final',
+      };
+    });
+  }
+}
+
+function failed(failure: string): Obstacle {
+  return { answer: `counted a failure while it was prepared (${failure})`, outcome: 'final' };
+}

@@ -1,0 +1,41 @@
+const MIB = 1024 * 1024;
+
+export interface JsonRequest {
+  url: URL;
+  /** Sent by POST, as a form. */
+  form?: Record<string, string>;
+  timeoutMs: number;
+  largestMiB: number;
+}
+
+/** Reads a page that we do not control: bounded in time and size, and following no redirect. */
+export async function fetchJson({
+  url,
+  form,
+  timeoutMs,
+  largestMiB,
+}: JsonRequest): Promise<{ status: number; body: unknown }> {
+  // fetch refuses credentials in a URL, and would quote them in its error.
+  const credentials = decodeURIComponent(`${url.username}:${url.password}`);
+  const authorization = `Basic ${Buffer.from(credentials).toString('base64')}`;
+  const response = await fetch(url.origin + url.pathname + url.search, {
+    method: form ? 'POST' : 'GET',
+    headers: { accept: 'application/json', ...(url.username !== '' && { authorization }) },
+    body: form && new URLSearchParams(form),
+    redirect: 'error',
+    signal: AbortSignal.timeout(timeoutMs),
+  });
+  const { status } = response;
+  const chunks: Uint8Array[] = [];
+  let size = 0;
+  for await (const chunk of (response.body ?? []) as AsyncIterable<Uint8Array>) {
+    size += chunk.length;
+    if (size > largestMiB * MIB) throw new Error(`its answer is over ${largestMiB} MiB`);
+    chunks.push(chunk);
+  }
+  try {
+    return { status, body: JSON.parse(Buffer.concat(chunks).toString()) };
+  } catch {
+    throw new Error(`it answered ${status} without JSON`);
+  }
+}

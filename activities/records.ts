@@ -1,0 +1,58 @@
+import { hasStatus } from '../kube/client.ts';
+import { untilNoConflict } from '../kube/conflicts.ts';
+import { annotationsOf } from '../kube/records.ts';
+import { subjectOf, workloadPath } from '../kube/workload.ts';
+import { writeTracker } from '../kube/zone-tracker.ts';
+import type { Records } from '../rules/memory.ts';
+import { messageOf } from '../rules/text.ts';
+import type { Workload, WorkloadRef } from '../rules/workload.ts';
+import type { Tools } from './tools.ts';
+
+/** Does nothing where the workload has been deleted or replaced. */
+export async function annotate(
+  { kube, reader }: Tools,
+  workload: WorkloadRef,
+  annotations: Record<string, string | null>,
+  resourceVersion?: string,
+): Promise<void> {
+  try {
+    const metadata = { uid: workload.uid, resourceVersion, annotations };
+    await kube.patch(workloadPath(workload), { metadata });
+  } catch (error) {
+    const isGone =
+      hasStatus(error, 404, 409, 422) && (await reader.workload(workload))?.uid !== workload.uid;
+    if (!isGone) throw error;
+  }
+}
+
+/** The lists have several writers, so a change to one fails with 409 if `seen` is out of date. */
+export async function writeRecords(tools: Tools, seen: Workload, records: Records): Promise<void> {
+  const { stampMs, volumes, uncleanExits } = records;
+  const annotations = annotationsOf(records);
+  if (Object.keys(annotations).length === 0) return;
+  try {
+    // The tracker first, because a retry takes the annotation to mean that all is written.
+    if (stampMs !== undefined)
+      await writeTracker(tools.kube, tools.settings.zoneTracker, seen, stampMs);
+    await annotate(tools, seen, annotations, (volumes ?? uncleanExits) && seen.resourceVersion);
+  } catch (error) {
+    if (hasStatus(error, 409)) throw error;
+    const what =
+      stampMs === undefined ? 'what became of its volumes' : 'its shrink, so the other zones wait';
+    const message = `Cannot record ${what}: ${messageOf(error)}`;
+    void tools.events.record(subjectOf(seen), { type: 'Warning', reason: 'StampFailed', message });
+    throw error;
+  }
+}
+
+/** Reads the workload and writes what `change` makes of it, unless it is gone or replaced. */
+export function changeRecords(
+  tools: Tools,
+  workload: WorkloadRef,
+  change: (live: Workload) => Records,
+): Promise<void> {
+  return untilNoConflict(async () => {
+    const live = await tools.reader.workload(workload);
+    if (live?.uid === workload.uid) await writeRecords(tools, live, change(live));
+  });
+}

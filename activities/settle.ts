@@ -1,0 +1,199 @@
+import { Context } from '@temporalio/activity';
+import { subjectOf } from '../kube/workload.ts';
+import { type Departure, describeUnclean, mergedExits, uncleanAmong } from '../rules/exits.ts';
+import type { DownscaleOrder } from '../rules/ledger.ts';
+import type { Records } from '../rules/memory.ts';
+import { valueOr } from '../rules/parsed.ts';
+import type { Pod, Zone } from '../rules/snapshot.ts';
+import { listOf } from '../rules/text.ts';
+import { SECOND_MS } from '../rules/time.ts';
+import { changedVolumes } from '../rules/volumes.ts';
+import { inRange, type UncleanExit, type Workload, zoneName } from '../rules/workload.ts';
+import { isStateful, ordinalsLeaving, podName } from '../rules/zone.ts';
+import { rest } from '../runtime/wait.ts';
+import type { SettleInput, Settled } from '../workflows/contract/activities.ts';
+import { lookUntil, reportProgress } from './progress.ts';
+import { changeRecords } from './records.ts';
+import type { Tools } from './tools.ts';
+import { Undo } from './undo.ts';
+
+// For a watch that lags, and for the stamp that is written alongside. Neither is waited for longer.
+const CATCH_UP_MS = 10 * SECOND_MS;
+
+/** What became of a downscale's pods. */
+interface Ending {
+  input: SettleInput;
+  zone: Zone;
+  undo: Undo;
+  departures: Departure[];
+  nowMs: number;
+}
+
+function namesOf(pods: readonly Pod[]): string[] {
+  return pods.map(({ name }) => name).sort();
+}
+
+/** Whether the workload's stamp is this shrink's, still the earlier one, or a person's own. */
+function stampState(
+  { settings }: Workload,
+  order: DownscaleOrder,
+  nowMs: number,
+): 'written' | 'due' | 'edited' {
+  const stampMs = valueOr(settings.stampMs, undefined);
+  if (stampMs !== undefined && stampMs > order.grantedAtMs && stampMs <= nowMs) return 'written';
+  const known = order.memory?.zones.find(({ workload }) => workload.uid === order.workload.uid);
+  return stampMs === undefined || stampMs === known?.stampMs ? 'due' : 'edited';
+}
+
+/** Only a watch sees how a pod exits, so ours must have seen every pod go that has gone. */
+async function untilCaughtUp(
+  tools: Tools,
+  { order, stored }: SettleInput,
+  zone: Zone,
+): Promise<void> {
+  const present = new Set(zone.pods.map(({ uid }) => uid));
+  const isBehind = (): boolean =>
+    tools
+      .watchedPods(order.workload)
+      ?.some(
+        ({ uid, createdAtMs, note }) =>
+          !present.has(uid) && (note ?? createdAtMs < order.grantedAtMs),
+      ) ?? true;
+  const deadlineMs = Date.now() + CATCH_UP_MS;
+  let workload: Workload | undefined = zone.workload;
+  const awaitsStamp = (): boolean =>
+    Boolean(stored && workload && stampState(workload, order, tools.now()) === 'due');
+  while ((isBehind() || awaitsStamp()) && Date.now() < deadlineMs) {
+    await rest(50);
+    if (awaitsStamp()) workload = await tools.reader.workload(order.workload);
+  }
+}
+
+/** The ordinals that the shrink was to remove, and whose pods of that time are gone. */
+function goneOrdinals({ input: { order, stored }, zone, departures }: Ending): number[] {
+  if (!stored || !isStateful(zone)) return [];
+  const departed = new Set(departures.map(({ ordinal }) => ordinal));
+  const present = new Set(zone.pods.map(({ ordinal }) => ordinal));
+  return ordinalsLeaving(order.from, order.to).filter(
+    (ordinal) =>
+      departed.has(ordinal) || !(present.has(ordinal) && inRange(zone.workload.range, ordinal)),
+  );
+}
+
+function unconfirmedPods(ending: Ending): string[] {
+  const { input, zone, undo, departures } = ending;
+  if (!input.stored) return [];
+  const stayed = undo.undone.length + undo.stuck.length + undo.restarting.length;
+  const unseen = departures.filter(({ code }) => code === undefined).map(({ pod }) => pod);
+  if (departures.length + stayed >= (input.order.dataHolders ?? undo.seen.size)) return unseen;
+  if (!isStateful(zone)) return [input.order.leaving];
+  const confirmed = new Set(departures.map(({ pod, code }) => code !== undefined && pod));
+  return goneOrdinals(ending)
+    .map((ordinal) => podName(zone, ordinal))
+    .filter((name) => !confirmed.has(name));
+}
+
+/** Another worker's watch may have recorded exits that this one did not see. */
+function uncleanExitsOf({ input, departures }: Ending, live: Workload): UncleanExit[] {
+  const recorded = valueOr(live.settings.uncleanExits, []);
+  return mergedExits(recorded, uncleanAmong(live, departures)).filter(
+    ({ atMs }) => atMs >= input.order.grantedAtMs,
+  );
+}
+
+function recordsAfter(ending: Ending, live: Workload): Records {
+  const { input, zone, undo, departures, nowMs } = ending;
+  const gone = goneOrdinals(ending);
+  const unclean = uncleanExitsOf(ending, live);
+  const records: Records = {};
+  if (unclean.length > 0)
+    records.uncleanExits = mergedExits(valueOr(live.settings.uncleanExits, []), unclean);
+
+  if (live.claimTemplates.length > 0) {
+    const byDelete = valueOr(live.settings.preparation, undefined)?.undo !== 'restart';
+    const present = new Set(zone.pods.map(({ uid }) => uid));
+    const replaced = [...undo.seen.values()].filter(({ uid }) => !present.has(uid));
+    const called = [...departures, ...replaced, ...undo.stuck].flatMap(
+      ({ ordinal }) => ordinal ?? [],
+    );
+    const running = new Set(zone.pods.map(({ ordinal, hasRun }) => hasRun && ordinal));
+    const isFlushed = input.stored?.wasPrepared && unclean.length === 0;
+    records.volumes = changedVolumes(
+      live,
+      [byDelete ? [...gone, ...called] : [], { prepared: true }],
+      [isFlushed ? gone.filter((ordinal) => !running.has(ordinal)) : [], { emptyAtMs: nowMs }],
+    );
+  }
+
+  // The data has reached storage only once the last pod is gone, so the cooldown counts from then.
+  const sawAll = departures.length > 0 && unconfirmedPods(ending).length === 0;
+  const goneAtMs = sawAll ? Math.max(...departures.map(({ atMs }) => atMs)) : nowMs;
+  const isLater = goneAtMs > (valueOr(live.settings.stampMs, undefined) ?? 0);
+  if (input.stored && isLater && stampState(live, input.order, nowMs) !== 'edited')
+    records.stampMs = goneAtMs;
+  return records;
+}
+
+async function announce(
+  tools: Tools,
+  { order, why }: SettleInput,
+  settled: Settled,
+): Promise<void> {
+  const { undone, restarting = [], unconfirmed = [] } = settled;
+  const subject = subjectOf(order.workload);
+  if (undone.length > 0) {
+    const message = `Undid the preparation of ${listOf(undone)} by ${order.owner}, because ${why}.`;
+    await tools.events.record(subject, { type: 'Normal', reason: 'Undone', message });
+  }
+  if (restarting.length > 0) {
+    const message = `Restarting ${listOf(restarting)} to undo the preparation by ${order.owner}, because ${why}.`;
+    await tools.events.record(subject, { type: 'Normal', reason: 'Undone', message });
+  }
+  if (unconfirmed.length > 0) {
+    const message = `Nobody saw ${listOf(unconfirmed)} exit, so ${order.owner} is done but unconfirmed.`;
+    await tools.events.record(subject, { type: 'Warning', reason: 'ExitUnconfirmed', message });
+  }
+}
+
+/** Waits until each prepared pod is gone or undone, and records on the workload how they left. */
+export async function settlePods(tools: Tools, input: SettleInput): Promise<Settled> {
+  const { group, order } = input;
+  const undo = new Undo(tools, input, Context.current().info.scheduledTimestampMs);
+  reportProgress(() => undo.describe());
+  const { zone } = await lookUntil(
+    tools,
+    order.workload,
+    () => undo.nextTryMs(),
+    async () => {
+      const read = await tools.reader.zone(order.workload);
+      return !read || (await undo.advance(read)) ? { zone: read } : undefined;
+    },
+  );
+  const settled: Settled = {
+    undone: namesOf(undo.undone),
+    stuck: namesOf(undo.stuck),
+    restarting: namesOf(undo.restarting),
+  };
+
+  if (zone) {
+    await untilCaughtUp(tools, input, zone);
+    const ending = {
+      input,
+      zone,
+      undo,
+      departures: tools.departures(order.owner),
+      nowMs: tools.now(),
+    };
+    let unclean: UncleanExit[] = [];
+    await changeRecords(tools, zone.workload, (live) => {
+      unclean = uncleanExitsOf(ending, live);
+      return recordsAfter(ending, live);
+    });
+    settled.unconfirmed = unconfirmedPods(ending);
+    if (input.stored && unclean.length > 0) {
+      settled.unclean = describeUnclean(group, zoneName(order.workload), unclean);
+    }
+  }
+  await announce(tools, input, settled);
+  return settled;
+}

@@ -1,0 +1,92 @@
+import type { Situation } from './ledger.ts';
+import { valueOr } from './parsed.ts';
+import { applicationOf } from './pod.ts';
+import type { GroupId, Pod, Zone } from './snapshot.ts';
+import { listOf } from './text.ts';
+import { type Refusal, refuse } from './verdict.ts';
+import { inRange, type UncleanExit, type Workload, zoneName } from './workload.ts';
+import { downPods } from './zone.ts';
+
+// 143 is what a program without a handler for SIGTERM reports.
+const CLEAN_EXIT_CODES = [0, 143];
+// Bounds an annotation. The highest ordinals are kept, as they decide when the zone has grown back.
+const MOST_EXITS = 50;
+
+/** How a prepared pod left. */
+export interface Departure {
+  pod: string;
+  uid: string;
+  ordinal?: number;
+  /** Undefined where its application was not seen to exit. */
+  code?: number;
+  atMs: number;
+}
+
+export function departureOf(workload: Workload, lastSeen: Pod, atMs: number): Departure {
+  const { name: pod, uid, ordinal, terminating } = lastSeen;
+  const code = terminating ? applicationOf(workload, lastSeen)?.exitCode : undefined;
+  return { pod, uid, ordinal, code, atMs };
+}
+
+export function uncleanAmong(workload: Workload, departures: readonly Departure[]): UncleanExit[] {
+  const { settings, claimTemplates, range } = workload;
+  const clean = valueOr(settings.preparation, undefined)?.cleanExitCodes ?? CLEAN_EXIT_CODES;
+  return departures.flatMap(({ code, ...departure }) => {
+    if (code === undefined || clean.includes(code)) return [];
+    const claims = claimTemplates.map((template) => `${template}-${departure.pod}`);
+    return [{ ...departure, code, claims, replicas: range.count }];
+  });
+}
+
+export function mergedExits(
+  known: readonly UncleanExit[],
+  others: readonly UncleanExit[],
+): UncleanExit[] {
+  const added = others.filter(({ uid }) => !known.some((exit) => exit.uid === uid));
+  return [...known, ...added]
+    .sort((one, other) => (other.ordinal ?? 0) - (one.ordinal ?? 0))
+    .slice(0, MOST_EXITS);
+}
+
+/** A pod that is back on the volume has the data again. */
+export function hasGrownBack(zone: Zone, exits: readonly UncleanExit[], nowMs: number): boolean {
+  const { range } = zone.workload;
+  const isBack = ({ ordinal, replicas }: UncleanExit): boolean =>
+    ordinal === undefined ? range.count > replicas : inRange(range, ordinal);
+  return exits.every(isBack) && downPods(zone, nowMs).length === 0;
+}
+
+export function describeExits(exits: readonly UncleanExit[]): string {
+  return listOf(
+    exits.map(({ pod, code, claims }) => {
+      const volume = claims.length > 0 ? ` (volume ${listOf(claims)})` : '';
+      return `${pod} exited with ${code}${volume}`;
+    }),
+  );
+}
+
+export function describeUnclean(
+  group: GroupId,
+  zone: string,
+  exits: readonly UncleanExit[],
+): string {
+  const next = `grow ${zone} back to recover it, or run "zonegate acknowledge ${group.name}"`;
+  return `${describeExits(exits)} while leaving, so data may not have reached storage; ${next}`;
+}
+
+/** No zone shrinks while another has an unclean exit that nobody has seen to. */
+export function heldByUncleanExit(
+  { snapshot, ledger }: Situation,
+  zone: Zone,
+): Refusal | undefined {
+  for (const { workload, uncleanExits } of ledger.memory?.zones ?? []) {
+    const name = zoneName(workload);
+    if (name === zone.name || !uncleanExits) continue;
+    return refuse('unclean', describeUnclean(snapshot.group, name, uncleanExits));
+  }
+  for (const other of snapshot.zones) {
+    const { uncleanExits } = other.workload.settings;
+    if (other !== zone && !uncleanExits.ok) return refuse('bad-value', uncleanExits.error);
+  }
+  return undefined;
+}

@@ -1,0 +1,192 @@
+import { podlessMembers, withRing } from './application.ts';
+import { hasGrownBack, mergedExits } from './exits.ts';
+import { emptyMemory, type Memory, memoryOf, type Situation, type ZoneMemory } from './ledger.ts';
+import { valid, valueOr } from './parsed.ts';
+import { placesInReleases } from './release.ts';
+import { findZone, type Zone } from './snapshot.ts';
+import { DAY_MS } from './time.ts';
+import { refOf, removesPods, type UncleanExit, type VolumeRecord, zoneName } from './workload.ts';
+import { rangeThatRan, stoppingPods } from './zone.ts';
+
+// Long enough to apply a deleted workload again, with its volumes' records.
+const GONE_ZONE_MEMORY_MS = DAY_MS;
+
+/** Our annotations on a workload. An empty list removes its annotation. */
+export interface Records {
+  stampMs?: number;
+  volumes?: VolumeRecord[];
+  uncleanExits?: UncleanExit[];
+}
+
+export interface Recalled {
+  /** With the memory brought up to date, and as if the repairs were written. */
+  situation: Situation;
+  /** By zone: what must be written on its workload. */
+  repairs: Record<string, Records>;
+  /** Zones that shrank outside any downscale. */
+  unrecorded: string[];
+}
+
+function longestMinTimeMs({ snapshot, ledger }: Situation): number {
+  const present = snapshot.zones.map(({ workload }) => valueOr(workload.settings.minTimeMs, 0));
+  return Math.max(0, ...present, ...(ledger.memory?.zones ?? []).map((zone) => zone.minTimeMs));
+}
+
+function isCoolingDown(situation: Situation, { stampMs }: Pick<ZoneMemory, 'stampMs'>): boolean {
+  return stampMs !== undefined && stampMs + longestMinTimeMs(situation) > situation.nowMs;
+}
+
+interface Shrinks extends Pick<ZoneMemory, 'ran' | 'stampMs' | 'isStopping'> {
+  isUnrecorded: boolean;
+  /** The stamp to write. */
+  repairMs?: number;
+}
+
+/** Notices a shrink that no downscale saw, the end of one, and a stamp that has gone missing. */
+function recallShrinks(situation: Situation, zone: Zone): Shrinks {
+  const { ledger, nowMs, readByMs = nowMs } = situation;
+  const { uid, range, settings } = zone.workload;
+  const remembered = memoryOf(ledger, zone.name);
+  const known = remembered ?? ledger.sizes[uid];
+  const written = valueOr(settings.stampMs, undefined);
+  const stampMs = written ?? known?.stampMs;
+  const ran = rangeThatRan(zone);
+  if (!known) return { ran, stampMs, isUnrecorded: false };
+
+  const hasShrunk = removesPods(known.ran, range);
+  const isStampUnchanged = stampMs === known.stampMs;
+  const hasPermit = ledger.downscales.some((permit) => permit.zone === zone.name);
+  // A size stands until its shrink is stamped, as a downscale that is being undone stamps none.
+  if (hasShrunk && isStampUnchanged && hasPermit) {
+    return { ran: known.ran, stampMs, isUnrecorded: false };
+  }
+
+  const isUnrecorded = hasShrunk && isStampUnchanged;
+  // A stamp that a person has edited meanwhile wins.
+  const wasStopping = remembered?.isStopping === true && isStampUnchanged;
+  const hasUnwatched = stoppingPods(zone).some(({ hasRun, note }) => hasRun && !note);
+  const isStopping = ((hasShrunk || wasStopping) && hasUnwatched) || undefined;
+  if (isUnrecorded || (wasStopping && !hasUnwatched)) {
+    return { ran, stampMs: readByMs, repairMs: readByMs, isStopping, isUnrecorded };
+  }
+  const isMissing = settings.stampMs.ok && written === undefined && isCoolingDown(situation, known);
+  return { ran, stampMs, repairMs: isMissing ? stampMs : undefined, isStopping, isUnrecorded };
+}
+
+function unacknowledged(
+  exits: readonly UncleanExit[] = [],
+  { acknowledgedAtMs = 0 }: Memory,
+): UncleanExit[] {
+  return exits.filter(({ atMs }) => atMs > acknowledgedAtMs);
+}
+
+function unlessEmpty<T>(list: T[]): T[] | undefined {
+  return list.length > 0 ? list : undefined;
+}
+
+function withRecords(zone: Zone, { stampMs, volumes, uncleanExits }: Records): Zone {
+  const settings = {
+    ...zone.workload.settings,
+    ...(stampMs !== undefined && { stampMs: valid(stampMs) }),
+    ...(volumes && { volumes: valid(volumes) }),
+    ...(uncleanExits && { uncleanExits: valid(uncleanExits) }),
+  };
+  return { ...zone, workload: { ...zone.workload, settings } };
+}
+
+interface RecalledZone {
+  zone: Zone;
+  memory: Omit<ZoneMemory, 'release'>;
+  repair: Records;
+  isUnrecorded: boolean;
+}
+
+function recallZone(situation: Situation, seen: Zone, acknowledged: Memory): RecalledZone {
+  const { ledger, nowMs } = situation;
+  const { workload } = seen;
+  const { podLabels, range, minReadyMs, settings } = workload;
+  const known = memoryOf(ledger, seen.name);
+  const repair: Records = {};
+
+  const volumes = unlessEmpty(valueOr(settings.volumes, []));
+  if (!volumes && known?.volumes && known.workload.uid !== workload.uid) {
+    repair.volumes = known.volumes;
+  }
+
+  const written = valueOr(settings.uncleanExits, []);
+  const open = unacknowledged(mergedExits(written, known?.uncleanExits ?? []), acknowledged);
+  const exits = hasGrownBack(seen, open, nowMs) ? [] : open;
+  const isJustAcknowledged = acknowledged.acknowledgedAtMs !== ledger.memory?.acknowledgedAtMs;
+  const isOutOfDate =
+    exits.length !== written.length || exits.some((one) => !written.includes(one));
+  if (settings.uncleanExits.ok ? isOutOfDate : isJustAcknowledged) repair.uncleanExits = exits;
+
+  const { isUnrecorded, repairMs, ...shrinks } = recallShrinks(
+    situation,
+    withRecords(seen, repair),
+  );
+  if (repairMs !== undefined) repair.stampMs = repairMs;
+  const memory = {
+    workload: refOf(workload),
+    podLabels,
+    range,
+    minReadyMs,
+    minTimeMs: valueOr(settings.minTimeMs, 0),
+    ...shrinks,
+    volumes: volumes ?? repair.volumes,
+    uncleanExits: unlessEmpty(exits),
+  };
+  return { zone: withRecords(seen, repair), memory, repair, isUnrecorded };
+}
+
+/** The zones that have no workload, for as long as anything about them matters. */
+function absentZones(situation: Situation, memory: Memory): ZoneMemory[] {
+  const { snapshot, nowMs } = situation;
+  return memory.zones.flatMap((known) => {
+    const name = zoneName(known.workload);
+    if (findZone(snapshot, name) || snapshot.moved?.includes(name)) return [];
+    const uncleanExits = unlessEmpty(unacknowledged(known.uncleanExits, memory));
+    if (snapshot.orphaned?.some((zone) => zone.name === name)) return [{ ...known, uncleanExits }];
+
+    const { goneAtMs = nowMs } = known;
+    const mayReturn = snapshot.zones.length > 0 && nowMs < goneAtMs + GONE_ZONE_MEMORY_MS;
+    const matters = uncleanExits !== undefined || isCoolingDown(situation, known);
+    if (!matters && !(mayReturn && known.volumes)) return [];
+    return [{ ...known, uncleanExits, goneAtMs, ran: { ...known.ran, count: 0 } }];
+  });
+}
+
+/** An acknowledgement covers the members that have no pod when it is first seen, until they go. */
+function withAcknowledgement({ snapshot, ledger, acknowledgedAtMs = 0 }: Situation): Memory {
+  const memory = ledger.memory ?? emptyMemory();
+  const podless = podlessMembers(snapshot);
+  const { acknowledgedMembers: earlier } = memory;
+  if (acknowledgedAtMs > (memory.acknowledgedAtMs ?? 0)) {
+    return { ...memory, acknowledgedAtMs, acknowledgedMembers: podless ?? earlier };
+  }
+  return { ...memory, acknowledgedMembers: earlier.filter((id) => podless?.includes(id) ?? true) };
+}
+
+/** Joins what the group remembers to what the cluster shows. Every decision starts from this. */
+export function recall(read: Situation): Recalled {
+  const acknowledged = withAcknowledgement(read);
+  const seen = { ...read, snapshot: withRing(read.snapshot, acknowledged.acknowledgedMembers) };
+  const places = placesInReleases(seen);
+  const recalled = seen.snapshot.zones.map((zone) => recallZone(seen, zone, acknowledged));
+  const present = recalled.map(({ zone, memory }) => ({
+    ...memory,
+    release: 0,
+    ...places.get(zone.name),
+  }));
+  const memory = { ...acknowledged, zones: [...present, ...absentZones(seen, acknowledged)] };
+  const repaired = recalled.filter(({ repair }) => Object.keys(repair).length > 0);
+  return {
+    situation: {
+      ...seen,
+      snapshot: { ...seen.snapshot, zones: recalled.map(({ zone }) => zone) },
+      ledger: { ...seen.ledger, memory, sizes: {} },
+    },
+    repairs: Object.fromEntries(repaired.map(({ zone, repair }) => [zone.name, repair])),
+    unrecorded: recalled.flatMap(({ zone, isUnrecorded }) => (isUnrecorded ? [zone.name] : [])),
+  };
+}

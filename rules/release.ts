@@ -1,0 +1,75 @@
+import { memoryOf, type Situation, type ZoneMemory } from './ledger.ts';
+import type { Pod, Zone } from './snapshot.ts';
+import { listOf } from './text.ts';
+import { type Refusal, refuse } from './verdict.ts';
+import { downPods, isOutdated } from './zone.ts';
+
+// A release is one round of new pod templates. Revisions are per StatefulSet and zones are updated
+// seconds apart, so each zone's first change joins the release under way, and a second begins a new one.
+
+type Place = Pick<ZoneMemory, 'revision' | 'release' | 'ranWhole'>;
+
+function runsWhole({ snapshot, nowMs }: Situation): boolean {
+  const answers = Object.values(snapshot.application?.queries ?? {});
+  const isSettled = (zone: Zone): boolean =>
+    zone.workload.statusIsCurrent &&
+    downPods(zone, nowMs).length === 0 &&
+    !zone.pods.some((pod) => isOutdated(zone, pod));
+  return answers.every(({ kind }) => kind === 'passed') && snapshot.zones.every(isSettled);
+}
+
+/** By zone: its place in the releases, with the changes since the last review. */
+export function placesInReleases(situation: Situation): Map<string, Place> {
+  const { snapshot, ledger } = situation;
+  const known = (zone: Zone): Place => {
+    const { currentRevision } = zone.workload;
+    const first = { revision: currentRevision, ranWhole: currentRevision, release: 0 };
+    return memoryOf(ledger, zone.name) ?? first;
+  };
+  const hasChanged = (zone: Zone): boolean =>
+    (zone.workload.updateRevision ?? known(zone).revision) !== known(zone).revision;
+  const underWay = Math.max(1, ...snapshot.zones.map((zone) => known(zone).release));
+  const beginsAnew = snapshot.zones.some(
+    (zone) => hasChanged(zone) && known(zone).release === underWay,
+  );
+  const isWhole = runsWhole(situation);
+
+  const placeOf = (zone: Zone): Place => {
+    const { release, ranWhole } = known(zone);
+    const revision = zone.workload.updateRevision ?? known(zone).revision;
+    if (isWhole) return { revision, release: 0, ranWhole: revision };
+    return {
+      revision,
+      release: hasChanged(zone) ? underWay + Number(beginsAnew) : release,
+      ranWhole,
+    };
+  };
+  return new Map(snapshot.zones.map((zone) => [zone.name, placeOf(zone)]));
+}
+
+/** The zone is going back to what it ran when the group last ran whole. */
+export function isRollingBack({ ledger }: Situation, zone: Zone): boolean {
+  const { updateRevision } = zone.workload;
+  const isReturn = memoryOf(ledger, zone.name)?.ranWhole === updateRevision;
+  return isReturn && zone.pods.some((pod) => isOutdated(zone, pod));
+}
+
+/** While a pod fails on a release, no pod of another zone is rotated onto it or an earlier one. */
+export function heldByRelease(situation: Situation, zone: Zone): Refusal | undefined {
+  const { snapshot, ledger } = situation;
+  if (isRollingBack(situation, zone)) return undefined;
+  const wanted = memoryOf(ledger, zone.name)?.release ?? 0;
+  const failsOnIt = (other: Zone, pod: Pod): boolean => {
+    const place = memoryOf(ledger, other.name);
+    if (!place || !pod.isFailing || pod.terminating || pod.revision === place.ranWhole)
+      return false;
+    return place.release - Number(isOutdated(other, pod)) >= wanted;
+  };
+  const failing = snapshot.zones
+    .filter((other) => other !== zone)
+    .flatMap((other) => other.pods.filter((pod) => failsOnIt(other, pod)));
+  if (failing.length === 0) return undefined;
+  const names = listOf(failing.map(({ name }) => name));
+  const next = 'mend it, roll it back, or run "zonegate rotate POD --force"';
+  return refuse('release', `the release crashes or cannot be pulled on ${names}; ${next}`);
+}

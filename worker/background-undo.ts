@@ -1,0 +1,167 @@
+import pLimit from 'p-limit';
+import { changeNote } from '../activities/notes.ts';
+import {
+  callPod,
+  describeReply,
+  isFinalRefusal,
+  isSuccess,
+  PARALLEL_CALLS,
+  QUICK_CALL_MS,
+} from '../activities/pod-http.ts';
+import { changeRecords } from '../activities/records.ts';
+import { reactivate } from '../activities/retirement.ts';
+import type { Tools } from '../activities/tools.ts';
+import { marksAfterUndo } from '../activities/undo.ts';
+import { subjectOf } from '../kube/workload.ts';
+import { KEYS } from '../rules/keys.ts';
+import { valueOr } from '../rules/parsed.ts';
+import { hasExited } from '../rules/pod.ts';
+import type { GroupId, Pod, Snapshot, Zone } from '../rules/snapshot.ts';
+import { isRetiring } from '../rules/target.ts';
+import { listOf } from '../rules/text.ts';
+import { changedVolumes, type VolumeChange, volumeOf } from '../rules/volumes.ts';
+import { type Endpoint, inRange, type Workload } from '../rules/workload.ts';
+import { isStateful } from '../rules/zone.ts';
+import { metrics } from '../runtime/metrics.ts';
+import type { ZoneJobs } from './zone-jobs.ts';
+
+/** The pods that no downscale is handling, and that stay. */
+function stayingPods(zone: Zone): Pod[] {
+  return zone.pods
+    .filter((pod) => !pod.note && !pod.terminating && !hasExited(pod))
+    .filter(({ ordinal }) => !isStateful(zone) || inRange(zone.workload.range, ordinal));
+}
+
+/** Where a pod is owed a DELETE for a preparation: its own, or the one of an earlier pod on its volume. */
+function undoEndpoint(workload: Workload, pod: Pod): Endpoint | undefined {
+  const preparation = valueOr(workload.settings.preparation, undefined);
+  if (preparation?.undo === 'restart') return undefined;
+  if (pod.undoPending) return pod.undoPending.endpoint;
+  const isBack = pod.readySinceMs !== undefined && pod.undoRefused === undefined;
+  return isBack && volumeOf(workload, pod.ordinal).prepared ? preparation?.endpoint : undefined;
+}
+
+/** Sends the DELETEs that no workflow waits for. They hold nothing, and need no Temporal. */
+export class BackgroundUndo {
+  constructor(
+    private readonly tools: Tools,
+    private readonly jobs: ZoneJobs,
+  ) {}
+
+  apply(snapshot: Snapshot): void {
+    const { group } = snapshot;
+    for (const zone of snapshot.zones) {
+      const { workload } = zone;
+      const staying = stayingPods(zone);
+      const prepared = staying.filter((pod) => undoEndpoint(workload, pod));
+      const retired = staying.filter(
+        ({ ordinal = -1, readySinceMs }) =>
+          readySinceMs !== undefined &&
+          volumeOf(workload, ordinal).retired &&
+          !isRetiring(snapshot, ordinal, Date.now()),
+      );
+      // Apart, so that a pod which never answers does not slow down those that come back.
+      const pending = prepared.filter(({ undoPending }) => undoPending);
+      const back = prepared.filter(({ undoPending }) => !undoPending);
+      const offer = (kind: string, pods: Pod[], job: () => Promise<boolean>): void =>
+        this.jobs.offer(group, `${workload.uid} ${kind}`, pods.length > 0 ? job : undefined);
+      offer('pending', pending, () => this.undoAll(workload, pending));
+      offer('back', back, () => this.undoAll(workload, back));
+      offer('retired', retired, () => this.reactivateAll(group, workload, retired));
+    }
+  }
+
+  private async undoAll(workload: Workload, pods: readonly Pod[]): Promise<boolean> {
+    const results = await pLimit(PARALLEL_CALLS).map(pods, (pod) => this.undo(workload, pod));
+    const done = pods.filter((_, index) => results[index]);
+    await this.clear(workload, done, { prepared: undefined });
+    return done.length === pods.length;
+  }
+
+  private async undo(workload: Workload, seen: Pod): Promise<boolean> {
+    const { kube, worker, events } = this.tools;
+    const endpoint = undoEndpoint(workload, seen);
+    const deadlineMs = Date.now() + QUICK_CALL_MS;
+    // A downscale sends no POST while this stands, so the DELETE cannot overtake one.
+    const claimed = await changeNote(kube, seen, (pod) => {
+      const isTaken = pod.note ?? pod.unreadableKey ?? (pod.undoCallUntilMs ?? 0) > Date.now();
+      if (isTaken || !undoEndpoint(workload, pod)) return undefined;
+      return { note: null, annotations: { [KEYS.undoCallUntil]: String(deadlineMs) } };
+    });
+    if (!claimed || !endpoint) return false;
+
+    const reply = await callPod(
+      { method: 'DELETE', workload, ...claimed, endpoint, deadlineMs },
+      worker.pods,
+    );
+    const answer = describeReply(reply);
+    const isOver = isSuccess(reply) || isFinalRefusal(reply);
+    await changeNote(kube, claimed.pod, (pod) => {
+      if (pod.undoCallUntilMs !== deadlineMs) return undefined;
+      // An application without a DELETE has no mark on its volume either.
+      const hasOwnMark = isSuccess(reply) || pod.undoPending !== undefined;
+      const annotations = {
+        ...(reply.kind !== 'unanswered' && { [KEYS.undoCallUntil]: null }),
+        ...(isOver && hasOwnMark && marksAfterUndo(workload, pod, reply)),
+        ...(!isOver && { [KEYS.undoPending]: JSON.stringify({ endpoint, answer }) }),
+      };
+      return { note: pod.note ?? null, annotations };
+    });
+
+    if (isFinalRefusal(reply) && !seen.undoPending) return true;
+    const outcome = isSuccess(reply) ? 'undone' : isOver ? 'refused' : 'failed';
+    metrics.undos.inc({ namespace: seen.namespace, outcome });
+    if (isSuccess(reply)) {
+      const whose = seen.undoPending
+        ? 'its preparation'
+        : 'the preparation that an earlier pod left on its volume';
+      const message = `${seen.name} has acknowledged the undo of ${whose}.`;
+      void events.record(subjectOf(workload), { type: 'Normal', reason: 'Undone', message });
+    }
+    return isOver;
+  }
+
+  private async reactivateAll(
+    group: GroupId,
+    workload: Workload,
+    pods: readonly Pod[],
+  ): Promise<boolean> {
+    const delay = valueOr(workload.settings.delay, undefined);
+    let done = pods;
+    if (delay) {
+      const numbers = pods.flatMap(({ ordinal }) => ordinal ?? []);
+      const first = Math.min(...numbers);
+      const ordinals = { first, count: Math.max(...numbers) + 1 - first };
+      const { answers, pending, obstacle } = await reactivate(this.tools, group, workload, {
+        endpoint: delay.endpoint,
+        ordinals,
+      });
+      const asked = new Set(Object.values(answers).flat());
+      done = pods.filter(({ name }) => asked.has(name) && !pending.includes(name));
+      if (obstacle !== undefined) {
+        const message = `${listOf(pending)} came back and cannot be reactivated yet: ${obstacle}.`;
+        void this.tools.events.record(subjectOf(workload), {
+          type: 'Warning',
+          reason: 'UndoFailed',
+          message,
+        });
+      }
+    }
+    await this.clear(workload, done, { retired: undefined });
+    return done.length === pods.length;
+  }
+
+  private async clear(
+    workload: Workload,
+    pods: readonly Pod[],
+    change: VolumeChange[1],
+  ): Promise<void> {
+    const ordinals = pods.flatMap(({ ordinal }) => ordinal ?? []);
+    if (!changedVolumes(workload, [ordinals, change])) return;
+    await changeRecords(this.tools, workload, (live) => {
+      // An ordinal that has left again meanwhile has a new mark.
+      const staying = ordinals.filter((ordinal) => inRange(live.range, ordinal));
+      return { volumes: changedVolumes(live, [staying, change]) };
+    });
+  }
+}
