@@ -119,7 +119,10 @@ test.concurrent(
       return world.kubelet.prepared();
     });
     const victim = world.kubelet.pods().find(({ name }) => name !== first)!.name;
-    // The controller takes an unready pod first, whatever its cost.
+    const annotations = { 'controller.kubernetes.io/pod-deletion-cost': String(-(2 ** 31)) };
+    await world.patch(`pod/${victim}`, { metadata: { annotations } });
+    await eventually(() => expect(world.kubelet.prepared()).toContain(victim));
+    // Both now have the same cost, and the controller takes an unready pod first.
     await world.kubelet.pod(victim).setReady(false);
     mend();
     expect(await scaling).toMatchObject({ code: 0 });

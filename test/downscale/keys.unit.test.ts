@@ -29,6 +29,11 @@ test.each([
   [PATH, 'https://other.example/x'],
   ['grafana.com/prepare-downscale', 'ture'],
   ['zonegate.io/prepare-timeout', '0'],
+  ['zonegate.io/prepare-scheme', 'ftp'],
+  ['zonegate.io/prepare-undo', 'never'],
+  ['zonegate.io/prepare-failure-metrics', 'fails_total{user="a"}'],
+  ['zonegate.io/prepare-failure-metrics', ','],
+  ['zonegate.io/clean-exit-codes', '0,256'],
 ])('takes %s=%j for a bad value, and stays guarded', (key, value) => {
   const workload = parse({ [key]: value });
   expect(workload.settings.preparation).toEqual({
@@ -37,6 +42,32 @@ test.each([
   });
   expect(isGuardedByKeys(workload)).toBe(true);
 });
+
+test('reads lists and words as people type them', () => {
+  const { preparation } = parse({
+    'zonegate.io/prepare-scheme': 'HTTPS',
+    'zonegate.io/prepare-undo': 'Restart',
+    'zonegate.io/prepare-failure-metrics': 'a_total,\n b:total,\n',
+    'zonegate.io/clean-exit-codes': '0, 2',
+  }).settings;
+  expect(preparation).toMatchObject({
+    value: {
+      endpoint: { scheme: 'https' },
+      undo: 'restart',
+      failureMetrics: ['a_total', 'b:total'],
+      cleanExitCodes: [0, 2],
+    },
+  });
+});
+
+test.each(['distributor:8080/ring', 'file:///etc/ring', 'http://'])(
+  'refuses the ring URL %j',
+  (url) => {
+    expect(faultsOf(parse({ 'zonegate.io/ring-url': url }))).toEqual([
+      expect.stringContaining('which is not a URL'),
+    ]);
+  },
+);
 
 test('names a key that is missing', () => {
   expect(faultsOf(parse({ [PORT]: ' ' }))).toEqual([

@@ -2,8 +2,8 @@ import { DEFAULT_LIMITS, emptyLedger, type Ledger, type Situation } from '../../
 import { valid } from '../../rules/parsed.ts';
 import type { BudgetRule, GroupBudget, Pod, Snapshot, Zone } from '../../rules/snapshot.ts';
 import { HOUR_MS } from '../../rules/time.ts';
-import type { EvictionRequest, RotationRequest } from '../../rules/verdict.ts';
-import type { Workload, WorkloadSettings } from '../../rules/workload.ts';
+import type { DownscaleRequest, EvictionRequest, RotationRequest } from '../../rules/verdict.ts';
+import { refOf, type Workload, type WorkloadSettings } from '../../rules/workload.ts';
 
 // Plain snapshots for the rules. Unless told otherwise, everything is healthy, current and idle.
 
@@ -194,4 +194,15 @@ export function eviction(podName: string): EvictionRequest {
 
 export function rotation(zoneName: string, mending = false): RotationRequest {
   return { kind: 'rotation', zone: zoneName, mending, ...ASKED };
+}
+
+export function shrink(name: string, count = 2, from = 3): DownscaleRequest {
+  const ranges = { from: { first: 0, count: from }, to: { first: 0, count } };
+  return {
+    kind: 'downscale',
+    workload: refOf(workload(name)),
+    ...ranges,
+    byFollower: false,
+    ...ASKED,
+  };
 }

@@ -4,11 +4,8 @@ import { released } from '../../rules/permits.ts';
 import { hasShrunk } from '../../rules/preparation.ts';
 import { review } from '../../rules/review.ts';
 import { HOUR_MS } from '../../rules/time.ts';
-import type { DownscaleRequest } from '../../rules/verdict.ts';
 import { rankVictims } from '../../rules/victims.ts';
-import { refOf } from '../../rules/workload.ts';
 import {
-  ASKED,
   budget,
   eviction,
   MISSING,
@@ -16,6 +13,7 @@ import {
   OUTDATED,
   PENDING,
   pod,
+  shrink,
   situation,
   type SituationSketch,
   TERMINATING,
@@ -23,17 +21,6 @@ import {
   workload,
   zone,
 } from './builders.ts';
-
-function shrink(name: string, count = 2, from = 3): DownscaleRequest {
-  const ranges = { from: { first: 0, count: from }, to: { first: 0, count } };
-  return {
-    kind: 'downscale',
-    workload: refOf(workload(name)),
-    ...ranges,
-    byFollower: false,
-    ...ASKED,
-  };
-}
 
 const verdictOn = (sketch: SituationSketch, request = shrink('a')) =>
   review(situation(sketch), [request]).verdicts[0];
