@@ -25,11 +25,7 @@ const gauges = {
     GROUP,
   ),
   paused: gauge('zonegate_group_paused', '1 while the group is paused.', GROUP),
-  problems: gauge(
-    'zonegate_group_problems',
-    'Settings or objects of the group that cannot be used.',
-    GROUP,
-  ),
+  problems: gauge('zonegate_group_problems', "Problems in the group's status.", GROUP),
   stalled: gauge(
     'zonegate_rotation_stalled',
     "1 while the group's rotation makes no progress.",

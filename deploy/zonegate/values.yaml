@@ -57,6 +57,10 @@ pods:
   address: ip
   clusterDomain: cluster.local.
   proxy: ''
+  # For pods that serve HTTPS: a Secret with ca.crt, and the name in their certificates if it is
+  # not each pod's own DNS name.
+  caSecret: ''
+  serverName: ''
 
 rotation:
   # Further labels or annotations that ask for a pod's rotation, as KEY or KEY=VALUE.
@@ -65,7 +69,7 @@ rotation:
   cordoned: false
   taints: []
   stallAfter: ''
-  # For health gates.
+  # For health queries, those of shrinks and evictions too.
   prometheusUrl: ''
 
 mirror:
@@ -165,7 +169,8 @@ networkPolicy:
   webhookFrom: []
   metricsFrom:
     - namespaceSelector: {}
-  # Empty leaves egress open. Else allow DNS, the API server, Temporal and the workloads' pods.
+  # Empty leaves egress open. Else allow DNS, the API server, Temporal, the workloads' pods, and any
+  # ring page or Prometheus that they name.
   egress: []
 
 monitoring:

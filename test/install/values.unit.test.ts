@@ -66,6 +66,15 @@ test('turns each value into a flag that the command takes', async () => {
   });
 });
 
+test("gives the worker alone the pods' CA", async () => {
+  const { worker, webhook } = await render({ pods: { caSecret: 'mimir-ca', serverName: 'mimir' } });
+  const [{ args, volumeMounts }] = worker.containers;
+  const flags = [`--pod-ca-file=${volumeMounts[0].mountPath}/ca.crt`, '--pod-server-name=mimir'];
+  expect(args).toEqual(expect.arrayContaining(flags));
+  expect(worker.volumes).toMatchObject([{ secret: { secretName: 'mimir-ca' } }]);
+  expect(JSON.stringify(webhook)).not.toContain('mimir-ca');
+});
+
 test.each([
   ['horizontalpodautoscalers', { holds: { enabled: true } }],
   ['endpointslices', { watchdog: { restarter: { watchDuration: '5m' } } }],

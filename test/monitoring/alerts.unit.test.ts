@@ -109,6 +109,11 @@ const CASES: Case[] = [
   ...counted('ZonegateBypassed', 'zonegate_bypasses_total', { namespace: 'mimir' }),
   ...counted('ZonegateNondeterminism', 'zonegate_nondeterminism_errors_total'),
   lasting('ZonegateUndoRefused', ofGroup('zonegate_undo_refused_pods'), 0),
+  lasting('ZonegateUndoPending', ofGroup('zonegate_undo_pending_pods'), 5),
+  lasting('ZonegateUncleanExit', ofGroup('zonegate_unclean_exit_pods', ',zone="a"'), 0),
+  ...counted('ZonegatePreparationFailed', 'zonegate_preparation_failures_total', {
+    namespace: 'mimir',
+  }),
   lasting('ZonegatePodsStayPrepared', ofGroup('zonegate_prepared_pods'), 30),
   lasting('ZonegateRotationStalled', ofGroup('zonegate_rotation_stalled'), 5),
   lasting(

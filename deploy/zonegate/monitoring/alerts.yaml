@@ -18,7 +18,7 @@ groups:
         annotations:
           summary: '{{ $labels.job }} cannot reach Temporal, so guarded shrinks and evictions are refused.'
 
-      # In this rule and two more, the second term finds an increment that came before the first scrape.
+      # In this rule and three more, the second term finds an increment that came before the first scrape.
       - alert: ZonegateWorkflowLost
         expr: |
           max by (job, namespace) (
@@ -64,6 +64,29 @@ groups:
         annotations:
           summary: 'Pods of {{ $labels.namespace }}/{{ $labels.group }} stay prepared for shutdown, and refuse to be undone.'
 
+      - alert: ZonegateUndoPending
+        expr: max by (job, namespace, group) (zonegate_undo_pending_pods) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'Pods of {{ $labels.namespace }}/{{ $labels.group }} may be prepared for shutdown, and do not acknowledge the undo.'
+
+      - alert: ZonegateUncleanExit
+        expr: max by (job, namespace, group) (zonegate_unclean_exit_pods) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: 'Pods of {{ $labels.namespace }}/{{ $labels.group }} were killed or failed while they left. Their data may be only on their volumes.'
+
+      - alert: ZonegatePreparationFailed
+        expr: |
+          sum by (job, namespace) (
+            increase(zonegate_preparation_failures_total[30m]) > 0
+            or (zonegate_preparation_failures_total > 0 unless last_over_time(zonegate_preparation_failures_total[1d] offset 30m))
+          )
+        labels: { severity: critical }
+        annotations:
+          summary: 'A pod in {{ $labels.namespace }} counted a failure while it was prepared, so its shrink was refused.'
+
       # Three times the default limit of a preparation.
       - alert: ZonegatePodsStayPrepared
         expr: max by (job, namespace, group) (zonegate_prepared_pods) > 0
@@ -84,14 +107,14 @@ groups:
         for: 15m
         labels: { severity: warning }
         annotations:
-          summary: 'A health query holds the rotation of {{ $labels.namespace }}/{{ $labels.group }}.'
+          summary: 'A health query or an unreadable ring page holds {{ $labels.namespace }}/{{ $labels.group }}.'
 
       - alert: ZonegateGroupMisconfigured
         expr: max by (job, namespace, group) (zonegate_group_problems) > 0
         for: 15m
         labels: { severity: warning }
         annotations:
-          summary: '{{ $labels.namespace }}/{{ $labels.group }} has a setting or an object that cannot be used.'
+          summary: '{{ $labels.namespace }}/{{ $labels.group }} has a problem that zonegate status names.'
 
       - alert: ZonegatePausedLong
         expr: max by (job, namespace, group) (zonegate_group_paused) == 1

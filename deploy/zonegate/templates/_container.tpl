@@ -38,6 +38,8 @@
   "write-timeout" .Values.downscale.writeTimeout
   "pod-address" .Values.pods.address
   "pod-proxy" .Values.pods.proxy
+  "pod-ca-file" (and .Values.pods.caSecret "/etc/zonegate/pod-ca/ca.crt")
+  "pod-server-name" .Values.pods.serverName
   "cluster-domain" .Values.pods.clusterDomain
   "rotate-marker" .Values.rotation.markers
   "rotate-cordoned" .Values.rotation.cordoned
@@ -106,6 +108,9 @@
 {{- $role := index . 1 -}}
 {{- $values := $root.Values -}}
 {{- $secrets := dict "temporal-ca" $values.temporal.tls.caSecret "temporal-client" $values.temporal.tls.clientSecret -}}
+{{- if eq $role "worker" -}}
+{{- $_ := set $secrets "pod-ca" $values.pods.caSecret -}}
+{{- end -}}
 {{- if eq $role "webhook" -}}
 {{- $_ := set $secrets "client-ca" $values.tls.clientCaSecret -}}
 {{- if ne (include "zonegate.tlsMode" $root) "selfSigned" -}}
