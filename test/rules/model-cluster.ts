@@ -21,6 +21,8 @@ export interface ModelPod {
   template: number;
   ran: boolean;
   ready: boolean;
+  /** Its application has run, and is now in a crash back-off. */
+  crashed: boolean;
   terminating: boolean;
   marked: boolean;
   restarts: number;
@@ -116,7 +118,7 @@ export function runController(cluster: Cluster, zone: ModelZone): void {
     if (setup.volumes) zone.volumes[ordinal] ??= { madeAtMs: nowMs, used: false };
     const identity = { ordinal, uid: `pod-${cluster.podsMade++}`, createdAtMs: nowMs, template };
     const state = { ran: false, ready: false, terminating: false, marked: false, prepared: false };
-    zone.pods.push({ ...identity, ...state, restarts: 0 });
+    zone.pods.push({ ...identity, ...state, crashed: false, restarts: 0 });
   }
 }
 
@@ -125,6 +127,7 @@ export function runKubelet(cluster: Cluster, zone: ModelZone): void {
   zone.pods = zone.pods.filter((pod) => !pod.terminating);
   for (const pod of zone.pods) {
     pod.ran = pod.ready = true;
+    pod.crashed = false;
     if (cluster.setup.volumes) zone.volumes[pod.ordinal].used = true;
   }
 }
@@ -145,6 +148,7 @@ export function readZone({ setup }: Cluster, zone: ModelZone): Zone {
     generation,
     range: { first: 0, count: zone.replicas },
     statusIsCurrent: observed.generation === generation,
+    currentRevision: 'template-1',
     updateRevision: `template-${observed.template}`,
     settings: build.settings({
       preparation: valid({ endpoint: ENDPOINT }),
@@ -165,6 +169,7 @@ export function readZone({ setup }: Cluster, zone: ModelZone): Zone {
       hasRun: pod.ran,
       readySinceMs: pod.ready ? pod.createdAtMs : undefined,
       terminating: pod.terminating,
+      containers: [{ ports: [8080], isStopped: !pod.ran || pod.crashed, start: `${pod.restarts}` }],
       incarnation: incarnationOf(pod),
       revision: `template-${pod.template}`,
       marks: pod.marked ? ['zonegate.io/rotate'] : [],

@@ -15,7 +15,7 @@ import {
   readZone,
   zoneNamed,
 } from './model-cluster.ts';
-import { dataLeaving, type InFlight, isMending, Oracle } from './model-oracle.ts';
+import { dataLeaving, type InFlight, isDead, Oracle } from './model-oracle.ts';
 
 // The API server gives up on a write after this.
 const WRITE_LIFETIME_MS = 34_000;
@@ -61,7 +61,9 @@ export class Gate {
     const holders = this.ledger.downscales.map(({ holder }) => holder);
     this.advice = result;
     this.ledger = JSON.parse(JSON.stringify(result.ledger));
-    for (const name of result.unrecorded) zoneNamed(this.cluster, name).stampMs = seen.nowMs;
+    for (const [name, { stampMs }] of Object.entries(result.repairs)) {
+      if (stampMs !== undefined) zoneNamed(this.cluster, name).stampMs = stampMs;
+    }
     for (const permit of result.ledger.downscales) {
       if (!holders.includes(permit.holder)) this.downscales.push({ ...permit, stage: 'preparing' });
     }
@@ -91,7 +93,7 @@ export class Gate {
     }
     // It asks first, so that pods can change between their POST and the next step's yes.
     const found = preparation.confirmDownscale(
-      this.situationOf(this.cluster, emptyLedger()),
+      this.situationOf(this.cluster, { ...emptyLedger(), memory: order.memory }),
       order,
     );
     if (found.kind === 'unprepared') this.preparePods(downscale);
@@ -119,8 +121,8 @@ export class Gate {
   /** Temporal loses its data, and the new group has only the copy in the cluster. */
   loseEverything(): void {
     for (const downscale of this.downscales) this.terminate(downscale);
-    const { pause, downscales, pods } = this.ledger;
-    this.ledger = { ...emptyLedger(), pause, downscales, pods };
+    const { pause, downscales, pods, memory } = this.ledger;
+    this.ledger = { ...emptyLedger(), pause, downscales, pods, memory };
     this.advice = undefined;
   }
 
@@ -132,7 +134,13 @@ export class Gate {
   }
 
   private situationOf(cluster: Cluster, ledger: Gate['ledger']) {
-    return { snapshot: readGroup(cluster), ledger, limits: DEFAULT_LIMITS, nowMs: cluster.nowMs };
+    return {
+      snapshot: readGroup(cluster),
+      ledger,
+      limits: DEFAULT_LIMITS,
+      nowMs: cluster.nowMs,
+      readByMs: this.cluster.nowMs,
+    };
   }
 
   private hearOfShrink(seen: Cluster, { workload, to }: DownscaleRequest, verdict: Verdict): void {
@@ -141,8 +149,12 @@ export class Gate {
     if (verdict.kind === 'downscaling' && !isHarmless) {
       this.oracle.checkShrinkGrant(seen, zone.name);
     }
-    if (verdict.kind === 'refused' && verdict.cause === 'cooldown' && !this.advice?.unrecorded[0]) {
+    const isRepaired = Object.keys(this.advice!.repairs).length > 0;
+    if (verdict.kind === 'refused' && verdict.cause === 'cooldown' && !isRepaired) {
       this.oracle.checkCooldownRefusal(seen, zone.name, verdict.untilMs);
+    }
+    if (verdict.kind === 'refused' && verdict.cause === 'pause') {
+      assert(!isHarmless, `a pause holds pods of ${zone.name} that never ran`);
     }
     if (verdict.kind !== 'free') return;
     assert(isHarmless, `pods of ${zone.name} that hold data leave without a permit`);
@@ -161,7 +173,7 @@ export class Gate {
     const writes = granted.map(({ zone, pod }) => ({
       zone: zone.name,
       uid: pod.uid,
-      harmless: request.kind === 'rotation' && isMending(zone, pod),
+      harmless: isDead(pod),
       expiresAtMs: seen.nowMs + WRITE_LIFETIME_MS,
     }));
     const harmful = writes.filter(({ harmless }) => !harmless);
@@ -203,6 +215,7 @@ export class Gate {
     }
     if (staying.length < noted.length) return;
     this.oracle.checkNonePrepared(zone);
+    if (shrank) zone.stampMs = this.cluster.nowMs;
     this.downscales = this.downscales.filter((running) => running !== downscale);
     const outcome = { kind: shrank ? 'done' : 'not-stored', reason: 'as the model chose' } as const;
     this.ledger = released(this.ledger, { holder, outcome }, this.cluster.nowMs);

@@ -35,8 +35,9 @@ export function dataLeaving(zone: ModelZone, to: number): number[] {
   );
 }
 
-export function isMending(zone: ModelZone, pod: ModelPod): boolean {
-  return !pod.ready && pod.template !== zone.observed.template;
+/** Any other pod may be serving, whatever its probe says. */
+export function isDead(pod: ModelPod): boolean {
+  return !pod.ran || pod.crashed;
 }
 
 export class Oracle {
@@ -44,9 +45,9 @@ export class Oracle {
   inFlight: InFlight[] = [];
   /** What Zonegate has let go, until the zone has recovered from it. */
   private wounds: { zone: ModelZone; ordinal: number }[] = [];
-  /** By zone: when its last shrink was stored, once a pod with data has left by it. */
+  /** By zone: when the last pod that a shrink took from it was gone. */
   private readonly shrankAtMs = new Map<string, number>();
-  private departures: { zone: ModelZone; pod: ModelPod; storedAtMs: number }[] = [];
+  private departures: { zone: ModelZone; pod: ModelPod }[] = [];
 
   constructor(private readonly cluster: Cluster) {}
 
@@ -99,6 +100,8 @@ export class Oracle {
     );
     const going = zone.pods.filter(({ uid }) => [...promised, ...uids].includes(uid));
     const taken = new Set([...troubledOrdinals(zone), ...going.map(({ ordinal }) => ordinal)]);
+    // An unready pod has taken its room already.
+    if (zone.pods.every(({ uid, ready }) => !ready || !uids.includes(uid))) return;
     assert(taken.size <= seen.setup.maxUnavailable, `${name} may have ${taken.size} pods down`);
   }
 
@@ -116,7 +119,7 @@ export class Oracle {
     for (const pod of zone.pods) {
       const isShrunk = 'to' in write && pod.ordinal >= write.to && pod.ordinal < zone.replicas;
       if (isShrunk && pod.prepared && !pod.terminating) {
-        this.departures.push({ zone, pod, storedAtMs: this.cluster.nowMs });
+        this.departures.push({ zone, pod });
       }
       const isDeleted = 'uid' in write && pod.uid === write.uid;
       if (isShrunk || isDeleted) this.wounds.push({ zone, ordinal: pod.ordinal });
@@ -125,10 +128,12 @@ export class Oracle {
   }
 
   checkAfterStep(): void {
-    for (const { zone, pod, storedAtMs } of this.departures) {
-      if (pod.terminating) this.shrankAtMs.set(zone.name, storedAtMs);
+    for (const { zone, pod } of this.departures) {
+      if (!zone.pods.includes(pod)) this.shrankAtMs.set(zone.name, this.cluster.nowMs);
     }
-    this.departures = this.departures.filter(({ pod }) => !pod.terminating && pod.prepared);
+    this.departures = this.departures.filter(
+      ({ zone, pod }) => zone.pods.includes(pod) && (pod.terminating || pod.prepared),
+    );
     this.wounds = this.wounds.filter(({ zone, ordinal }) => !isInOrder(zone, ordinal));
     this.inFlight = this.inFlight.filter((write) => this.canLand(write));
     const disrupted = new Set([

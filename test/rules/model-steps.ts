@@ -119,6 +119,13 @@ export const STEPS: Record<string, [number, (move: Move) => unknown]> = {
   'roll out': [1, ({ zone }) => changeSpec(zone, { template: zone.template + 1 })],
   'mark a pod': [1, onPod((pod) => (pod.marked = true))],
   'fail a probe': [1, onPod((pod) => (pod.ready = false))],
+  'crash a pod': [
+    1,
+    onPod((pod) => {
+      const restarts = pod.restarts + Number(pod.ran);
+      Object.assign(pod, { ready: false, crashed: pod.ran, prepared: false, restarts });
+    }),
+  ],
   'lose a pod': [1, onPod((pod) => (pod.terminating = true))],
   'restart a container': [
     1,
