@@ -40,7 +40,7 @@ async function takeBack(
 
 export function followActivities(tools: Tools): FollowActivities {
   return {
-    async askToShrink({ group, workload, from, count }) {
+    async askToShrink({ group, workload, from, count, mostDataHolders }) {
       const to = { ...from, count };
       const verdict = await askGroup(tools, group, {
         kind: 'downscale',
@@ -48,6 +48,7 @@ export function followActivities(tools: Tools): FollowActivities {
         from,
         to,
         byFollower: true,
+        mostDataHolders,
       });
       return verdict.kind === 'free' ? takeBack(tools, workload, from, to) : verdict;
     },

@@ -93,11 +93,12 @@ export async function retire(
   const nowMs = tools.now();
   // Only an unbroken run from the top can go.
   const holder = asked.find(({ sinceMs = Infinity }) => sinceMs + delay.lengthMs > nowMs);
-  if (!holder) return { answers, elapsedCount: count };
+  if (!holder) return { answers, elapsedCount: count, elapsedPods: asked.length };
   const elapsedCount = holder.ordinal + 1 - range.first;
+  const elapsed = { answers, elapsedCount, elapsedPods: asked.indexOf(holder) };
   if (holder.sinceMs === undefined) {
     const reason = `${holder.name} ${holder.answer}, when asked to retire`;
-    return { answers, elapsedCount, next: { cause: 'unanswered', reason } };
+    return { ...elapsed, next: { cause: 'unanswered', reason } };
   }
   const untilMs = holder.sinceMs + delay.lengthMs;
   const reason = `the ${formatDuration(delay.lengthMs)} delay of ${holder.name} ends at ${formatTime(untilMs)}`;
@@ -109,7 +110,7 @@ export async function retire(
         reason: `${silent.name} ${silent.answer}, when asked to retire`,
       }
     : { cause: 'delay' as const, reason, untilMs, waitMs: untilMs - nowMs };
-  return { answers, elapsedCount, next };
+  return { ...elapsed, next };
 }
 
 /** The workload may have left the group since its pods were told to retire. */

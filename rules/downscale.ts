@@ -14,7 +14,7 @@ import {
   type Situation,
   withSetback,
 } from './ledger.ts';
-import { valueOr } from './parsed.ts';
+import { isSet, valueOr } from './parsed.ts';
 import { livePodPermits } from './permits.ts';
 import { describeFailedPreparation } from './pod.ts';
 import { findZone, type Snapshot, type Zone } from './snapshot.ts';
@@ -116,6 +116,16 @@ function heldByDelay(workload: Workload): Refusal | undefined {
   return refuse('delay', `its pods must retire for ${length} first; scale ${source} instead`);
 }
 
+export function heldByNewPod(
+  zone: Zone,
+  to: Range,
+  mostDataHolders = Infinity,
+): Refusal | undefined {
+  if (!isSet(zone.workload.settings.delay) || dataHolders(zone, to).length <= mostDataHolders)
+    return undefined;
+  return refuse('stale', 'a leaving pod has just started, and must retire first');
+}
+
 function heldByFailedPreparation(zone: Zone, to: Range): Refusal | undefined {
   const [failure] = leavers(zone, to).flatMap(
     ({ pod }) => (pod && describeFailedPreparation(zone.workload, pod)) ?? [],
@@ -204,6 +214,8 @@ export function decideDownscale(situation: Situation, request: DownscaleRequest)
   const { snapshot, ledger, nowMs } = situation;
   const zone = zoneToShrink(snapshot, request, nowMs);
   if ('kind' in zone) return { verdict: zone, ledger };
+  const unretired = heldByNewPod(zone, request.to, request.mostDataHolders);
+  if (unretired) return { verdict: unretired, ledger };
 
   const twin = ledger.downscales.find(
     ({ order }) =>

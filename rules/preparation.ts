@@ -1,4 +1,4 @@
-import { heldShrink, zoneToShrink } from './downscale.ts';
+import { heldByNewPod, heldShrink, zoneToShrink } from './downscale.ts';
 import { recoveryWorkflowId } from './ids.ts';
 import type { DownscaleOrder, DownscalePermit, Situation } from './ledger.ts';
 import { recall } from './memory.ts';
@@ -52,7 +52,8 @@ export function confirmDownscale(seen: Situation, order: DownscaleOrder): Confir
   const zone = zoneToShrink(situation.snapshot, order, situation.nowMs);
   if ('kind' in zone) return zone;
   if (isFenced(zone, order)) return refuse('stale', 'this downscale has been withdrawn');
-  const held = heldShrink(situation, zone, order.to);
+  const held =
+    heldByNewPod(zone, order.to, order.dataHolders) ?? heldShrink(situation, zone, order.to);
   if (held) return held;
   if (unpreparedLeavers(zone, order).length > 0) return { kind: 'unprepared' };
   return { kind: 'confirmed', resourceVersion: zone.workload.resourceVersion };

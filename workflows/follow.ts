@@ -24,6 +24,11 @@ export interface FollowOutcome {
   reason: string;
 }
 
+interface Step {
+  count: number;
+  mostDataHolders?: number;
+}
+
 /** One step of a follower or a mirror toward the count that it follows. */
 export async function follow(start: FollowStart): Promise<FollowOutcome> {
   return start.direction === 'up' ? recordGrowth(start) : new Follower(start).run();
@@ -82,21 +87,22 @@ class Follower {
     if (advice.kind === 'settled') return undefined;
     if (advice.kind === 'unknown') return { reason: advice.heldBy.reason };
     const { heldBy, delay, freeCount } = advice;
-    if (freeCount !== undefined) return this.shrink(advice, freeCount);
+    if (freeCount !== undefined)
+      return this.shrink(advice, { count: freeCount, mostDataHolders: 0 });
 
     // No timer, even for a pause that runs out: only new advice leads through the delay.
     if (heldBy && BARS_RETIRING.includes(heldBy.cause)) return { reason: heldBy.reason };
-    const reachable = delay ? await this.retire(advice, delay) : advice.count;
-    if (typeof reachable !== 'number') return reachable;
+    const reachable = delay ? await this.retire(advice, delay) : { count: advice.count };
+    if ('reason' in reachable) return reachable;
     if (heldBy && (heldBy.untilMs ?? Infinity) > Date.now()) {
       return { reason: heldBy.reason, waitMs: heldBy.untilMs && heldBy.untilMs - Date.now() };
     }
     return this.shrink(advice, reachable);
   }
 
-  private async shrink({ from, workload }: ShrinkAdvice, count: number): Promise<Rest> {
-    const purpose = summary(`Ask the group to shrink from ${from.count} to ${count}`);
-    const input = { group: this.advisee.group, workload, from, count };
+  private async shrink({ from, workload }: ShrinkAdvice, step: Step): Promise<Rest> {
+    const purpose = summary(`Ask the group to shrink from ${from.count} to ${step.count}`);
+    const input = { group: this.advisee.group, workload, from, ...step };
     const verdict = await activities.askToShrink.executeWithOptions(purpose, [input]);
     if (verdict.kind === 'refused') return restAfter(verdict);
     if (verdict.kind === 'downscaling') return { reason: `${verdict.workflowId} is shrinking it` };
@@ -104,7 +110,7 @@ class Follower {
   }
 
   /** The count that the pods' own timestamps allow, or the wait for the first of them. */
-  private async retire(advice: ShrinkAdvice, delay: Delay): Promise<number | Rest> {
+  private async retire(advice: ShrinkAdvice, delay: Delay): Promise<Step | Rest> {
     const { from, count, workload } = advice;
     // Noted first: a POST that fails may have landed.
     const first = Math.min(from.first + count, this.retired?.ordinals.first ?? Infinity);
@@ -117,9 +123,13 @@ class Follower {
       `Ask the top ${from.count - count} pods since when they have been retiring`,
     );
     const input = { group: this.advisee.group, workload, delay, count };
-    const { elapsedCount, next } = await activities.retirePods.executeWithOptions(purpose, [input]);
+    const { elapsedCount, elapsedPods, next } = await activities.retirePods.executeWithOptions(
+      purpose,
+      [input],
+    );
     if (next?.waitMs !== undefined || !next) this.failures = 0;
-    if (elapsedCount < from.count || !next) return elapsedCount;
+    if (elapsedCount < from.count || !next)
+      return { count: elapsedCount, mostDataHolders: elapsedPods };
     return restFor(next, next.waitMs ?? this.backOffMs());
   }
 

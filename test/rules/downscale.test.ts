@@ -181,3 +181,21 @@ test("ranks a ReplicaSet's victims as its controller does", () => {
   ].map((state, index) => pod(workload('querier'), index, state));
   expect(rankVictims(ranked.toReversed())).toEqual(ranked);
 });
+
+test('lets no pod past a delay that started after its mirror had decided', () => {
+  const delay = valid({
+    lengthMs: HOUR_MS,
+    endpoint: { scheme: 'http', port: 80, path: '/' } as const,
+  });
+  const reference = { group: '', kind: 'ReplicaTemplate', name: 'a' };
+  const source = valid({ kind: 'mirror', reference, writeBack: false } as const);
+  const a = { settings: { delay, source }, mirrored: valid(2) };
+  const following = (mostDataHolders: number) => ({
+    ...shrink('a'),
+    byFollower: true,
+    mostDataHolders,
+  });
+  expect(verdictOn({ a }, following(1))).toMatchObject(GRANTED);
+  expect(verdictOn({ a }, following(0))).toMatchObject({ cause: 'stale' });
+  expect(verdictOn({ a })).toMatchObject({ cause: 'delay' });
+});

@@ -72,6 +72,8 @@ export interface Retirement {
   answers: Answers;
   /** The lowest count that removes only pods whose delay has passed. */
   elapsedCount: number;
+  /** How many pods those are, leaving out any that never ran. */
+  elapsedPods?: number;
   /** What holds the next pod down. */
   next?: Wait & { waitMs?: number };
 }
@@ -85,7 +87,9 @@ export interface Reactivation {
 }
 
 export interface FollowActivities {
-  askToShrink(input: AtWorkload & { from: Range; count: number }): Promise<Verdict>;
+  askToShrink(
+    input: AtWorkload & { from: Range; count: number; mostDataHolders?: number },
+  ): Promise<Verdict>;
   retirePods(input: AtWorkload & { delay: Delay; count: number }): Promise<Retirement>;
   reactivatePods(input: AtWorkload & Retired): Promise<Reactivation>;
   announceGrowth(input: GrowthRecord): Promise<void>;
