@@ -1,7 +1,7 @@
 import { KEYS } from './keys.ts';
 import { entryOf, filtered, type RotationMemory, type Situation } from './ledger.ts';
 import { valueOr } from './parsed.ts';
-import { isDead } from './pod.ts';
+import { firstPostOf, isDead } from './pod.ts';
 import type { Pod, Snapshot, Zone } from './snapshot.ts';
 import { inRange } from './workload.ts';
 import { hasExitedForGood, isOutdated, isStateful } from './zone.ts';
@@ -46,7 +46,9 @@ function candidateFor(
     return { pod, why: 'forced', mends: true, isForced: true };
   }
   if (pod.replaceFor === 'undo') {
-    return { pod, why: 'prepared for a shutdown that was called off', mends: !isUp(zone, pod) };
+    // An application that has restarted since its POST may be serving again.
+    const isOut = !isUp(zone, pod) && firstPostOf(workload, pod) !== undefined;
+    return { pod, why: 'prepared for a shutdown that was called off', mends: mends || isOut };
   }
   if (valueOr(workload.settings.rolloutPaused, false)) return undefined;
   const why = isRolledByUs(zone) && isOutdated(zone, pod) ? 'outdated' : standing;

@@ -175,3 +175,15 @@ describe('a release that crashes', () => {
     expect(next({ all: at('v2'), a: { ...a, pods: crashesOn('a2') }, b, ledger })).toBe('release');
   });
 });
+
+test('restarts a pod as its undo at once only while its preparation keeps it unready', () => {
+  const marked = (start: string, state: object) => ({
+    b: { pods: { 0: UNREADY } },
+    a: {
+      pods: { 2: { replaceFor: 'undo' as const, firstPost: { start, counters: {} }, ...state } },
+    },
+  });
+  expect(next(marked('0@', UNREADY))).toBe('a-2');
+  expect(next(marked('0@', {}))).toBe('zone-disrupted');
+  expect(next(marked('an earlier start', UNREADY))).toBe('zone-disrupted');
+});
