@@ -131,7 +131,7 @@ function recallZone(situation: Situation, seen: Zone, acknowledged: Memory): Rec
     podLabels,
     range,
     minReadyMs,
-    minTimeMs: valueOr(settings.minTimeMs, 0),
+    minTimeMs: valueOr(settings.minTimeMs, known?.minTimeMs ?? 0),
     ...shrinks,
     volumes: volumes ?? repair.volumes,
     uncleanExits: unlessEmpty(exits),
@@ -141,18 +141,23 @@ function recallZone(situation: Situation, seen: Zone, acknowledged: Memory): Rec
 
 /** The zones that have no workload, for as long as anything about them matters. */
 function absentZones(situation: Situation, memory: Memory): ZoneMemory[] {
-  const { snapshot, nowMs } = situation;
-  return memory.zones.flatMap((known) => {
-    const name = zoneName(known.workload);
+  const { snapshot, nowMs, readByMs = nowMs } = situation;
+  return memory.zones.flatMap((earlier) => {
+    const name = zoneName(earlier.workload);
     if (findZone(snapshot, name) || snapshot.moved?.includes(name)) return [];
-    const uncleanExits = unlessEmpty(unacknowledged(known.uncleanExits, memory));
-    if (snapshot.orphaned?.some((zone) => zone.name === name)) return [{ ...known, uncleanExits }];
+    const orphaned = snapshot.orphaned?.find((zone) => zone.name === name);
+    const isStopping =
+      (orphaned && stoppingPods(orphaned).some(({ hasRun }) => hasRun)) || undefined;
+    const stampMs = earlier.isStopping && !isStopping ? readByMs : earlier.stampMs;
+    const uncleanExits = unlessEmpty(unacknowledged(earlier.uncleanExits, memory));
+    const known = { ...earlier, isStopping, stampMs, uncleanExits };
+    if (orphaned) return [known];
 
     const { goneAtMs = nowMs } = known;
-    const mayReturn = snapshot.zones.length > 0 && nowMs < goneAtMs + GONE_ZONE_MEMORY_MS;
-    const matters = uncleanExits !== undefined || isCoolingDown(situation, known);
-    if (!matters && !(mayReturn && known.volumes)) return [];
-    return [{ ...known, uncleanExits, goneAtMs, ran: { ...known.ran, count: 0 } }];
+    const holdsOthers = snapshot.zones.length > 0 && uncleanExits !== undefined;
+    const mayReturn = nowMs < goneAtMs + GONE_ZONE_MEMORY_MS && (known.volumes ?? uncleanExits);
+    if (!holdsOthers && !mayReturn && !isCoolingDown(situation, known)) return [];
+    return [{ ...known, goneAtMs, ran: { ...known.ran, count: 0 } }];
   });
 }
 

@@ -1,5 +1,5 @@
 import { memoryOf, type Situation, type ZoneMemory } from './ledger.ts';
-import type { Pod, Zone } from './snapshot.ts';
+import { allZones, type Pod, type Zone } from './snapshot.ts';
 import { listOf } from './text.ts';
 import { type Refusal, refuse } from './verdict.ts';
 import { downPods, isOutdated } from './zone.ts';
@@ -15,7 +15,10 @@ function runsWhole({ snapshot, nowMs }: Situation): boolean {
     zone.workload.statusIsCurrent &&
     downPods(zone, nowMs).length === 0 &&
     !zone.pods.some((pod) => isOutdated(zone, pod));
-  return answers.every(({ kind }) => kind === 'passed') && snapshot.zones.every(isSettled);
+  const isComplete = !snapshot.orphaned?.length;
+  return (
+    isComplete && answers.every(({ kind }) => kind === 'passed') && snapshot.zones.every(isSettled)
+  );
 }
 
 /** By zone: its place in the releases, with the changes since the last review. */
@@ -63,9 +66,9 @@ export function heldByRelease(situation: Situation, zone: Zone): Refusal | undef
     const place = memoryOf(ledger, other.name);
     if (!place || !pod.isFailing || pod.terminating || pod.revision === place.ranWhole)
       return false;
-    return place.release - Number(isOutdated(other, pod)) >= wanted;
+    return place.release - Number(pod.revision !== place.revision) >= wanted;
   };
-  const failing = snapshot.zones
+  const failing = allZones(snapshot)
     .filter((other) => other !== zone)
     .flatMap((other) => other.pods.filter((pod) => failsOnIt(other, pod)));
   if (failing.length === 0) return undefined;

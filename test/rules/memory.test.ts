@@ -62,6 +62,21 @@ describe('a cooldown', () => {
     });
   });
 
+  test('counts from the end of a leaving pod whose StatefulSet was deleted meanwhile', () => {
+    const zones = [zone('b')];
+    const snapshot = { orphaned: [zone('a', { replicas: 2, pods: { 2: TERMINATING } })] };
+    const stopping = ledgerAfter({ zones, snapshot, ledger });
+    const gone = { orphaned: [zone('a', { replicas: 2 })] };
+    const nowMs = NOW_MS + 2 * HOUR_MS;
+    expect(outcome(situation({ zones, snapshot: gone, ledger: stopping, nowMs }))).toBe('cooldown');
+  });
+
+  test('is all that is kept of a group that was deleted, and only while it runs', () => {
+    const kept = (nowMs: number) => ledgerAfter({ zones: [], ledger, nowMs }).memory?.zones;
+    expect(kept(NOW_MS)).toMatchObject([{ workload: { name: 'a' }, stampMs }]);
+    expect(kept(NOW_MS + HOUR_MS)).toEqual([]);
+  });
+
   test("starts for a shrink since the last review of version 1's", () => {
     const sizes = { 'uid-a': { ran: { first: 0, count: 3 } } };
     expect(outcome(situation({ all, a: { replicas: 2 }, ledger: { sizes } }))).toBe('cooldown');
