@@ -80,14 +80,36 @@ function goneOrdinals({ input: { order, stored }, zone, departures }: Ending): n
   );
 }
 
+function isConfirmed({ code, hasRestarted }: Departure): boolean {
+  return code !== undefined && !hasRestarted;
+}
+
+/** Of the ordinals that are gone, those whose last pod left while it was prepared. */
+function flushedOrdinals({ zone, undo, departures }: Ending, gone: readonly number[]): number[] {
+  const others = [
+    ...zone.pods.filter(({ hasRun }) => hasRun),
+    ...undo.undone,
+    ...undo.stuck,
+    ...departures.filter(({ hasRestarted }) => hasRestarted),
+  ];
+  const mayHoldData = new Set(others.map(({ ordinal }) => ordinal));
+  const departed = new Set(departures.map(({ ordinal }) => ordinal));
+  // One that is back in range may have had another pod since, unless we saw its pod leave.
+  return gone.filter(
+    (ordinal) =>
+      !mayHoldData.has(ordinal) &&
+      (departed.has(ordinal) || !inRange(zone.workload.range, ordinal)),
+  );
+}
+
 function unconfirmedPods(ending: Ending): string[] {
   const { input, zone, undo, departures } = ending;
   if (!input.stored) return [];
   const stayed = undo.undone.length + undo.stuck.length + undo.restarting.length;
-  const unseen = departures.filter(({ code }) => code === undefined).map(({ pod }) => pod);
+  const unseen = departures.filter((departure) => !isConfirmed(departure)).map(({ pod }) => pod);
   if (departures.length + stayed >= (input.order.dataHolders ?? undo.seen.size)) return unseen;
   if (!isStateful(zone)) return [input.order.leaving];
-  const confirmed = new Set(departures.map(({ pod, code }) => code !== undefined && pod));
+  const confirmed = new Set(departures.filter(isConfirmed).map(({ pod }) => pod));
   return goneOrdinals(ending)
     .map((ordinal) => podName(zone, ordinal))
     .filter((name) => !confirmed.has(name));
@@ -116,12 +138,11 @@ function recordsAfter(ending: Ending, live: Workload): Records {
     const called = [...departures, ...replaced, ...undo.stuck].flatMap(
       ({ ordinal }) => ordinal ?? [],
     );
-    const running = new Set(zone.pods.map(({ ordinal, hasRun }) => hasRun && ordinal));
     const isFlushed = input.stored?.wasPrepared && unclean.length === 0;
     records.volumes = changedVolumes(
       live,
       [byDelete ? [...gone, ...called] : [], { prepared: true }],
-      [isFlushed ? gone.filter((ordinal) => !running.has(ordinal)) : [], { emptyAtMs: nowMs }],
+      [isFlushed ? flushedOrdinals(ending, gone) : [], { emptyAtMs: nowMs }],
     );
   }
 
@@ -150,7 +171,7 @@ async function announce(
     await tools.events.record(subject, { type: 'Normal', reason: 'Undone', message });
   }
   if (unconfirmed.length > 0) {
-    const message = `Nobody saw ${listOf(unconfirmed)} exit, so ${order.owner} is done but unconfirmed.`;
+    const message = `Nobody saw ${listOf(unconfirmed)} exit while prepared, so ${order.owner} is done but unconfirmed.`;
     await tools.events.record(subject, { type: 'Warning', reason: 'ExitUnconfirmed', message });
   }
 }
@@ -194,6 +215,7 @@ export async function settlePods(tools: Tools, input: SettleInput): Promise<Sett
       settled.unclean = describeUnclean(group, zoneName(order.workload), unclean);
     }
   }
+  if (!zone && input.stored) settled.unconfirmed = [order.leaving];
   await announce(tools, input, settled);
   return settled;
 }

@@ -76,6 +76,7 @@ export function parseContainer(
     ports: (ports ?? []).map(({ containerPort }) => containerPort),
     isStopped: status ? !status.state.running : phase === 'Pending',
     start: status ? startOf(status) : '',
+    restarts: status?.restartCount ?? 0,
     exitCode: status && exitCodeOf(status),
   };
 }

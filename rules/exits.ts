@@ -19,22 +19,26 @@ export interface Departure {
   ordinal?: number;
   /** Undefined where its application was not seen to exit. */
   code?: number;
+  /** It restarted after its POST, and may have forgotten it. */
+  hasRestarted: boolean;
   atMs: number;
 }
 
 export function departureOf(workload: Workload, lastSeen: Pod, atMs: number): Departure {
-  const { name: pod, uid, ordinal, terminating } = lastSeen;
-  const code = terminating ? applicationOf(workload, lastSeen)?.exitCode : undefined;
-  return { pod, uid, ordinal, code, atMs };
+  const { name: pod, uid, ordinal, terminating, firstPost } = lastSeen;
+  const { exitCode, restarts = 0 } = applicationOf(workload, lastSeen) ?? {};
+  // A start begins with the count of restarts. Its time is no longer reported after the exit.
+  const hasRestarted = firstPost !== undefined && restarts > Number.parseInt(firstPost.start);
+  return { pod, uid, ordinal, code: terminating ? exitCode : undefined, hasRestarted, atMs };
 }
 
 export function uncleanAmong(workload: Workload, departures: readonly Departure[]): UncleanExit[] {
   const { settings, claimTemplates, range } = workload;
   const clean = valueOr(settings.preparation, undefined)?.cleanExitCodes ?? CLEAN_EXIT_CODES;
-  return departures.flatMap(({ code, ...departure }) => {
+  return departures.flatMap(({ pod, uid, ordinal, code, atMs }) => {
     if (code === undefined || clean.includes(code)) return [];
-    const claims = claimTemplates.map((template) => `${template}-${departure.pod}`);
-    return [{ ...departure, code, claims, replicas: range.count }];
+    const claims = claimTemplates.map((template) => `${template}-${pod}`);
+    return [{ pod, uid, ordinal, code, claims, replicas: range.count, atMs }];
   });
 }
 

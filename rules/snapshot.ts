@@ -64,6 +64,7 @@ export interface Container {
   isStopped: boolean;
   /** Changes whenever it starts anew. */
   start: string;
+  restarts: number;
   /** Set while it is stopped, if the kubelet saw it exit. */
   exitCode?: number;
 }

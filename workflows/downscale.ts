@@ -230,7 +230,8 @@ async function release({ start, narrator }: Run, outcome: DownscaleOutcome): Pro
   if (restarting.length > 0) facts.push(`${listOf(restarting)} will be restarted to undo it`);
   if (stuck.length > 0)
     facts.push(`${listOf(stuck)} could not be undone and may still be prepared`);
-  if (unconfirmed.length > 0) facts.push(`unconfirmed, as nobody saw ${listOf(unconfirmed)} exit`);
+  if (unconfirmed.length > 0)
+    facts.push(`unconfirmed, as nobody saw ${listOf(unconfirmed)} exit while prepared`);
   narrator.conclude(kind, facts.join('; '));
   const holder = workflowInfo().workflowId;
   await trySignal(groupWorkflowId(start.group), releasedSignal, {

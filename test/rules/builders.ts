@@ -16,7 +16,7 @@ export const UNREADY: Partial<Pod> = { readySinceMs: undefined, unreadySinceMs: 
 export const CRASHING: Partial<Pod> = {
   ...UNREADY,
   isFailing: true,
-  containers: [{ ports: [8080], isStopped: true, start: '3@', exitCode: 1 }],
+  containers: [{ ports: [8080], isStopped: true, start: '3@', restarts: 3, exitCode: 1 }],
 };
 export const PENDING: Partial<Pod> = { ...UNREADY, phase: 'Pending', hasRun: false };
 export const TERMINATING: Partial<Pod> = { terminating: true };
@@ -103,7 +103,7 @@ export function pod(owner: Workload, ordinal: number, changes: Partial<Pod> = {}
     phase: 'Running',
     terminating: false,
     readySinceMs: NOW_MS - HOUR_MS,
-    containers: [{ ports: [8080], isStopped: false, start: '0@' }],
+    containers: [{ ports: [8080], isStopped: false, start: '0@', restarts: 0 }],
     hasRun: true,
     restarts: 0,
     incarnation: uidOf(name),

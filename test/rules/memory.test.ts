@@ -1,5 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
 import { ringTroubles } from '../../rules/application.ts';
+import { departureOf } from '../../rules/exits.ts';
 import type { Situation } from '../../rules/ledger.ts';
 import { invalid, valid } from '../../rules/parsed.ts';
 import { review } from '../../rules/review.ts';
@@ -8,11 +9,13 @@ import { HOUR_MS, MINUTE_MS } from '../../rules/time.ts';
 import { changedVolumes } from '../../rules/volumes.ts';
 import {
   budget,
+  CRASHING,
   eviction,
   MISSING,
   NOW_MS,
   OUTDATED,
   PENDING,
+  pod,
   rotation,
   settings,
   shrink,
@@ -221,4 +224,15 @@ describe('the application', () => {
     const { rotation: advice } = review(withQuery(FAILED, { b, ledger: ledgerAfter({}) }), []);
     expect(advice).toMatchObject({ kind: 'batch', pacing: { healthQuery: undefined } });
   });
+});
+
+test('tells a pod that restarted between its POST and its exit', () => {
+  const leaving = (start: string) =>
+    departureOf(
+      workload('a'),
+      pod(workload('a'), 2, { ...CRASHING, ...TERMINATING, firstPost: { start, counters: {} } }),
+      NOW_MS,
+    );
+  expect(leaving('3@then')).toMatchObject({ code: 1, hasRestarted: false });
+  expect(leaving('2@then')).toMatchObject({ code: 1, hasRestarted: true });
 });
