@@ -11,11 +11,21 @@ import { TemporalServer } from '../../sandbox/temporal.ts';
 import { uniqueName } from '../support/servers.ts';
 import { World } from '../support/world.ts';
 import { cpuSeconds, peer, residentMiB, type Subject, TUNED, zonegate } from './subjects.ts';
-import { deploy, groupsOfThirty, medianShrinkMs, probeZone, WORK, type Work } from './work.ts';
+import {
+  deploy,
+  groupsOfThirty,
+  median,
+  medianShrinkMs,
+  probeZone,
+  WORK,
+  type Work,
+} from './work.ts';
 
 const options = new Command('npm run bench --')
   .option('--peer <binary>', 'also measure this rollout-operator, as shipped and tuned')
   .option('--tuned-only', 'leave out the peer as shipped, which takes minutes')
+  .option('--baseline <main.js>', "instead compare with another build's dist/cli/main.js")
+  .option('--rounds <count>', 'how often the two builds take turns', '3')
   .option('--only <rows>', `some of: ${WORK.map(({ key }) => key).join(',')},growth`)
   .parse()
   .opts();
@@ -117,12 +127,29 @@ async function measureGrowth(subject: Subject): Promise<void> {
   }
 }
 
-try {
-  console.log(`${availableParallelism()} cores of ${cpus()[0].model}, Node ${process.version}`);
-  console.log(`Logs: ${folders.logFolder}`);
-  await Promise.all([controlPlane.start(), temporal.start()]);
-  const rows = WORK.filter(({ key }) => isWanted(key));
-  const ours = zonegate('Zonegate', ['worker', 'webhook']);
+/** The builds take turns, since the machine's speed drifts by more than they are likely to differ. */
+async function compareWith(baseline: Subject, ours: Subject, rows: Work[]): Promise<void> {
+  const runs = new Map<Subject, Map<string, number>[]>([
+    [baseline, []],
+    [ours, []],
+  ]);
+  for (let round = 0; round < Number(options.rounds); round++) {
+    for (const subject of round % 2 === 0 ? [baseline, ours] : [ours, baseline]) {
+      runs.get(subject)!.push(await measure(subject, rows));
+    }
+  }
+  console.log('\nZonegate against the baseline, by the medians');
+  for (const { key, title, unit } of rows) {
+    const [before, now] = [baseline, ours].map((subject) =>
+      median(runs.get(subject)!.map((run) => run.get(key) ?? NaN)),
+    );
+    console.log(
+      `  ${title}: ${shown(now)} against ${shown(before)} ${unit}, ${shown(now / before)}x`,
+    );
+  }
+}
+
+async function measureAll(ours: Subject, rows: Work[]): Promise<void> {
   const values = rows.length > 0 ? await measure(ours, rows) : new Map();
   const memory = rows.filter(({ unit }) => unit === 'MiB');
   const combined =
@@ -141,6 +168,20 @@ try {
     }
   }
   if (isWanted('growth')) await measureGrowth(ours);
+}
+
+try {
+  console.log(`${availableParallelism()} cores of ${cpus()[0].model}, Node ${process.version}`);
+  console.log(`Logs: ${folders.logFolder}`);
+  await Promise.all([controlPlane.start(), temporal.start()]);
+  const rows = WORK.filter(({ key }) => isWanted(key));
+  const ours = zonegate('Zonegate', ['worker', 'webhook']);
+  if (options.baseline) {
+    const main = resolve(process.env.INIT_CWD ?? '.', options.baseline);
+    await compareWith(zonegate('Baseline', ['worker', 'webhook'], main), ours, rows);
+  } else {
+    await measureAll(ours, rows);
+  }
 } catch (error) {
   console.error(error);
   process.exitCode = 1;

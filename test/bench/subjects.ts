@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { writeCertificate } from '../../sandbox/certificate.ts';
 import type { Folders } from '../../sandbox/control-plane.ts';
+import { ZONEGATE_MAIN } from '../../sandbox/paths.ts';
 import { LOOPBACK, reservePort } from '../../sandbox/ports.ts';
 import { answersOk, Service } from '../../sandbox/service.ts';
 import { registerWebhooks, unregisterWebhooks } from '../../sandbox/webhook-registration.ts';
@@ -14,7 +15,7 @@ export interface Subject {
   install(world: World, folders: Folders, alsoWatching?: string): Promise<Service[]>;
 }
 
-export function zonegate(name: string, roles: Role[]): Subject {
+export function zonegate(name: string, roles: Role[], main = ZONEGATE_MAIN): Subject {
   return {
     name,
     async install(world, folders, alsoWatching) {
@@ -32,6 +33,7 @@ export function zonegate(name: string, roles: Role[]): Subject {
       });
       world.cleanup.add(() => installation.stop());
       world.cleanup.add(() => installation.unregister());
+      for (const { args } of installation.processes) args[0] = main;
       await installation.start();
       return installation.processes;
     },

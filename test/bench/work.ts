@@ -42,7 +42,7 @@ export function group(name: string, options: GroupOptions): Manifest[] {
   return threeZones({ name, ...REALISTIC, ...options });
 }
 
-function median(values: number[]): number {
+export function median(values: number[]): number {
   return values.toSorted((one, other) => one - other)[Math.floor(values.length / 2)];
 }
 
