@@ -169,7 +169,11 @@ export function withWorkerOptions(command: Command): Command {
     .option('--no-watch-references', 'poll mirrored resources instead of watching them')
     .addOption(duration('--resync-interval', 'how often to look for lost workflows', MINUTE_MS))
     .addOption(
-      duration('--sweep-interval', 'how often to reactivate pods left retiring', 10 * MINUTE_MS),
+      duration(
+        '--sweep-interval',
+        'how often to look for pods left retiring, and deleted groups',
+        10 * MINUTE_MS,
+      ),
     );
 }
 

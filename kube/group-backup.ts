@@ -119,6 +119,15 @@ export async function readMemory(kube: KubeClient, group: GroupId): Promise<Memo
   return entryIn(entries, group, 'memory', memorySchema) ?? emptyMemory();
 }
 
+/** The namespace's groups that have a memory which can be read. */
+export async function rememberedGroups(kube: KubeClient, namespace: string): Promise<GroupId[]> {
+  const entries = [...(await readConfigMap(kube, namespace, STATE_CONFIG_MAP))];
+  return entries.flatMap(([key, text]) => {
+    const name = /^memory\.(.+)/.exec(key)?.[1]?.replace(/^_([a-z]+)_/, '$1/');
+    return name !== undefined && parseJson(memorySchema, text) ? [{ namespace, name }] : [];
+  });
+}
+
 /** The text of the copy, or null for a group with no zone to remember. */
 export function memoryText(memory: Memory | undefined): string | null {
   return memory?.zones.length ? JSON.stringify(memorySchema.parse(memory)) : null;

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
 import type { Context } from '../kube/context.ts';
+import { rememberedGroups } from '../kube/group-backup.ts';
 import { digestOf, isUrgent, type Pulse, pulseOf } from '../rules/digest.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
 import { valid } from '../rules/parsed.ts';
@@ -80,6 +81,7 @@ export class Watcher {
       await this.audit(group);
     });
     void this.endDeletedGroups();
+    void this.forgetDeletedGroups();
   }
 
   isSynced(): boolean {
@@ -165,6 +167,29 @@ export class Watcher {
       const deleted = running.filter((group) => this.snapshot(group)?.zones.length === 0);
       for (const group of deleted) await this.prompter.prompt(group);
       return;
+    }
+  }
+
+  /** A deleted group's memory outlasts its workflow. A review removes it once it no longer matters. */
+  private async forgetDeletedGroups(): Promise<void> {
+    const { signal } = this.stopping;
+    const { kube, settings, log } = this.context;
+    for (
+      await rest(this.settings.sweepMs, signal);
+      !signal.aborted;
+      await rest(this.settings.sweepMs, signal)
+    ) {
+      const inUse = this.groupIds().map(({ namespace }) => namespace);
+      for (const namespace of new Set(
+        settings.namespaces === 'all' ? inUse : settings.namespaces,
+      )) {
+        const remembered = await rememberedGroups(kube, namespace).catch((error: unknown) => {
+          log.debug({ namespace }, `Cannot look for deleted groups: ${messageOf(error)}`);
+          return [];
+        });
+        const deleted = remembered.filter((group) => this.snapshot(group)?.zones.length === 0);
+        for (const group of deleted) await this.prompter.prompt(group);
+      }
     }
   }
 

@@ -11,7 +11,7 @@ import {
   zone,
 } from '../support/index.ts';
 
-const withZonegate = sharedZonegate({ spareNamespaces: 0 });
+const withZonegate = sharedZonegate({ spareNamespaces: 0, workerFlags: ['--sweep-interval=2s'] });
 
 test.concurrent(
   'holds other zones for an eviction that a terminated group had allowed',
@@ -95,5 +95,21 @@ test.concurrent(
     );
     expect(await groupStatus(world)).toMatchObject({ zones: [] });
     expect(world.kubelet.calls).toEqual([]);
+  }),
+);
+
+test.concurrent(
+  'forgets a deleted group whose pods outlasted its workflow',
+  withZonegate(async (world) => {
+    const entries = async () =>
+      Object.keys((await world.get('configmap/zonegate-state')).data ?? {});
+    await world.deploy(zone(A, { replicas: 1 }));
+    await groupKnown(world);
+    const letStop = world.kubelet.keepTerminating(`${A}-0`);
+    await world.remove(A);
+    await groupHandle(world).result();
+    expect(await entries()).toEqual(['memory.ingester']);
+    letStop();
+    await eventually(async () => expect(await entries()).toEqual([]));
   }),
 );
