@@ -1,7 +1,12 @@
 import pLimit from 'p-limit';
 import { KEYS } from '../rules/keys.ts';
 import { valueOr } from '../rules/parsed.ts';
-import { applicationOf, describeFailedPreparation, firstPostOf } from '../rules/pod.ts';
+import {
+  applicationOf,
+  describeFailedPreparation,
+  firstPostOf,
+  hadUnrecordedPost,
+} from '../rules/pod.ts';
 import type { FirstPost, Pod } from '../rules/snapshot.ts';
 import { SECOND_MS } from '../rules/time.ts';
 import type { Workload } from '../rules/workload.ts';
@@ -16,7 +21,7 @@ import type { Tools } from './tools.ts';
 const TIMEOUT_MS = 5 * SECOND_MS;
 const LARGEST_PAGE_MIB = 16;
 // Bounds the memory that the pages of one downscale take.
-const PARALLEL_PAGES = 8;
+const PARALLEL_PAGES = 16;
 
 type Counters = FirstPost['counters'];
 
@@ -53,7 +58,9 @@ export class FailureCounters {
     if (known) return known.failure === undefined ? known : failed(known.failure);
     const read = await this.read(pod, readAtMs);
     if ('outcome' in read) return read;
-    return { start: applicationOf(this.workload, pod)?.start ?? '', counters: read.counters };
+    // Version 1 kept no counters, so any failure so far may be that of its POST.
+    const counters = hadUnrecordedPost(pod) ? {} : read.counters;
+    return { start: applicationOf(this.workload, pod)?.start ?? '', counters };
   }
 
   /** A counter that has risen is marked on the pod, since a later POST would hide it. */

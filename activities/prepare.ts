@@ -6,7 +6,7 @@ import { KEYS } from '../rules/keys.ts';
 import type { DownscaleOrder } from '../rules/ledger.ts';
 import { recall } from '../rules/memory.ts';
 import { valid } from '../rules/parsed.ts';
-import { firstPostOf } from '../rules/pod.ts';
+import { firstPostOf, hadUnrecordedPost } from '../rules/pod.ts';
 import { isFenced, isPrepared } from '../rules/preparation.ts';
 import type { FirstPost, Pod, PreparationNote, Snapshot, Zone } from '../rules/snapshot.ts';
 import { listOf } from '../rules/text.ts';
@@ -92,10 +92,8 @@ class Attempt {
     if (!pod.hasRun) return 'has not started, and its volume may hold data';
     if (pod.ip === undefined) return 'has no address';
     if (pod.unreadableKey !== undefined) return `has a ${pod.unreadableKey} that cannot be read`;
-    // A POST may turn a pod unready. Version 1 left no record of one but these two.
-    const hasHadPost = pod.firstPost
-      ? firstPostOf(this.zone.workload, pod)
-      : (pod.note ?? pod.undoRefused);
+    // A POST may turn a pod unready.
+    const hasHadPost = firstPostOf(this.zone.workload, pod) ?? hadUnrecordedPost(pod);
     const state = hasHadPost ? undefined : stateOf(this.zone, pod, this.tools.now());
     // It may be replaying its log, and would answer 2xx and flush only a part.
     return state && state !== 'leaving'

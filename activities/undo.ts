@@ -2,7 +2,7 @@ import pLimit from 'p-limit';
 import { subjectOf } from '../kube/workload.ts';
 import { KEYS } from '../rules/keys.ts';
 import { valueOr } from '../rules/parsed.ts';
-import { applicationOf, firstPostOf } from '../rules/pod.ts';
+import { applicationOf } from '../rules/pod.ts';
 import { notedPods, stays } from '../rules/preparation.ts';
 import type { Pod, Zone } from '../rules/snapshot.ts';
 import { listOf } from '../rules/text.ts';
@@ -11,6 +11,7 @@ import type { Workload } from '../rules/workload.ts';
 import { metrics } from '../runtime/metrics.ts';
 import { backoffMs } from '../runtime/wait.ts';
 import type { DownscaleStart } from '../workflows/contract/starts.ts';
+import { FailureCounters } from './failure-counters.ts';
 import { changeNote, type NoteChange, removal, withCall, withoutCall } from './notes.ts';
 import {
   callPod,
@@ -35,20 +36,15 @@ interface Unfinished {
 }
 
 /** What a pod is left with once its DELETE was acknowledged, or refused for good. */
-export function marksAfterUndo(
-  workload: Workload,
-  pod: Pod,
-  reply: Reply,
-): NoteChange['annotations'] {
+export function marksAfterUndo(reply: Reply, mayHaveFailed: boolean): NoteChange['annotations'] {
   const isRefused = isFinalRefusal(reply);
-  // A counted failure stands until the application restarts.
-  const keepsRecord = isRefused || firstPostOf(workload, pod)?.failure !== undefined;
   return {
     [KEYS.undoPending]: null,
     [KEYS.undoRefused]: isRefused
       ? `${formatTime(Date.now())}: DELETE ${describeReply(reply)}`
       : null,
-    ...(!keepsRecord && { [KEYS.firstPost]: null }),
+    // Without the record, the next preparation would take a risen counter for its starting point.
+    ...(!isRefused && !mayHaveFailed && { [KEYS.firstPost]: null }),
   };
 }
 
@@ -90,8 +86,9 @@ export class Undo {
     for (const pod of this.noted) if (!isStaying(pod)) this.unfinished.delete(pod.uid);
     const due = this.noted.filter((pod) => isStaying(pod) && this.isDue(pod));
     const byRestart = valueOr(zone.workload.settings.preparation, undefined)?.undo === 'restart';
+    const counters = new FailureCounters(this.tools, zone.workload);
     const finished = await pLimit(PARALLEL_CALLS).map(due, (pod) =>
-      byRestart ? this.markForRestart(zone, pod) : this.undo(zone, pod),
+      byRestart ? this.markForRestart(zone, counters, pod) : this.undo(zone, counters, pod),
     );
     return finished.filter(Boolean).length === this.noted.length;
   }
@@ -112,7 +109,14 @@ export class Undo {
   }
 
   /** The group's rotation replaces it, so the deletion passes the same gate as any other. */
-  private async markForRestart({ workload }: Zone, seen: Pod): Promise<boolean> {
+  private async markForRestart(
+    { workload }: Zone,
+    counters: FailureCounters,
+    seen: Pod,
+  ): Promise<boolean> {
+    // Without a claim, the data that was not flushed would go with the pod.
+    const obstacle = workload.claimTemplates.length === 0 && (await counters.check(seen, 0));
+    if (obstacle) return this.leavePrepared(seen, `${obstacle.answer}, and has no volume claim`);
     const marked = await changeNote(this.tools.kube, seen, (pod) => {
       if (pod.note?.owner !== this.start.order.owner) return undefined;
       const firstPost = pod.firstPost ?? {
@@ -125,6 +129,16 @@ export class Undo {
     return true;
   }
 
+  private async leavePrepared(seen: Pod, why: string): Promise<boolean> {
+    const mark = { [KEYS.undoRefused]: `${formatTime(Date.now())}: not restarted, as it ${why}` };
+    await changeNote(this.tools.kube, seen, (pod) =>
+      pod.note?.owner === this.start.order.owner ? removal(pod, mark) : undefined,
+    );
+    this.stuck.push(seen);
+    this.warn(`${seen.name} stays prepared for shutdown, and is not restarted: it ${why}.`);
+    return true;
+  }
+
   private isOutOfTime({ settings }: Workload): boolean {
     const limitMs =
       this.start.order.preparation?.limitMs ??
@@ -133,7 +147,7 @@ export class Undo {
     return Date.now() > this.sinceMs + limitMs;
   }
 
-  private async undo({ workload }: Zone, seen: Pod): Promise<boolean> {
+  private async undo({ workload }: Zone, counters: FailureCounters, seen: Pod): Promise<boolean> {
     const { kube, worker } = this.tools;
     const { owner } = this.start.order;
     const deadlineMs = Date.now() + QUICK_CALL_MS;
@@ -153,6 +167,8 @@ export class Undo {
     const reply = await callPod(call, worker.pods);
     const answer = describeReply(reply);
     const isRefused = isFinalRefusal(reply);
+    const mayHaveFailed =
+      isSuccess(reply) && (await counters.check(noted.pod, noted.readAtMs)) !== undefined;
     const isLate = !isSuccess(reply) && this.isOutOfTime(workload);
     const settled = await changeNote(kube, noted.pod, (pod) => {
       if (pod.note?.owner !== owner) return undefined;
@@ -161,7 +177,7 @@ export class Undo {
         announced.openCallsMs.length === 1 &&
         JSON.stringify(pod.note) === JSON.stringify(announced);
       if (isRefused || (isSuccess(reply) && wasAlone)) {
-        return removal(pod, marksAfterUndo(workload, pod, reply));
+        return removal(pod, marksAfterUndo(reply, mayHaveFailed));
       }
       const note = reply.kind === 'unanswered' ? pod.note : withoutCall(pod.note, deadlineMs);
       if (!isLate) return { note };

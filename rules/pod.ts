@@ -29,11 +29,16 @@ export function firstPostOf(workload: Workload, pod: Pod): FirstPost | undefined
   return pod.firstPost?.start === applicationOf(workload, pod)?.start ? pod.firstPost : undefined;
 }
 
+/** Version 1 left no record of a POST but these two. */
+export function hadUnrecordedPost({ firstPost, note, undoRefused }: Pod): boolean {
+  return !firstPost && (note ?? undoRefused) !== undefined;
+}
+
 /** Set where the application counted a failure while it was prepared, and has not restarted. */
 export function describeFailedPreparation(workload: Workload, pod: Pod): string | undefined {
   const failure = firstPostOf(workload, pod)?.failure;
   if (failure === undefined) return undefined;
-  const next = 'mend its storage, then restart the pod, which still has its data';
+  const next = 'its data is not in storage; mend that, then restart it on the same volume';
   return `${pod.name} counted a failure while it was prepared (${failure}); ${next}`;
 }
 

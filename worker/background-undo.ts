@@ -100,9 +100,11 @@ export class BackgroundUndo {
       if (pod.undoCallUntilMs !== deadlineMs) return undefined;
       // An application without a DELETE has no mark on its volume either.
       const hasOwnMark = isSuccess(reply) || pod.undoPending !== undefined;
+      const hasCounters =
+        valueOr(workload.settings.preparation, undefined)?.failureMetrics !== undefined;
       const annotations = {
         ...(reply.kind !== 'unanswered' && { [KEYS.undoCallUntil]: null }),
-        ...(isOver && hasOwnMark && marksAfterUndo(workload, pod, reply)),
+        ...(isOver && hasOwnMark && marksAfterUndo(reply, hasCounters)),
         ...(!isOver && { [KEYS.undoPending]: JSON.stringify({ endpoint, answer }) }),
       };
       return { note: pod.note ?? null, annotations };
