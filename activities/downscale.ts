@@ -13,7 +13,6 @@ import {
 } from '../rules/preparation.ts';
 import { findZone } from '../rules/snapshot.ts';
 import { SECOND_MS } from '../rules/time.ts';
-import { refuse } from '../rules/verdict.ts';
 import { changedVolumes } from '../rules/volumes.ts';
 import { describeChange, removesPods, sameRange, zoneName } from '../rules/workload.ts';
 import { dataHolders, ordinalsLeaving } from '../rules/zone.ts';
@@ -41,7 +40,9 @@ async function confirm(tools: Tools, start: DownscaleStart): Promise<Confirmatio
   // The preparation then meets the same obstacle, and waits or fails with its reason.
   if (obstacles.some(Boolean)) return { kind: 'unprepared' };
   const ageMs = tools.now() - (snapshot.application?.askedAtMs ?? Infinity);
-  return ageMs > ANSWER_LIFETIME_MS ? refuse('busy', "the ring's answer is out of date") : found;
+  if (ageMs < ANSWER_LIFETIME_MS) return found;
+  // The pages took so long that the ring must be asked again.
+  return confirmDownscale(await readForDownscale(tools, start), order);
 }
 
 async function lookForWrite(tools: Tools, start: DownscaleStart): Promise<Write | undefined> {
@@ -65,7 +66,9 @@ async function tryWrite(tools: Tools, start: DownscaleStart): Promise<Write | un
   const found = await confirm(tools, start);
   if (found.kind === 'unprepared') return found;
   if (found.kind === 'refused') {
-    return found.cause === 'busy' ? undefined : { kind: 'withdrawn', reason: found.reason };
+    // A ring that does not answer once is no reason to undo a preparation.
+    const mayPass = found.cause === 'busy' || found.cause === 'health-unknown';
+    return mayPass ? undefined : { kind: 'withdrawn', reason: found.reason };
   }
   const { workload, to } = start.order;
   try {

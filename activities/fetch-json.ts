@@ -1,4 +1,7 @@
 const MIB = 1024 * 1024;
+// A page of nothing but `{},` would take far more memory and time to parse than its size suggests.
+const MOST_OBJECTS = 300_000;
+const OPENERS = Buffer.from('{[');
 
 export interface JsonRequest {
   url: URL;
@@ -28,9 +31,12 @@ export async function fetchJson({
   const { status } = response;
   const chunks: Uint8Array[] = [];
   let size = 0;
+  let objects = 0;
   for await (const chunk of (response.body ?? []) as AsyncIterable<Uint8Array>) {
     size += chunk.length;
     if (size > largestMiB * MIB) throw new Error(`its answer is over ${largestMiB} MiB`);
+    for (const byte of chunk) if (byte === OPENERS[0] || byte === OPENERS[1]) objects++;
+    if (objects > MOST_OBJECTS) throw new Error(`its answer has over ${MOST_OBJECTS} objects`);
     chunks.push(chunk);
   }
   try {

@@ -8,7 +8,7 @@ import {
   type Snapshot,
   type Zone,
 } from './snapshot.ts';
-import { isRetiring } from './target.ts';
+import { isBeyondTarget } from './target.ts';
 import { listOf } from './text.ts';
 import { SECOND_MS } from './time.ts';
 import { type Refusal, refuse } from './verdict.ts';
@@ -32,7 +32,7 @@ export interface RingMember {
 /** A pod that leaves or retires on our own order is no trouble. */
 function isExpected(snapshot: Snapshot, zone: Zone, pod: Pod, nowMs: number): boolean {
   const hasDelay = valueOr(zone.workload.settings.delay, undefined) !== undefined;
-  return pod.note !== undefined || (hasDelay && isRetiring(snapshot, pod.ordinal ?? -1, nowMs));
+  return pod.note !== undefined || (hasDelay && isBeyondTarget(snapshot, zone, pod.ordinal, nowMs));
 }
 
 /** The ordinal of a member that is named like one of a StatefulSet's pods. */

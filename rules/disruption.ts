@@ -138,7 +138,9 @@ export function withWaysOut(
 ): Refusal | undefined {
   const unready = pods.find((pod) => stateOf(zone, pod, nowMs) !== undefined);
   if (refusal?.cause !== 'zone-disrupted' || !unready) return refusal;
-  const ways = `run "zonegate rotate ${unready.name} --force" or set ${KEYS.replaceUnreadyAfter}`;
+  // The ring does not say since when a pod has been out of it.
+  const orKey = unready.unreadySinceMs === undefined ? '' : ` or set ${KEYS.replaceUnreadyAfter}`;
+  const ways = `run "zonegate rotate ${unready.name} --force"${orKey}`;
   const reason = `${refusal.reason}. ${unready.name} is unready but may be serving; to replace it anyway, ${ways}`;
   return { ...refusal, reason };
 }

@@ -78,7 +78,9 @@ function heldDisruption(
   pod: Pod,
   request: EvictionRequest,
 ): Refusal | undefined {
-  const hasBegun = livePodPermits(situation).some((permit) => permit.zone === zone.name);
+  // A dead pod's permit was given without asking.
+  const serving = zone.pods.filter((one) => !isDead(zone.workload, one)).map(({ uid }) => uid);
+  const hasBegun = livePodPermits(situation).some(({ uid }) => serving.includes(uid));
   return (
     heldByBudget(situation, zone, pod, request) ??
     heldByUnknownRing(situation) ??

@@ -1,5 +1,5 @@
 import { KEYS } from './keys.ts';
-import { invalid, type Parsed, valid, valueOr } from './parsed.ts';
+import { invalid, isSet, type Parsed, valid, valueOr } from './parsed.ts';
 import { findZone, type Snapshot, type Zone } from './snapshot.ts';
 import { quoted } from './text.ts';
 import { describeWorkload, inRange, type Leader } from './workload.ts';
@@ -80,9 +80,20 @@ export function growthOf(snapshot: Snapshot, zone: Zone, nowMs: number): Target 
 export function isRetiring(snapshot: Snapshot, ordinal: number, nowMs: number): boolean {
   return snapshot.zones.some((zone) => {
     const { range, settings } = zone.workload;
-    const target = targetOf(snapshot, zone, nowMs);
-    if (!target || !inRange(range, ordinal)) return false;
-    if (!target.ok) return !settings.delay.ok || settings.delay.value !== undefined;
-    return !inRange({ first: range.first, count: target.value.count }, ordinal);
+    if (!inRange(range, ordinal)) return false;
+    const isUnknown = targetOf(snapshot, zone, nowMs)?.ok === false;
+    return isUnknown ? isSet(settings.delay) : isBeyondTarget(snapshot, zone, ordinal, nowMs);
   });
+}
+
+/** False where the zone has no target, or an unknown one. */
+export function isBeyondTarget(
+  snapshot: Snapshot,
+  zone: Zone,
+  ordinal: number | undefined,
+  nowMs: number,
+): boolean {
+  const target = targetOf(snapshot, zone, nowMs);
+  const { first } = zone.workload.range;
+  return target?.ok === true && !inRange({ first, count: target.value.count }, ordinal);
 }

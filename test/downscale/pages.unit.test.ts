@@ -72,6 +72,7 @@ test('stops reading a page at its size limit', async () => {
   const read = (url: string) => fetchJson({ url: new URL(url), timeoutMs: 60_000, largestMiB: 1 });
   const endless: RequestListener = (_, response) => response.write(Buffer.alloc(2 << 20, ' '));
   await expect(askRing(endless, read)).rejects.toThrow('over 1 MiB');
+  await expect(askRing(json(Array(310_000).fill({})), read)).rejects.toThrow('objects');
 });
 
 test.each<[string, number | undefined]>([

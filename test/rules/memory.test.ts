@@ -197,6 +197,19 @@ describe('the application', () => {
     expect(outcome(withRing(states))).toBe(expected);
   });
 
+  test('expects a retiring pod out of the ring only while the target is known', () => {
+    const endpoint = { scheme: 'http', port: 80, path: '/' } as const;
+    const reference = { group: '', kind: 'ReplicaTemplate', name: 'a' };
+    const mirror = {
+      delay: valid({ lengthMs: HOUR_MS, endpoint }),
+      source: valid({ kind: 'mirror', reference, writeBack: false } as const),
+    };
+    const outcomes = [valid(2), invalid('it does not exist')].map((mirrored) =>
+      outcome(withRing({ 'a-2': 'READONLY' }, { a: { settings: mirror, mirrored } })),
+    );
+    expect(outcomes).toEqual(['downscaling', 'zone-disrupted']);
+  });
+
   test('has a member acknowledged only until it has left the ring', () => {
     const stale = { 'a-7': 'LEAVING' };
     const { ledger } = review({ ...withRing(stale), acknowledgedAtMs: NOW_MS }, []);
@@ -217,6 +230,12 @@ describe('the application', () => {
     expect(outcomes).toEqual(Array(3).fill('health-failed'));
     expect(review(seen, []).recheckAtMs).toBe(NOW_MS + 1000);
     expect(outcome(seen, { ...rotation('b'), isHurried: true })).toBe('granted');
+  });
+
+  test("is asked for a serving pod although a dead one's eviction is under way", () => {
+    const seen = withQuery(FAILED, { a: { pods: { 0: CRASHING, 1: UNREADY } } });
+    const { verdicts } = review(seen, [eviction('a-0'), eviction('a-1')]);
+    expect(verdicts).toMatchObject([{ kind: 'granted' }, { cause: 'health-failed' }]);
   });
 
   test('does not hold the return to what the group last ran whole', () => {
