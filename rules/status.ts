@@ -1,8 +1,9 @@
+import { describeUnclean } from './exits.ts';
 import { entryOf, type Ledger } from './ledger.ts';
 import type { Review, ZoneReport } from './review.ts';
 import type { GroupId } from './snapshot.ts';
 import type { Cause } from './verdict.ts';
-import type { WorkloadKind } from './workload.ts';
+import { type WorkloadKind, zoneName } from './workload.ts';
 
 /** Waits that only the waiting workflow knows of. */
 export type OwnCause = 'batch-wait' | 'soak' | 'stalled' | 'unanswered' | 'window';
@@ -112,6 +113,15 @@ function lastFailureOf(
   return setback && { at: new Date(setback.lastAtMs).toISOString(), reason: setback.reason };
 }
 
+/** They still hold the other zones. */
+function exitsOfDeletedZones({ group, ledger, review }: StatusSources): GroupStatus['problems'] {
+  return (ledger.memory?.zones ?? []).flatMap(({ workload, uncleanExits }) => {
+    const zone = zoneName(workload);
+    if (!uncleanExits || review?.zones.some(({ name }) => name === zone)) return [];
+    return [{ zone, message: describeUnclean(group, zone, uncleanExits) }];
+  });
+}
+
 export function statusOf(sources: StatusSources): GroupStatus {
   const { group, ledger, review, unreadable, children, reported } = sources;
   const { pause } = ledger;
@@ -153,6 +163,7 @@ export function statusOf(sources: StatusSources): GroupStatus {
       ...zones.flatMap(({ name, problems }) =>
         problems.map(({ message }) => ({ zone: name, message })),
       ),
+      ...exitsOfDeletedZones(sources),
     ],
     running: [...ledger.downscales.map(({ holder }) => holder), ...children],
   };

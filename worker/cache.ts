@@ -6,7 +6,7 @@ import { parsePod } from '../kube/pod.ts';
 import { BUDGETS, pathOf, PODS, type Resource, WORKLOAD_RESOURCES } from '../kube/resources.ts';
 import { ownershipOf, parseWorkload } from '../kube/workload.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
-import { valid } from '../rules/parsed.ts';
+import { isSet, valid } from '../rules/parsed.ts';
 import {
   type Budget,
   budgetsOfGroup,
@@ -15,7 +15,7 @@ import {
   type Pod,
   type Snapshot,
 } from '../rules/snapshot.ts';
-import { type Workload, type WorkloadRef, zoneName } from '../rules/workload.ts';
+import { inRange, type Workload, type WorkloadRef, zoneName } from '../rules/workload.ts';
 import { countBudget } from '../runtime/metrics-inherited.ts';
 import type { WorkerSettings } from '../runtime/worker-settings.ts';
 
@@ -23,7 +23,7 @@ export interface CacheListener {
   /** `workloadUid` is set where one workload, or a pod of it, is what changed. */
   changed(group: GroupId | undefined, workloadUid?: string): void;
   noted(group: GroupId): void;
-  /** A pod with a note is gone. */
+  /** A pod that a shrink was taking is gone. */
   departed?(workload: Workload, lastSeen: Pod): void;
 }
 
@@ -44,6 +44,8 @@ export class Cache {
   private readonly workloads = new Map<string, { workload: Workload; group?: GroupId }>();
   private readonly groups = new Map<string, Members>();
   private readonly podsByOwner = new Map<string, Map<string, Pod>>();
+  /** By pod UID. A pod loses its owner when that is deleted with --cascade=orphan. */
+  private readonly leavingFrom = new Map<string, Workload>();
   private readonly deploymentOf = new Map<string, string>();
 
   constructor(
@@ -186,13 +188,14 @@ export class Cache {
   }
 
   private setPod(before: Pod | undefined, after: Pod | undefined): void {
+    if (before && before.uid !== after?.uid) this.podGone(before);
+    const from = after && this.workloadLeftBy(after);
+    if (from) this.leavingFrom.set(after.uid, from);
+    else if (after?.owner) this.leavingFrom.delete(after.uid);
     if (before?.owner) {
       const siblings = this.podsByOwner.get(before.owner.uid);
       siblings?.delete(before.name);
       if (siblings?.size === 0) this.podsByOwner.delete(before.owner.uid);
-      const workload = this.workloads.get(this.workloadUidOf(before.owner.uid))?.workload;
-      if (workload && before.note && before.uid !== after?.uid)
-        this.listener.departed?.(workload, before);
       this.ownerChanged(before.owner.uid);
     }
     if (!after?.owner) return;
@@ -200,6 +203,20 @@ export class Cache {
     this.podsByOwner.set(after.owner.uid, siblings.set(after.name, after));
     const group = this.ownerChanged(after.owner.uid);
     if (group && after.note && after.note.owner !== before?.note?.owner) this.listener.noted(group);
+  }
+
+  /** A pod that the break-glass removes has no note, and its exit matters all the more. */
+  private workloadLeftBy({ owner, note, ordinal }: Pod): Workload | undefined {
+    const workload = owner && this.workloads.get(this.workloadUidOf(owner.uid))?.workload;
+    if (!workload || note) return workload;
+    const isOutOfRange = ordinal !== undefined && !inRange(workload.range, ordinal);
+    return isOutOfRange && isSet(workload.settings.preparation) ? workload : undefined;
+  }
+
+  private podGone(lastSeen: Pod): void {
+    const workload = this.workloadLeftBy(lastSeen) ?? this.leavingFrom.get(lastSeen.uid);
+    this.leavingFrom.delete(lastSeen.uid);
+    if (workload) this.listener.departed?.(workload, lastSeen);
   }
 
   private workloadUidOf(ownerUid: string): string {

@@ -1,8 +1,10 @@
 import { changeRecords } from '../activities/records.ts';
 import type { Tools } from '../activities/tools.ts';
 import { type Departure, departureOf, mergedExits, uncleanAmong } from '../rules/exits.ts';
+import type { Records } from '../rules/memory.ts';
 import { valueOr } from '../rules/parsed.ts';
 import type { Pod } from '../rules/snapshot.ts';
+import { messageOf } from '../rules/text.ts';
 import { DAY_MS, MINUTE_MS, SECOND_MS } from '../rules/time.ts';
 import { changedVolumes } from '../rules/volumes.ts';
 import type { Workload } from '../rules/workload.ts';
@@ -12,7 +14,7 @@ import { backoffMs, rest } from '../runtime/wait.ts';
 // A downscale asks within seconds, unless Temporal is down or another of its pods is slow to stop.
 const MEMORY_MS = DAY_MS;
 
-/** How noted pods left. A pod's exit code is gone with its object, so only a watch can see it. */
+/** How leaving pods left. A pod's exit code is gone with its object, so only a watch can see it. */
 export class Departures {
   /** By the downscale that noted them, the one that was heard of longest ago first. */
   private readonly byOwner = new Map<string, Departure[]>();
@@ -26,34 +28,44 @@ export class Departures {
 
   add(tools: Tools, workload: Workload, lastSeen: Pod): void {
     const departure = departureOf(workload, lastSeen, tools.now());
-    for (const [owner, known] of this.byOwner) {
+    if (lastSeen.note) this.remember(lastSeen.note.owner, departure);
+    if (uncleanAmong(workload, [departure]).length === 0) return;
+    void this.writes.call(workload.uid, (all) => this.record(tools, workload, all), [departure]);
+  }
+
+  private remember(owner: string, departure: Departure): void {
+    for (const [other, known] of this.byOwner) {
       if (departure.atMs - (known.at(-1)?.atMs ?? 0) < MEMORY_MS) break;
-      this.byOwner.delete(owner);
+      this.byOwner.delete(other);
     }
-    const owner = lastSeen.note?.owner ?? '';
     const earlier = this.of(owner);
     this.byOwner.delete(owner);
     this.byOwner.set(owner, [...earlier, departure]);
-    if (uncleanAmong(workload, [departure]).length === 0) return;
-    void this.writes.call(workload.uid, (all) => this.record(tools, workload, all), [departure]);
   }
 
   /** At once and without Temporal, so that the record outlives this worker. */
   private async record(tools: Tools, workload: Workload, departures: Departure[]): Promise<void> {
     const ordinals = departures.flatMap(({ ordinal }) => ordinal ?? []);
-    for (let failures = 1; !this.stopping.aborted; failures++) {
+    const change = (live: Workload): Records => ({
+      uncleanExits: mergedExits(
+        valueOr(live.settings.uncleanExits, []),
+        uncleanAmong(live, departures),
+      ),
+      volumes: changedVolumes(live, [ordinals, { emptyAtMs: undefined }]),
+    });
+    const endMs = Date.now() + MEMORY_MS;
+    for (let tries = 1; !this.stopping.aborted && Date.now() < endMs; tries++) {
       try {
-        await changeRecords(tools, workload, (live) => ({
-          uncleanExits: mergedExits(
-            valueOr(live.settings.uncleanExits, []),
-            uncleanAmong(live, departures),
-          ),
-          volumes: changedVolumes(live, [ordinals, { emptyAtMs: undefined }]),
-        }));
-        return;
-      } catch {
-        await rest(backoffMs(failures, SECOND_MS, MINUTE_MS), this.stopping);
+        // By name: the workload may have been deleted, and is often applied again.
+        const current = await tools.reader.workload(workload);
+        if (current) return await changeRecords(tools, current, change);
+      } catch (error) {
+        tools.log.debug(
+          { namespace: workload.namespace },
+          `Cannot record an exit: ${messageOf(error)}`,
+        );
       }
+      await rest(backoffMs(tries, SECOND_MS / 4, MINUTE_MS), this.stopping);
     }
   }
 }

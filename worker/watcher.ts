@@ -27,7 +27,7 @@ const UNHURRIED_MS = 750;
 interface WatcherEvents {
   /** The group may have changed. */
   look: [snapshot: Snapshot];
-  /** A pod with a note is gone. */
+  /** A pod that a shrink was taking is gone. */
   departure: [workload: Workload, lastSeen: Pod];
 }
 
