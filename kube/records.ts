@@ -8,7 +8,7 @@ import type { Format } from './values.ts';
 
 // The formats of what we record on a workload. Version 1 neither reads nor removes these keys.
 
-export const rangeSchema = z.object({ first: z.int(), count: z.int().min(0) });
+export const rangeSchema = z.object({ first: z.int32(), count: z.int32().min(0) });
 
 export const volumesSchema = z
   .array(

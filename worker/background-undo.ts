@@ -71,7 +71,10 @@ export class BackgroundUndo {
     }
   }
 
-  private async undoAll(workload: Workload, pods: readonly Pod[]): Promise<boolean> {
+  private async undoAll(cached: Workload, pods: readonly Pod[]): Promise<boolean> {
+    // A watch that lags would have the same DELETEs sent again and again.
+    const workload = await this.tools.reader.workload(cached);
+    if (workload?.uid !== cached.uid) return false;
     const results = await pLimit(PARALLEL_CALLS).map(pods, (pod) => this.undo(workload, pod));
     const done = pods.filter((_, index) => results[index]);
     await this.clear(workload, done, { prepared: undefined });
