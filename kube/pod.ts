@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { KEYS } from '../rules/keys.ts';
+import { forceMark, KEYS } from '../rules/keys.ts';
 import { hasExited } from '../rules/pod.ts';
 import type { Container, Pod } from '../rules/snapshot.ts';
 import {
@@ -13,7 +13,7 @@ import {
 } from './containers.ts';
 import { parseJson } from './decode.ts';
 import { type Marker, marksOn } from './marks.ts';
-import { controllerOf, metadataSchema, timestampSchema } from './metadata.ts';
+import { controllerOf, type Metadata, metadataSchema, timestampSchema } from './metadata.ts';
 
 const podSchema = z.object({
   metadata: metadataSchema,
@@ -86,6 +86,13 @@ function containersOf({ metadata, spec, status }: z.infer<typeof podSchema>): Co
     });
 }
 
+function replacementAskedBy({ uid, annotations }: Metadata): Pod['replaceFor'] {
+  const mark = annotations[KEYS.rotate];
+  if (mark === forceMark(uid)) return 'force';
+  // No pod is born with a POST behind it, so this mark cannot replace pods for ever either.
+  return mark === 'undo' && KEYS.firstPost in annotations ? 'undo' : undefined;
+}
+
 export function parsePod(object: unknown, markers: readonly Marker[] = []): Pod {
   const parsed = podSchema.parse(object);
   const { metadata, spec, status } = parsed;
@@ -99,10 +106,6 @@ export function parsePod(object: unknown, markers: readonly Marker[] = []): Pod 
   const statuses = status.containerStatuses;
   const createdAtMs = metadata.creationTimestamp ?? 0;
   const sinceMs = ready?.lastTransitionTime ?? createdAtMs;
-  const records = recordsIn(annotations);
-  const mark = annotations[KEYS.rotate];
-  // No pod is born with a POST behind it, so the mark of an undo cannot replace pods for ever.
-  const isKnownMark = mark === 'force' || (mark === 'undo' && records.firstPost !== undefined);
   return {
     namespace,
     name,
@@ -128,8 +131,8 @@ export function parsePod(object: unknown, markers: readonly Marker[] = []): Pod 
     revision: labels['controller-revision-hash'],
     deletionCost: annotations[KEYS.deletionCost],
     marks: marksOn(metadata, markers),
-    replaceFor: isKnownMark ? mark : undefined,
-    ...records,
+    replaceFor: replacementAskedBy(metadata),
+    ...recordsIn(annotations),
     undoRefused: annotations[KEYS.undoRefused],
   };
 }

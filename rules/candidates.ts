@@ -1,4 +1,3 @@
-import { KEYS } from './keys.ts';
 import { entryOf, filtered, type RotationMemory, type Situation } from './ledger.ts';
 import { valueOr } from './parsed.ts';
 import { firstPostOf, isDead } from './pod.ts';
@@ -39,18 +38,16 @@ function candidateFor(
 ): Candidate | undefined {
   const { workload } = zone;
   const mends = isDead(workload, pod);
-  const isUnjudged = (entryOf(memory.replacing, pod.name) ?? pod.uid) !== pod.uid;
-  const isExempt = !isStateful(zone) || isUnjudged || memory.exempt.includes(pod.uid);
-  const standing = isExempt ? undefined : standingReason(snapshot, zone, pod);
-  if (pod.replaceFor === 'force' && standing && !workload.templateMarks.includes(KEYS.rotate)) {
-    return { pod, why: 'forced', mends: true, isForced: true };
-  }
+  if (pod.replaceFor === 'force') return { pod, why: 'forced', mends: true, isForced: true };
   if (pod.replaceFor === 'undo') {
     // An application that has restarted since its POST may be serving again.
     const isOut = !isUp(zone, pod) && firstPostOf(workload, pod) !== undefined;
     return { pod, why: 'prepared for a shutdown that was called off', mends: mends || isOut };
   }
   if (valueOr(workload.settings.rolloutPaused, false)) return undefined;
+  const isUnjudged = (entryOf(memory.replacing, pod.name) ?? pod.uid) !== pod.uid;
+  const isExempt = !isStateful(zone) || isUnjudged || memory.exempt.includes(pod.uid);
+  const standing = isExempt ? undefined : standingReason(snapshot, zone, pod);
   const why = isRolledByUs(zone) && isOutdated(zone, pod) ? 'outdated' : standing;
   return why === undefined ? undefined : { pod, why, mends };
 }

@@ -61,3 +61,8 @@ export const INJECT_CA_LABEL = 'zonegate.io/inject-ca';
 
 /** The field manager that the API server records for our writes. */
 export const OUR_MANAGER = 'zonegate';
+
+/** The value of `rotate` that forces a pod out. It has the UID, so no pod can be born with it. */
+export function forceMark(podUid: string): string {
+  return `force ${podUid}`;
+}

@@ -3,7 +3,7 @@ import { hasStatus } from '../../kube/client.ts';
 import { GroupReader } from '../../kube/group-reader.ts';
 import { parsePod } from '../../kube/pod.ts';
 import { pathOf, PODS } from '../../kube/resources.ts';
-import { KEYS } from '../../rules/keys.ts';
+import { forceMark, KEYS } from '../../rules/keys.ts';
 import { valueOr } from '../../rules/parsed.ts';
 import type { Pod } from '../../rules/snapshot.ts';
 import { counted, listOf, messageOf, quoted } from '../../rules/text.ts';
@@ -101,7 +101,8 @@ async function markAll(
   const failures = await pLimit(PARALLEL_MARKS).map(targets, async ({ pod }) => {
     try {
       // A plain mark must not take the place of one that asks for more.
-      if (!dryRun) await mark(session, pod, force ? 'force' : (pod.replaceFor ?? 'true'));
+      const value = force ? forceMark(pod.uid) : pod.replaceFor ? undefined : 'true';
+      if (!dryRun && value !== undefined) await mark(session, pod, value);
       return undefined;
     } catch (error) {
       return `Cannot mark pod/${pod.name}: ${messageOf(error)}`;

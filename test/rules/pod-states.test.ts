@@ -102,13 +102,17 @@ describe('unready pods', () => {
     expect([evict({ a }, 'a-2'), evict({ a }, 'a-0')]).toEqual(['granted', 'budget']);
   });
 
-  test('go when forced, unless the group is paused or the template has the mark', () => {
+  test('go when forced, unless the group is paused or the mark has another UID', () => {
     const forced = { ...UNREADY, marks: ['zonegate.io/rotate'], replaceFor: 'force' as const };
     const sketch = { all: grown, b: { pods: { 2: forced } } };
     expect(next(sketch)).toBe('b-2');
     expect(next({ ...sketch, ledger: { pause: { sinceMs: 0 } } })).toBe('pause');
-    const born = { ...sketch.b, workload: { templateMarks: forced.marks } };
-    expect(next({ all: grown, b: born })).toBe('zone-disrupted');
+    const marked = (uid: string) =>
+      parsePod({
+        metadata: { name: 'b-2', uid, annotations: { 'zonegate.io/rotate': 'force 1' } },
+        spec: {},
+      });
+    expect([marked('1').replaceFor, marked('2').replaceFor]).toEqual(['force', undefined]);
   });
 
   test('go after replace-unready-after, a zone at a time', () => {
