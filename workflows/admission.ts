@@ -2,6 +2,7 @@ import {
   ApplicationFailure,
   CancellationScope,
   condition,
+  patched,
   proxyLocalActivities,
   setHandler,
 } from '@temporalio/workflow';
@@ -49,6 +50,10 @@ export class AdmissionGate {
 
   close(refusal: Refusal): void {
     this.closed = refusal;
+    // Callers that are turned away leave no trace, so one is expected.
+    if (this.waits >= MOST_WAITS && patched('expects-a-rejected-caller')) {
+      this.expectedUntilMs = Date.now() + RETRY_GAP_MS;
+    }
   }
 
   /** A caller that is between two tries would start all over, and never learn why this one failed. */

@@ -1,4 +1,4 @@
-import { continueAsNew, proxyActivities } from '@temporalio/workflow';
+import { continueAsNew, patched, proxyActivities } from '@temporalio/workflow';
 import type { FollowAdvice, ShrinkAdvice } from '../rules/advice.ts';
 import { listOf } from '../rules/text.ts';
 import { MINUTE_MS, SECOND_MS } from '../rules/time.ts';
@@ -49,7 +49,9 @@ class Follower {
   private failures = 0;
 
   constructor(private readonly start: FollowDown) {
-    this.advisee = new Advisee(start.group, 'follow', start.advice, start.reported);
+    const reported =
+      start.reported && patched('follow-carries-its-wait') ? start.reported : undefined;
+    this.advisee = new Advisee(start.group, 'follow', start.advice, reported);
     this.retired = start.retired;
   }
 
