@@ -5,6 +5,7 @@ import { valid, valueOr } from './parsed.ts';
 import { placesInReleases } from './release.ts';
 import { findZone, type Zone } from './snapshot.ts';
 import { DAY_MS } from './time.ts';
+import { changedVolumes } from './volumes.ts';
 import { refOf, removesPods, type UncleanExit, type VolumeRecord, zoneName } from './workload.ts';
 import { rangeThatRan, stoppingPods } from './zone.ts';
 
@@ -139,6 +140,13 @@ function recallZone(situation: Situation, seen: Zone, acknowledged: Memory): Rec
   return { zone: withRecords(seen, repair), memory, repair, isUnrecorded };
 }
 
+/** No downscale can record the marks that an orphaned zone's prepared pods leave on their volumes. */
+function volumesOfOrphans(zone: Zone, { volumes }: ZoneMemory): ZoneMemory['volumes'] {
+  const noted = zone.pods.flatMap(({ note, ordinal }) => (note ? (ordinal ?? []) : []));
+  const { workload } = withRecords(zone, { volumes });
+  return changedVolumes(workload, [noted, { prepared: true }]) ?? volumes;
+}
+
 /** The zones that have no workload, for as long as anything about them matters. */
 function absentZones(situation: Situation, memory: Memory): ZoneMemory[] {
   const { snapshot, nowMs, readByMs = nowMs } = situation;
@@ -150,7 +158,8 @@ function absentZones(situation: Situation, memory: Memory): ZoneMemory[] {
       (orphaned && stoppingPods(orphaned).some(({ hasRun }) => hasRun)) || undefined;
     const stampMs = earlier.isStopping && !isStopping ? readByMs : earlier.stampMs;
     const uncleanExits = unlessEmpty(unacknowledged(earlier.uncleanExits, memory));
-    const known = { ...earlier, isStopping, stampMs, uncleanExits };
+    const volumes = orphaned ? volumesOfOrphans(orphaned, earlier) : earlier.volumes;
+    const known = { ...earlier, isStopping, stampMs, volumes, uncleanExits };
     if (orphaned) return [known];
 
     const { goneAtMs = nowMs } = known;
