@@ -5,9 +5,9 @@ import { valid, valueOr } from './parsed.ts';
 import { placesInReleases } from './release.ts';
 import { findZone, type Zone } from './snapshot.ts';
 import { DAY_MS } from './time.ts';
-import { changedVolumes } from './volumes.ts';
+import { changedVolumes, type VolumeChange } from './volumes.ts';
 import { refOf, removesPods, type UncleanExit, type VolumeRecord, zoneName } from './workload.ts';
-import { rangeThatRan, stoppingPods } from './zone.ts';
+import { ordinalsOf, rangeThatRan, stoppingPods } from './zone.ts';
 
 // Long enough to apply a deleted workload again, with its volumes' records.
 const GONE_ZONE_MEMORY_MS = DAY_MS;
@@ -110,8 +110,14 @@ function recallZone(situation: Situation, seen: Zone, acknowledged: Memory): Rec
   const repair: Records = {};
 
   const volumes = unlessEmpty(valueOr(settings.volumes, []));
-  if (!volumes && known?.volumes && known.workload.uid !== workload.uid) {
-    repair.volumes = known.volumes;
+  if (known?.volumes && known.workload.uid !== workload.uid) {
+    // A worker's watch may have written on the new workload already.
+    const newer = (volumes ?? []).map(({ first, count, ...state }): VolumeChange => [
+      ordinalsOf({ first, count }),
+      state,
+    ]);
+    const remembered = withRecords(seen, { volumes: known.volumes }).workload;
+    repair.volumes = changedVolumes(remembered, ...newer) ?? known.volumes;
   }
 
   const written = valueOr(settings.uncleanExits, []);
@@ -134,7 +140,7 @@ function recallZone(situation: Situation, seen: Zone, acknowledged: Memory): Rec
     minReadyMs,
     minTimeMs: valueOr(settings.minTimeMs, known?.minTimeMs ?? 0),
     ...shrinks,
-    volumes: volumes ?? repair.volumes,
+    volumes: repair.volumes ?? volumes,
     uncleanExits: unlessEmpty(exits),
   };
   return { zone: withRecords(seen, repair), memory, repair, isUnrecorded };
