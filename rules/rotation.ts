@@ -147,10 +147,13 @@ function finishing(situation: Situation): RotationPlan {
 
 export function planRotation(situation: Situation): RotationPlan {
   const work = workOf(situation);
+  // A rollback goes first, since what it mends may fail the health query of every other zone.
+  const returning = work.filter(({ zone }) => isRollingBack(situation, zone));
+  const due = returning.length > 0 ? returning : work;
   const next =
     work.find(({ zone }) => disruptionOf(situation, zone) !== undefined) ??
-    work.find(({ zone }) => zone.name === situation.ledger.rotation.zone) ??
-    work[0];
+    due.find(({ zone }) => zone.name === situation.ledger.rotation.zone) ??
+    due[0];
   if (!next) return finishing(situation);
 
   const { zone } = next;
