@@ -128,6 +128,7 @@ test.concurrent(
     await expectOutcomes(world, 'downscale', ['not-stored']);
     const { annotations } = (await world.get(`pod/${TOP}`)).metadata;
     expect(annotations).toEqual({
+      'zonegate.io/first-post': expect.any(String),
       'zonegate.io/undo-refused': expect.stringContaining('DELETE answered 405'),
     });
     await expectEvent(world, A, 'UndoFailed', /stays prepared/);
