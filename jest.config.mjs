@@ -27,7 +27,10 @@ export default {
       ...withServers,
       displayName: 'cluster',
       testMatch: ['<rootDir>/test/**/*.test.ts'],
-      testPathIgnorePatterns: ['<rootDir>/test/(rules|replay)/', '\\.(unit|alone)\\.test\\.ts$'],
+      testPathIgnorePatterns: [
+        '<rootDir>/test/(rules|replay|upgrade)/',
+        '\\.(unit|alone)\\.test\\.ts$',
+      ],
     },
     {
       ...withServers,

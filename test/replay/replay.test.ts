@@ -2,33 +2,15 @@ import { createHash } from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
-import { DefaultLogger, Runtime, Worker, type WorkflowBundleOption } from '@temporalio/worker';
 import { PACKAGE_ROOT } from '../../sandbox/paths.ts';
 import * as workflows from '../../workflows/index.ts';
 import { bundleWith } from './bundle.ts';
+import { failuresOf } from './failures.ts';
 import { frozenVersions, HISTORIES, loadHistories, plainTextOf } from './history-files.ts';
 import { Run } from './run.ts';
 import { WAITS } from './waits.ts';
 
-Runtime.install({
-  logger: new DefaultLogger('ERROR', () => undefined),
-  telemetryOptions: { logging: { filter: { core: 'ERROR', other: 'ERROR' }, forward: {} } },
-  shutdownSignals: [],
-});
-
 const histories = loadHistories();
-
-/** By history: why it does not replay. */
-async function failuresOf(workflowBundle: WorkflowBundleOption): Promise<Record<string, Error>> {
-  const failures: Record<string, Error> = {};
-  let index = 0;
-  for await (const { error } of Worker.runReplayHistories({ workflowBundle }, histories)) {
-    const { name } = histories[index++];
-    if (error) failures[name] = error;
-  }
-  expect(index).toBe(histories.length);
-  return failures;
-}
 
 test('has a history of every workflow type', () => {
   const recorded = new Set(histories.map(({ type }) => type));
@@ -64,11 +46,12 @@ test.each(kinds)('has a history of format version 1 for $type: $wait', ({ type, 
 
 test('replays every history, so running workflows survive an upgrade to this build', async () => {
   const codePath = join(PACKAGE_ROOT, 'dist/workflow-bundle.js');
-  expect(await failuresOf({ codePath })).toEqual({});
+  expect(await failuresOf(histories, { codePath })).toEqual({});
 });
 
 test('catches a change without a patch in every history that has a command', async () => {
   const failures = await failuresOf(
+    histories,
     await bundleWith(new URL('careless-change.mjs', import.meta.url)),
   );
   // A run that has only waited so far has nothing that new code could contradict.

@@ -71,6 +71,11 @@ export class Run {
       .map(({ input }) => decoded(input.payloads[0]).wait?.cause);
   }
 
+  /** Whether it took a branch behind `patched()`. */
+  get isPatched(): boolean {
+    return this.of('MARKER_RECORDED').some(({ markerName }) => markerName === 'core_patch');
+  }
+
   get failedLocalActivities(): number {
     return this.of('MARKER_RECORDED').filter(({ failure }) => failure).length;
   }

@@ -87,7 +87,8 @@ export const WAITS: Record<string, Checks> = {
     paused: (run) => run.advice.by?.cause === 'pause' && waitsWithoutTimer(run),
     hurried: (run) => run.signals('hurry').length > 0 && run.result?.kind === 'done',
     'after-mending': (run) =>
-      run.scheduledActivity('replacePods', /already/) && run.result?.kind === 'done',
+      run.scheduledActivity('replacePods', /already down|need not wait/) &&
+      run.result?.kind === 'done',
     ...continuing,
   },
   hold: {
