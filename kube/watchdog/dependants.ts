@@ -37,7 +37,11 @@ const containerSchema = z.object({
 });
 const podSchema = z.object({
   metadata: metadataSchema,
-  status: z.object({ containerStatuses: z.array(containerSchema).default([]) }),
+  status: z.object({
+    containerStatuses: z.array(containerSchema).default([]),
+    // Native sidecars are among these.
+    initContainerStatuses: z.array(containerSchema).default([]),
+  }),
 });
 
 /** Oldest first, so that a pod which fails again and again cannot starve the others. */
@@ -53,7 +57,8 @@ export async function crashLoopingPods(
   );
   const pods = new Map<string, Metadata>();
   for (const { metadata, status } of lists.flat().map((pod) => podSchema.parse(pod))) {
-    const reasons = status.containerStatuses.map(({ state }) => state?.waiting?.reason);
+    const containers = [...status.initContainerStatuses, ...status.containerStatuses];
+    const reasons = containers.map(({ state }) => state?.waiting?.reason);
     if (metadata.deletionTimestamp === undefined && reasons.includes('CrashLoopBackOff')) {
       pods.set(metadata.uid, metadata);
     }
