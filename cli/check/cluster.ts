@@ -10,6 +10,7 @@ import { listInScope } from '../operate/groups.ts';
 import { describeScope, reachTemporal, type Session } from '../operate/session.ts';
 import { DEFAULT_ZONE_TRACKER } from '../rollout-operator-flags.ts';
 import { bundleFindings, secretFindings } from './certificate.ts';
+import { warningsForOtherKinds } from './dormant-keys.ts';
 import { about, type Finding } from './finding.ts';
 import {
   describeOperator,
@@ -183,6 +184,7 @@ export class Preflight {
           `${describeOperator(theirs)} and Zonegate both enforce: ${risk}. Scale it to 0, or use --observe-only`,
         );
       });
+    if (findings.length > 0) findings.push(...warningsForOtherKinds(this.workloads).map(warning));
     const named = this.operators.flatMap((operator) => flagOf(operator, '--zone-tracker') ?? []);
     for (const namespace of new Set(this.workloads.map((workload) => workload.namespace))) {
       for (const tracker of new Set([...named, DEFAULT_ZONE_TRACKER])) {

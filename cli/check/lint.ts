@@ -12,6 +12,7 @@ import { problemsOf } from '../../rules/problems.ts';
 import { type Budget, budgetsOfGroup, groupOf, type Snapshot } from '../../rules/snapshot.ts';
 import { messageOf, quoted } from '../../rules/text.ts';
 import { describeWorkload, faultsOf, type Workload, zoneName } from '../../rules/workload.ts';
+import { warningWithoutGroup } from './dormant-keys.ts';
 import { about, type Finding } from './finding.ts';
 import { type Member, nativeBudgetFindings, rivalAutoscalerFindings } from './neighbours.ts';
 import { spellingFaults } from './spelling.ts';
@@ -179,6 +180,8 @@ export class Lint {
     for (const zone of snapshot.zones) {
       const { source = '' } = this.members.find(({ workload }) => workload === zone.workload) ?? {};
       const { error, warning } = about(source);
+      const ungrouped = warningWithoutGroup(zone.workload, snapshot);
+      if (ungrouped !== undefined) this.findings.push(warning(ungrouped));
       for (const { reason, message } of problemsOf(situation, zone)) {
         const isKnown = this.findings.some((finding) => finding.message === message);
         if (!isKnown) this.findings.push((reason === 'NotRotated' ? warning : error)(message));

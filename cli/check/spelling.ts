@@ -4,7 +4,12 @@ import { quoted } from '../../rules/text.ts';
 const KNOWN: readonly string[] = Object.values(KEYS).flat();
 // rollout-operator's, which are close to ours and no mistake.
 const OTHERS = ['grafana.com/ready-time'];
-const FOR_PODS: readonly string[] = [KEYS.group, KEYS.rotate, KEYS.deletionCost];
+const FOR_PODS: readonly string[] = [
+  KEYS.group,
+  KEYS.rotate,
+  KEYS.deletionCost,
+  KEYS.defaultContainer,
+];
 const MOST_EDITS = 2;
 
 function editDistance(one: string, other: string): number {

@@ -3,8 +3,10 @@ import {
   budget,
   deployment,
   eventually,
+  replicaTemplate,
   threeZones,
   withOwnZonegate,
+  zone,
   type ZonegateWorld,
 } from '../support/index.ts';
 import { expectGolden, PATIENT, masked, untilStatus } from './support.ts';
@@ -71,5 +73,33 @@ test(
     await world.worker.kill();
     const report = await check(world, '--request-timeout=4s');
     expectGolden('check-broken', report.replace(/(failed to call webhook): .*/g, '$1'));
+  }),
+);
+
+test(
+  'warns, before the switch, of mirrors that rollout-operator ignores',
+  withOwnZonegate({ start: false }, async (world) => {
+    const mirror = 'grafana.com/rollout-mirror-replicas-from-resource';
+    const template = replicaTemplate('size', 1);
+    const annotations = {
+      [`${mirror}-name`]: 'size',
+      [`${mirror}-kind`]: template.kind,
+      [`${mirror}-api-version`]: template.apiVersion,
+    };
+    await world.apply(
+      template,
+      operator('rollout-operator', 'grafana/rollout-operator:v0.38.1', [
+        `-kubernetes.namespace=${world.namespace}`,
+      ]),
+      zone('grouped-zone-a', { replicas: 0, annotations }),
+      zone('loose', { replicas: 0, group: null, annotations }),
+      deployment('querier', { replicas: 0, group: 'querier', annotations }),
+    );
+    const { stdout } = await world.cli('check', PATIENT, '-o', 'json');
+    const about = JSON.parse(stdout).items.filter(({ message }) => /count of Repl/.test(message));
+    expect(about).toMatchObject([
+      { level: 'warning', message: expect.stringMatching(/\/loose has .* no rollout-group/) },
+      { level: 'warning', message: expect.stringMatching(/\/querier is no StatefulSet/) },
+    ]);
   }),
 );

@@ -2,11 +2,11 @@ import { readFileSync } from 'node:fs';
 import { PassThrough } from 'node:stream';
 import { fileURLToPath } from 'node:url';
 import { expect, test } from '@jest/globals';
-import { intendedKey } from '../../cli/check/spelling.ts';
+import { intendedKey, spellingFaults } from '../../cli/check/spelling.ts';
 import { liveView } from '../../cli/live.ts';
 import { linkTo } from '../../cli/operate/history.ts';
 import { table } from '../../cli/output.ts';
-import { threeZones } from '../support/manifests.ts';
+import { budget, threeZones, zone } from '../support/manifests.ts';
 import { expectGolden, transcript, zonegate } from './golden.ts';
 
 const cwd = fileURLToPath(new URL('.', import.meta.url));
@@ -35,6 +35,29 @@ test('fails on a warning only with --strict', async () => {
   expect(await zonegate(['check', '-f', '-', '--strict'], { input })).toMatchObject({ code: 1 });
 });
 
+test('warns of a mirror or a follower that rollout-operator ignores for lack of a group', async () => {
+  const mirror = 'grafana.com/rollout-mirror-replicas-from-resource';
+  const annotations = { [`${mirror}-name`]: 'size', [`${mirror}-kind`]: 'ReplicaTemplate' };
+  const spec = { replicas: undefined };
+  const budgeted = { group: null, spec, labels: { app: 'store' } };
+  const items = [
+    zone('grouped-zone-a', { annotations, spec }),
+    zone('loose', { group: null, annotations, spec }),
+    zone('store-zone-a', budgeted),
+    zone('store-zone-b', { ...budgeted, leader: 'store-zone-a' }),
+    budget('store', { maxUnavailable: 1, selector: { matchLabels: { app: 'store' } } }),
+  ];
+  const input = JSON.stringify({ kind: 'List', items });
+  const { code, stdout } = await zonegate(['check', '-f', '-', '-o', 'json'], { input });
+  const warning = (text: RegExp) => ({ level: 'warning', message: expect.stringMatching(text) });
+  expect(JSON.parse(stdout).items).toMatchObject([
+    { level: 'ok' },
+    warning(/default\/loose has .* no rollout-group.* count of ReplicaTemplate size/),
+    warning(/default\/store-zone-b has .* no rollout-group.* count of StatefulSet store-zone-a/),
+  ]);
+  expect(code).toBe(0);
+});
+
 test.each([
   ['grafana.com/prepare_downscale', 'grafana.com/prepare-downscale'],
   ['Grafana.com/No-Downscale', 'grafana.com/no-downscale'],
@@ -47,6 +70,23 @@ test.each([
   ['app.kubernetes.io/name', undefined],
 ])('takes the key %s to mean %s', (typed, meant) => {
   expect(intendedKey(typed)).toBe(meant);
+});
+
+test("takes the new keys as rightly spelt, and a pod's default container as rightly placed", () => {
+  const names = [
+    'ring-url',
+    'health-query',
+    'prepare-failure-metrics',
+    'clean-exit-codes',
+    'replace-unready-after',
+    'prepare-scheme',
+    'prepare-undo',
+    'volumes',
+    'unclean-exits',
+  ];
+  const own = names.map((name) => `zonegate.io/${name}`);
+  expect(spellingFaults(own, ['kubectl.kubernetes.io/default-container'])).toEqual([]);
+  expect(intendedKey('zonegate.io/ring_url')).toBe('zonegate.io/ring-url');
 });
 
 test('aligns columns, leaves out an empty one, and spells out control characters', () => {
