@@ -4,6 +4,7 @@ import type { FollowAdvice, RotationAdvice } from '../rules/advice.ts';
 import { followWorkflowId, rotationWorkflowId } from '../rules/ids.ts';
 import { type DownscalePermit, filtered } from '../rules/ledger.ts';
 import type { Review } from '../rules/review.ts';
+import type { ReportedWait } from '../rules/status.ts';
 import { markdownText, summaryText } from '../rules/text.ts';
 import { describeChange, describeWorkload, zoneName } from '../rules/workload.ts';
 import { trySignal } from './calls.ts';
@@ -42,6 +43,20 @@ export class Children {
   /** The next review advises these whether or not the advice has changed. */
   adviseAfresh(workflowIds: readonly string[]): void {
     for (const workflowId of workflowIds) this.memory.advised[workflowId] = '';
+  }
+
+  /** Also those that were told to finish and still wait for a pod. */
+  unfinished(): string[] {
+    return [...new Set([...this.running(), ...Object.keys(this.memory.reported)])];
+  }
+
+  /** A follow that was told to finish goes on until its pods are reactivated. */
+  noteWait(workflowId: string, wait: ReportedWait | undefined): void {
+    const { memory } = this;
+    memory.reported = filtered(memory.reported, (id) => id !== workflowId);
+    if (wait && (workflowId in memory.advised || wait.cause === 'unanswered')) {
+      memory.reported[workflowId] = wait;
+    }
   }
 
   forget(workflowId: string): void {
@@ -134,7 +149,7 @@ export class Children {
   ): Promise<void> {
     const text = JSON.stringify(advice);
     const last = this.memory.advised[workflowId];
-    if (last === text) return;
+    if (last === text || (last === undefined && !child)) return;
     let isRunning =
       last !== undefined && (await trySignal(workflowId, adviceSignal, advice, this.group));
     // A child that was told to finish may still be running, and then takes up the new advice.
@@ -144,8 +159,10 @@ export class Children {
         (await trySignal(workflowId, adviceSignal, advice, this.group));
     }
     const isOver = advice.kind === 'done' || advice.kind === 'settled';
+    const wait = this.memory.reported[workflowId];
     if (isRunning && !isOver) this.memory.advised[workflowId] = text;
     else this.forget(workflowId);
+    if (isRunning) this.noteWait(workflowId, wait);
   }
 
   /** Undefined where a workflow with that ID is already running. */

@@ -47,6 +47,7 @@ class Follower {
   private readonly advisee: Advisee<FollowAdvice>;
   private retired?: Retired;
   private failures = 0;
+  private isUnanswered = false;
 
   constructor(private readonly start: FollowDown) {
     const reported =
@@ -61,8 +62,15 @@ class Follower {
       const advice = advisee.takeAdvice();
       const undoing = await this.reactivateThoseThatStay(advice);
       const rest = sooner(undoing, await this.advance(advice));
-      if (rest) await advisee.rest(start.workload, rest);
-      else if (advice.kind === 'settled' && !advisee.hasNews) return this.conclude(advice.count);
+      if (rest) {
+        this.isUnanswered = rest.own?.cause === 'unanswered';
+        await advisee.rest(start.workload, rest);
+      } else if (advice.kind === 'settled') {
+        // The group drops any other wait when it tells a follow to finish.
+        if (this.isUnanswered && patched('follow-ends-its-wait'))
+          await advisee.report(start.workload, undefined);
+        if (!advisee.hasNews) return this.conclude(advice.count);
+      }
       if (isHistoryLong()) {
         await continueAsNew<typeof follow>({
           ...start,

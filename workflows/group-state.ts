@@ -1,7 +1,7 @@
 import { patched, setHandler } from '@temporalio/workflow';
 import { describePause } from '../rules/disruption.ts';
 import { rotationWorkflowId } from '../rules/ids.ts';
-import { emptyLedger, filtered, type Ledger, type Pause } from '../rules/ledger.ts';
+import { emptyLedger, type Ledger, type Pause } from '../rules/ledger.ts';
 import { pauseFrom } from '../rules/pause.ts';
 import { type Release, released } from '../rules/permits.ts';
 import type { Review } from '../rules/review.ts';
@@ -57,7 +57,7 @@ export class GroupState {
 
   status(): GroupStatus {
     const { group, review, unreadable, memory } = this;
-    const children = this.children.running();
+    const children = this.children.unfinished();
     const reported = Object.values(memory.reported);
     return statusOf({ group, review, unreadable, ledger: memory.ledger, children, reported });
   }
@@ -102,14 +102,13 @@ export class GroupState {
     setHandler(changedSignal, () => void (this.isStale = true));
     setHandler(releasedSignal, (release) => this.release(release));
     setHandler(waitingSignal, ({ workflowId, wait }) => {
-      memory.reported = filtered(memory.reported, (id) => id !== workflowId);
-      if (wait && workflowId in memory.advised) memory.reported[workflowId] = wait;
+      this.children.noteWait(workflowId, wait);
       onNews();
     });
     setHandler(ledgerQuery, () => ({
       ledger: memory.ledger,
       restored: memory.restored,
-      children: this.children.running(),
+      children: this.children.unfinished(),
       application: this.review?.application,
     }));
     setHandler(
