@@ -99,7 +99,7 @@ test.concurrent(
     await expectEvent(world, B, 'Bypassed', /from 3 to 2/);
 
     await world.worker.start();
-    await expectEvent(world, B, 'UngatedShrink', /The cooldown starts now/);
+    await expectEvent(world, B, 'UngatedShrink', /The cooldown starts once they are gone/);
     await eventually(async () =>
       expect((await scaleOnce(world, A, 2)).message).toMatch(/12h cooldown/),
     );
