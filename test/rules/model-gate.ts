@@ -1,51 +1,63 @@
 import assert from 'node:assert/strict';
-import { DEFAULT_LIMITS, type DownscalePermit, emptyLedger } from '../../rules/ledger.ts';
-import { released } from '../../rules/permits.ts';
-import * as preparation from '../../rules/preparation.ts';
+import { memoryText } from '../../kube/group-backup.ts';
+import * as ledgers from '../../rules/ledger.ts';
+import { type Release, released } from '../../rules/permits.ts';
 import { review, type Review } from '../../rules/review.ts';
 import type { DownscaleRequest, Request, Verdict } from '../../rules/verdict.ts';
-import { ASKED, NAMESPACE, uidOf } from './builders.ts';
+import { forgetPodless } from './model-application.ts';
 import {
-  changeSpec,
+  annotate,
   type Cluster,
   copyOf,
+  isStateful,
   podAt,
-  prepare,
-  readGroup,
-  readZone,
+  type ModelZone,
+  store,
+  type Write,
   zoneNamed,
 } from './model-cluster.ts';
-import { dataLeaving, type InFlight, isDead, Oracle } from './model-oracle.ts';
+import { DataJudge } from './model-data.ts';
+import { Downscale } from './model-downscale.ts';
+import { Oracle } from './model-oracle.ts';
+import { readGroup } from './model-reader.ts';
+import { checkCooldownRefusal, checkEvictionAnswer, checkShrinkRefusal } from './model-refusals.ts';
+import { dataLeaving } from './model-state.ts';
+import { Worker } from './model-worker.ts';
 
-// The API server gives up on a write after this.
-const WRITE_LIFETIME_MS = 34_000;
-const PATIENCE_MS = 120_000;
+type Ledger = ledgers.Ledger;
 
-interface Downscale extends DownscalePermit {
-  stage: 'preparing' | 'admitted' | 'settling';
-  shrank?: boolean;
-}
-
-export function shrinkOf(zone: string, from: number, to: number, byFollower = false): Request {
-  const workload = { kind: 'StatefulSet', namespace: NAMESPACE, name: zone, uid: uidOf(zone) };
-  const ranges = { from: { first: 0, count: from }, to: { first: 0, count: to } };
-  return { kind: 'downscale', workload, ...ranges, byFollower, ...ASKED } as Request;
-}
-
-/** Stands in for the workflows: it asks the real rules, and lets the oracle hear each answer. */
+/** Stands in for the group workflow: it asks the real rules, and lets the judges hear each answer. */
 export class Gate {
   readonly oracle: Oracle;
-  ledger = emptyLedger();
+  readonly data: DataJudge;
+  readonly worker: Worker;
+  ledger = ledgers.emptyLedger();
   downscales: Downscale[] = [];
   /** The last review, whose advice may well be out of date. */
   advice?: Review;
-  private early?: { cluster: Cluster; ledger: unknown };
+  /** What is copied into the cluster. */
+  private backup = this.ledger;
+  private acknowledgedAtMs?: number;
+  private early?: { cluster: Cluster; ledger: Ledger };
 
   constructor(
     readonly cluster: Cluster,
-    private readonly count: (outcome: string) => void,
+    readonly count: (outcome: string) => void,
   ) {
-    this.oracle = new Oracle(cluster);
+    this.oracle = new Oracle(cluster, count);
+    this.data = new DataJudge(cluster, this.oracle, count);
+    this.worker = new Worker(cluster);
+  }
+
+  afterStep(): void {
+    const { cluster } = this;
+    // Where Zonegate is not shown the ring, the ring forgets by itself.
+    if (!cluster.setup.ring) for (const zone of cluster.zones) forgetPodless(cluster, zone);
+    this.worker.watch();
+    this.oracle.checkAfterStep();
+    this.data.checkAfterStep();
+    cluster.exits = [];
+    cluster.nowMs++;
   }
 
   /** The next review decides on what is read now, however the cluster moves meanwhile. */
@@ -53,171 +65,166 @@ export class Gate {
     this.early = { cluster: copyOf(this.cluster), ledger: this.ledger };
   }
 
+  /** A review that a change has prompted. */
+  look(): void {
+    this.early = undefined;
+    this.ask([]);
+  }
+
   ask(requests: Request[]): void {
+    const { cluster, oracle, acknowledgedAtMs } = this;
     // As in the workflow, a read is thrown away if the ledger has changed since.
-    const seen = this.early?.ledger === this.ledger ? this.early.cluster : copyOf(this.cluster);
+    const seen = this.early?.ledger === this.ledger ? this.early.cluster : copyOf(cluster);
     if (seen === this.early?.cluster) this.count('stale read');
-    const result = review(this.situationOf(seen, this.ledger), requests);
-    const holders = this.ledger.downscales.map(({ holder }) => holder);
+    const before = { ...this.ledger, memory: this.ledger.memory ?? this.copiedMemory() };
+    const result = review({ ...this.situationOf(seen, before), acknowledgedAtMs }, requests);
     this.advice = result;
     this.ledger = JSON.parse(JSON.stringify(result.ledger));
-    for (const [name, { stampMs }] of Object.entries(result.repairs)) {
-      if (stampMs !== undefined) zoneNamed(this.cluster, name).stampMs = stampMs;
-    }
-    for (const permit of result.ledger.downscales) {
-      if (!holders.includes(permit.holder)) this.downscales.push({ ...permit, stage: 'preparing' });
+    this.repair(seen, before, result);
+    this.backup = this.ledger;
+    oracle.hearOfReview(seen);
+
+    for (const permit of this.ledger.downscales) {
+      if (before.downscales.some(({ holder }) => holder === permit.holder)) continue;
+      this.downscales.push(new Downscale(this, permit));
+      if (!permit.order.recovery) oracle.checkStart(seen, permit.zone, permit.order.to.count);
     }
     for (const [index, request] of requests.entries()) {
       const verdict = result.verdicts[index];
       this.count(verdict.kind === 'refused' ? verdict.cause : `${request.kind} ${verdict.kind}`);
       if (verdict.kind === 'refused') assert.match(verdict.reason, /\w+ \w+/);
+      if (verdict.kind === 'refused' && verdict.reason.includes('in the ring')) {
+        this.count('held by the ring');
+      }
       if (request.kind === 'downscale') this.hearOfShrink(seen, request, verdict);
       else this.hearOfPods(seen, request, verdict);
     }
   }
 
-  land(write: InFlight): void {
-    if (!this.oracle.canLand(write)) return;
-    this.oracle.noteLanding(write);
-    const zone = zoneNamed(this.cluster, write.zone);
-    if ('to' in write) changeSpec(zone, { replicas: write.to });
-    else zone.pods.find(({ uid }) => uid === write.uid)!.terminating = true;
-    if (!write.harmless) this.count('to' in write ? 'shrink stored' : 'pod deleted');
-  }
-
-  advance(downscale: Downscale): void {
-    const { stage, order, zone } = downscale;
-    if (stage === 'settling') return this.settle(downscale);
-    if (order.recovery || zoneNamed(this.cluster, zone).replicas !== order.from.count) {
-      return this.withdraw(downscale);
-    }
-    // It asks first, so that pods can change between their POST and the next step's yes.
-    const found = preparation.confirmDownscale(
-      this.situationOf(this.cluster, { ...emptyLedger(), memory: order.memory }),
-      order,
-    );
-    if (found.kind === 'unprepared') this.preparePods(downscale);
-    if (found.kind === 'confirmed') this.admit(downscale);
-    if (this.cluster.nowMs > order.grantedAtMs + PATIENCE_MS) this.withdraw(downscale);
-  }
-
-  /** Fences, and starts the cooldown if the workload has shrunk. */
-  withdraw(downscale: Downscale): void {
-    if (downscale.stage === 'settling') return;
-    const zone = zoneNamed(this.cluster, downscale.zone);
-    zone.fence = preparation.fenceValue(downscale.order, this.cluster.nowMs);
-    zone.version++;
-    downscale.shrank = preparation.hasShrunk(readZone(this.cluster, zone), downscale.order);
-    if (downscale.shrank) zone.stampMs = this.cluster.nowMs;
-    downscale.stage = 'settling';
-  }
-
-  terminate({ holder }: Downscale): void {
-    this.downscales = this.downscales.filter((running) => running.holder !== holder);
-    this.ledger = released(this.ledger, { holder }, this.cluster.nowMs);
-    this.count('terminated');
-  }
-
-  /** Temporal loses its data, and the new group has only the copy in the cluster. */
-  loseEverything(): void {
-    for (const downscale of this.downscales) this.terminate(downscale);
-    const { pause, downscales, pods, memory } = this.ledger;
-    this.ledger = { ...emptyLedger(), pause, downscales, pods, memory };
-    this.advice = undefined;
-  }
-
-  setPaused(paused: boolean): void {
-    const pause = paused ? { sinceMs: this.cluster.nowMs } : undefined;
-    this.ledger = { ...this.ledger, pause };
-    this.oracle.paused = paused;
-    if (paused) for (const downscale of this.downscales) this.withdraw(downscale);
-  }
-
-  private situationOf(cluster: Cluster, ledger: Gate['ledger']) {
+  situationOf(seen: Cluster, ledger: Ledger, isRingOnly = false): ledgers.Situation {
     return {
-      snapshot: readGroup(cluster),
+      snapshot: readGroup(seen, ledger.memory, isRingOnly),
       ledger,
-      limits: DEFAULT_LIMITS,
-      nowMs: cluster.nowMs,
+      limits: ledgers.DEFAULT_LIMITS,
+      nowMs: seen.nowMs,
       readByMs: this.cluster.nowMs,
     };
   }
 
+  /** A downscale's yes. */
+  admit(zone: ModelZone, to: number): void {
+    const { cluster, oracle } = this;
+    const isHarmless = dataLeaving(cluster, zone, to).length === 0;
+    oracle.inFlight.push(this.data.shrinkOf(cluster, zone, to, isHarmless ? 'free' : 'gated'));
+    if (!isHarmless) oracle.checkShrinkGrant(cluster, zone.name);
+    oracle.checkPrepared(zone, to);
+  }
+
+  land(write: Write): void {
+    if (!this.oracle.canLand(write)) return;
+    this.oracle.noteLanding(write);
+    this.data.noteLanding(write);
+    store(this.cluster, write);
+    this.count(`${write.how} ${'to' in write ? 'shrink' : 'deletion'}`);
+    if (!isStateful(this.cluster) && 'to' in write && write.how === 'gated') {
+      this.count('Deployment shrunk');
+    }
+  }
+
+  /** With no outcome, the downscale was terminated. */
+  release(downscale: Downscale, outcome?: Release['outcome']): void {
+    this.downscales = this.downscales.filter((running) => running !== downscale);
+    this.ledger = released(this.ledger, { holder: downscale.holder, outcome }, this.cluster.nowMs);
+    this.count(`ended ${outcome?.kind ?? 'by force'}`);
+  }
+
+  /** Temporal loses its data, and the new group has only the copy in the cluster. */
+  loseEverything(): void {
+    const downscales = this.backup.downscales.map((permit) => ({
+      zone: permit.zone,
+      holder: permit.order.owner,
+      order: { ...permit.order, memory: undefined, recovery: true },
+      abandoned: true,
+    }));
+    const { pause } = this.ledger;
+    this.ledger = { ...ledgers.emptyLedger(), pause, downscales, pods: this.backup.pods };
+    this.downscales = [];
+    this.advice = this.acknowledgedAtMs = undefined;
+    this.count('Temporal lost');
+  }
+
+  /** A worker of version 1 keeps only the fields that it knows. */
+  passThroughVersion1(): void {
+    const { pause, downscales, pods, setbacks, followed, sizes, rotation } = this.ledger;
+    this.ledger = { pause, downscales, pods, setbacks, followed, sizes, rotation };
+    this.count('version 1');
+  }
+
+  setPaused(paused: boolean): void {
+    const change = paused
+      ? { pause: { sinceMs: this.cluster.nowMs } }
+      : { pause: undefined, setbacks: {} };
+    this.ledger = { ...this.ledger, ...change };
+    this.oracle.paused = paused;
+    if (paused) for (const downscale of this.downscales) downscale.withdraw();
+  }
+
+  acknowledge(): void {
+    this.acknowledgedAtMs = this.cluster.nowMs;
+    this.oracle.acknowledge();
+    this.look();
+  }
+
+  private copiedMemory(): ledgers.Memory {
+    return JSON.parse(memoryText(this.backup.memory) ?? 'null') ?? ledgers.emptyMemory();
+  }
+
+  private repair(seen: Cluster, before: Ledger, { repairs }: Review): void {
+    for (const [name, records] of Object.entries(repairs)) {
+      const [read, live] = [zoneNamed(seen, name), zoneNamed(this.cluster, name)];
+      if (read.uid !== live.uid) continue;
+      if (read.version === live.version || !(records.volumes ?? records.uncleanExits)) {
+        annotate(live, records);
+        this.count('repaired');
+        continue;
+      }
+      // The write conflicts. With the memory as it was, the next review finds the repair again.
+      const known = ledgers.memoryOf(before, name);
+      const memory = this.ledger.memory!;
+      memory.zones = memory.zones.map((one) => (one.workload.name === read.name && known) || one);
+    }
+  }
+
   private hearOfShrink(seen: Cluster, { workload, to }: DownscaleRequest, verdict: Verdict): void {
     const zone = zoneNamed(seen, workload.name);
-    const isHarmless = dataLeaving(zone, to.count).length === 0;
+    const isHarmless = dataLeaving(seen, zone, to.count).length === 0;
     if (verdict.kind === 'downscaling' && !isHarmless) {
       this.oracle.checkShrinkGrant(seen, zone.name);
     }
-    const isRepaired = Object.keys(this.advice!.repairs).length > 0;
-    if (verdict.kind === 'refused' && verdict.cause === 'cooldown' && !isRepaired) {
-      this.oracle.checkCooldownRefusal(seen, zone.name, verdict.untilMs);
-    }
-    if (verdict.kind === 'refused' && verdict.cause === 'pause') {
-      assert(!isHarmless, `a pause holds pods of ${zone.name} that never ran`);
+    if (verdict.kind === 'refused') {
+      const isRepaired = Object.keys(this.advice!.repairs).length > 0;
+      if (verdict.cause === 'cooldown' && !isRepaired) {
+        checkCooldownRefusal(seen, zone.name, verdict.untilMs);
+        if (seen.zones.some(({ uid }) => !uid)) this.count('cooldown beside an orphaned zone');
+      }
+      checkShrinkRefusal(seen, zone, to.count, verdict.cause);
     }
     if (verdict.kind !== 'free') return;
     assert(isHarmless, `pods of ${zone.name} that hold data leave without a permit`);
-    const write = { zone: zone.name, to: to.count, version: zone.version, harmless: true };
-    this.land({ ...write, expiresAtMs: seen.nowMs + WRITE_LIFETIME_MS });
+    const [pod, volume] = [podAt(zone, to.count), zone.volumes[to.count]];
+    if (pod && volume?.madeAtMs < pod.createdAtMs) this.count('taken back after a shrink');
+    this.land(this.data.shrinkOf(seen, zone, to.count, 'free'));
   }
 
   private hearOfPods(seen: Cluster, request: Request, verdict: Verdict): void {
-    const pods = seen.zones.flatMap((zone) => zone.pods.map((pod) => ({ zone, pod })));
-    const asked = pods.find(({ pod }) => request.kind === 'eviction' && pod.uid === request.uid);
-    const isIdle = asked !== undefined && (!asked.pod.ran || asked.pod.terminating);
-    assert.equal(verdict.kind === 'free', isIdle, 'just the pods that serve nobody are free to go');
+    const { oracle } = this;
+    if (request.kind === 'eviction') checkEvictionAnswer(seen, request.uid, verdict);
+    if (request.kind === 'rotation' && verdict.kind === 'refused') {
+      oracle.checkRotationRefusal(seen, verdict.cause);
+    }
     if (verdict.kind !== 'granted') return;
-
-    const granted = pods.filter(({ pod }) => verdict.pods.some(({ uid }) => uid === pod.uid));
-    const writes = granted.map(({ zone, pod }) => ({
-      zone: zone.name,
-      uid: pod.uid,
-      harmless: isDead(pod),
-      expiresAtMs: seen.nowMs + WRITE_LIFETIME_MS,
-    }));
-    const harmful = writes.filter(({ harmless }) => !harmless);
-    const uids = harmful.map(({ uid }) => uid);
-    if (harmful.length > 0) this.oracle.checkPodGrant(seen, harmful[0].zone, uids);
-    this.oracle.inFlight.push(...writes);
-  }
-
-  private preparePods({ zone: name, order }: Downscale): void {
-    const zone = zoneNamed(this.cluster, name);
-    for (const { ordinal } of preparation.unpreparedLeavers(readZone(this.cluster, zone), order)) {
-      const pod = podAt(zone, ordinal!);
-      if (pod?.ran && !pod.terminating) prepare(pod, order.owner, order.grantedAtMs);
-    }
-  }
-
-  private admit(downscale: Downscale): void {
-    const { cluster, oracle } = this;
-    const zone = zoneNamed(cluster, downscale.zone);
-    const to = downscale.order.to.count;
-    const harmless = dataLeaving(zone, to).length === 0;
-    if (!harmless) oracle.checkShrinkGrant(cluster, zone.name);
-    oracle.checkPrepared(zone, to);
-    const expiresAtMs = cluster.nowMs + WRITE_LIFETIME_MS;
-    oracle.inFlight.push({ zone: zone.name, to, version: zone.version, harmless, expiresAtMs });
-    downscale.stage = 'admitted';
-  }
-
-  private settle(downscale: Downscale): void {
-    const { holder, order, shrank } = downscale;
-    const zone = zoneNamed(this.cluster, downscale.zone);
-    const read = readZone(this.cluster, zone);
-    const noted = preparation.notedPods(read, order.owner);
-    const staying = noted.filter((pod) => preparation.stays(read, pod));
-    for (const { ordinal } of staying) {
-      assert(ordinal! < zone.replicas, `${zone.name}-${ordinal} is undone though it is leaving`);
-      Object.assign(podAt(zone, ordinal!)!, { prepared: false, note: undefined });
-      this.count('undone');
-    }
-    if (staying.length < noted.length) return;
-    this.oracle.checkNonePrepared(zone);
-    if (shrank) zone.stampMs = this.cluster.nowMs;
-    this.downscales = this.downscales.filter((running) => running !== downscale);
-    const outcome = { kind: shrank ? 'done' : 'not-stored', reason: 'as the model chose' } as const;
-    this.ledger = released(this.ledger, { holder, outcome }, this.cluster.nowMs);
+    const uids = verdict.pods.map(({ uid }) => uid);
+    const isHurried = request.kind === 'rotation' && request.isHurried;
+    oracle.hearOfPodGrant(seen, uids, isHurried ? 'hurried rotation' : request.kind);
   }
 }

@@ -1,181 +1,319 @@
 import assert from 'node:assert/strict';
-import { growthOf } from '../../rules/target.ts';
-import type { Request } from '../../rules/verdict.ts';
-import { eviction, rotation } from './builders.ts';
+import * as application from './model-application.ts';
 import {
+  applyAgain,
   changeSpec,
-  type Cluster,
+  isStateful,
   type ModelPod,
-  type ModelZone,
-  readGroup,
+  orphan,
   runController,
-  runKubelet,
   zoneNamed,
 } from './model-cluster.ts';
-import { type Gate, shrinkOf } from './model-gate.ts';
+import { MOST_PODS } from './model-data.ts';
+import type { Gate } from './model-gate.ts';
+import { advised, evicting, type Move, rotating, shrinking } from './model-requests.ts';
+import { leftToDo } from './model-state.ts';
 
-export interface Move {
-  gate: Gate;
-  cluster: Cluster;
-  zone: ModelZone;
-  /** Picks among pods, downscales, amounts and the like. */
-  choice: number;
-}
+type Step = (move: Move) => unknown;
 
-const MOST_PODS = 6;
 const WAITS_MS = [1, 999, 5000, 16_000, 29_999, 33_000, 41_000, 60_000];
+const RELEASES = ['good', 'crashes', 'good', 'sick', 'crashes'] as const;
 
 function onOne<T>(things: readonly T[], choice: number, act: (thing: T) => unknown): void {
   if (things.length > 0) act(things[choice % things.length]);
 }
 
-function onPod(act: (pod: ModelPod) => unknown): (move: Move) => void {
-  return ({ zone, choice }) => onOne(zone.pods, choice, act);
+/** Half of the time it is a pod that a downscale has called, where there is one. */
+function onPod(act: (pod: ModelPod, move: Move) => unknown): Step {
+  return (move) => {
+    const { zone, choice } = move;
+    const called = zone.pods.filter(({ firstPost }) => firstPost);
+    const pods = choice >= 12 && called.length > 0 ? called : zone.pods;
+    onOne(pods, choice, (pod) => act(pod, move));
+  };
 }
 
-function shrinking({ name, replicas }: ModelZone, choice: number): Request[] {
-  // Now and then the caller has seen a count that is no longer there.
-  const from = choice % 8 === 7 ? replicas + 1 : replicas;
-  return from === 0 ? [] : [shrinkOf(name, from, Math.max(0, from - 1 - (choice % 2)))];
+/** Zonegate rotates and budgets only a StatefulSet's pods. */
+function stateful(step: Step): Step {
+  return (move) => isStateful(move.cluster) && step(move);
 }
 
-function evicting({ name, pods }: ModelZone, choice: number): Request[] {
-  const pod = pods[choice % pods.length];
-  return pod ? [{ ...eviction(`${name}-${pod.ordinal}`), uid: pod.uid }] : [];
+/** Several steps in a row, with the judges' look between them. */
+function inTurn(...steps: Step[]): Step {
+  return (move) => {
+    for (const step of steps) {
+      step(move);
+      move.gate.afterStep();
+    }
+  };
 }
 
-/** What the follow and rotation workflows would ask on their last advice. */
-function advised({ advice }: Gate): Request[] {
-  const follows = (advice?.zones ?? []).flatMap(({ name, follow }) =>
-    follow.kind === 'shrink' && (!follow.heldBy || follow.freeCount !== undefined)
-      ? [shrinkOf(name, follow.from.count, follow.freeCount ?? follow.count, true)]
-      : [],
-  );
-  const batch = advice?.rotation;
-  if (batch?.kind !== 'batch') return follows;
-  const asked = rotation(batch.workload.name, batch.mending);
-  return [...follows, { ...asked, afterBatches: batch.batches }];
+function inEveryZone(step: Step): Step {
+  return (move) => move.cluster.zones.forEach((zone) => step({ ...move, zone }));
 }
+
+const look: Step = ({ gate }) => gate.look();
+const actOnAdvice: Step = ({ gate }) => gate.ask(advised(gate));
+const shrink: Step = (move) => move.gate.ask(shrinking(move));
+const advanceAll: Step = ({ gate }) => gate.downscales.forEach((one) => one.advance());
+const storeAll: Step = ({ gate }) => gate.oracle.inFlight.forEach((write) => gate.land(write));
+const control: Step = ({ cluster, zone }) => runController(cluster, zone);
+const kubelet: Step = ({ cluster, zone }) => application.runKubelet(cluster, zone);
+const recover = inTurn(...[control, kubelet, control, kubelet].map(inEveryZone));
+const storeShrinks = inTurn(advanceAll, advanceAll, storeAll, inEveryZone(control));
+const finishShrinks = inTurn(storeShrinks, advanceAll, recover, advanceAll);
+
+const carryOn = inTurn(look, actOnAdvice, storeAll, inEveryZone(control));
+
+const startPods: Step = ({ cluster, zone }) =>
+  zone.pods.forEach((pod) => application.start(cluster, zone, pod));
+
+const grow: Step = ({ zone, choice }) => {
+  const replicas = Math.min(MOST_PODS, zone.replicas + (choice % 5 === 4 ? 2 : 1));
+  changeSpec(zone, { replicas });
+};
+
+const undoInBackground: Step = ({ gate }) => {
+  if (gate.worker.undoInBackground() > 0) gate.count('undone in the background');
+};
 
 /** Whatever the pause, the cooldowns and the permits say. */
-function followUp({ cluster }: Pick<Move, 'cluster'>): void {
-  if (!cluster.setup.chained) return;
-  const snapshot = readGroup(cluster);
-  const wanted = cluster.zones.map(({ leader, replicas }) =>
-    Math.max(replicas, leader ? zoneNamed(cluster, leader).replicas : 0),
-  );
-  for (const [index, zone] of cluster.zones.entries()) {
-    const replicas = growthOf(snapshot, snapshot.zones[index], cluster.nowMs)?.count;
-    assert.equal(replicas ?? zone.replicas, wanted[index], `${zone.name} must grow at once`);
-    if (replicas !== undefined) changeSpec(zone, { replicas });
-  }
-}
+const followUp: Step = ({ gate, cluster }) => {
+  const wanted = cluster.zones.map(({ uid, leader, replicas }) => {
+    const led = leader === undefined ? undefined : zoneNamed(cluster, leader);
+    const mirrored = cluster.setup.source === 'mirror' ? cluster.mirrored : 0;
+    return uid ? Math.max(replicas, mirrored, led?.uid ? led.replicas : 0) : replicas;
+  });
+  gate.worker.growFollowers();
+  const counts = cluster.zones.map(({ replicas }) => replicas);
+  assert(counts.join() === wanted.join(), 'a follower must grow at once');
+};
 
-function recover({ cluster }: Pick<Move, 'cluster'>): void {
-  for (const act of [runController, runKubelet, runController, runKubelet]) {
-    for (const zone of cluster.zones) act(cluster, zone);
-  }
-}
+const applyRelease: Step = ({ cluster, zone }) => {
+  const template = cluster.releases.length - 1;
+  if (zone.template !== template) changeSpec(zone, { template });
+  runController(cluster, zone);
+};
 
-/** Each step with its weight. Those that make progress weigh most, or little would be granted. */
-export const STEPS: Record<string, [number, (move: Move) => unknown]> = {
-  shrink: [4, ({ gate, zone, choice }) => gate.ask(shrinking(zone, choice))],
-  evict: [3, ({ gate, zone, choice }) => gate.ask(evicting(zone, choice))],
+const release: Step = (move) => {
+  const { cluster, choice } = move;
+  cluster.releases = [...cluster.releases, RELEASES[choice % RELEASES.length]];
+  (choice % 3 === 0 ? applyRelease : inEveryZone(applyRelease))(move);
+};
+
+const rollBack = inEveryZone(({ gate, zone }) => {
+  const template = gate.oracle.releases.ranWhole(zone);
+  if (zone.template !== template) changeSpec(zone, { template });
+});
+
+const orphanZone: Step = ({ gate, cluster, zone }) => {
+  // Without two StatefulSets a budget allows nothing.
+  if (cluster.zones.some(({ uid }) => !uid)) return;
+  // Each change prompts a review, so the group sees both the last state and the deletion.
+  gate.look();
+  orphan(zone);
+  gate.afterStep();
+  gate.look();
+  gate.count('orphaned');
+};
+
+const applyAll = inEveryZone(({ cluster, zone }) => applyAgain(cluster, zone));
+
+const bypass: Step = ({ gate, cluster, zone, choice }) => {
+  if (!zone.uid || zone.replicas === 0) return;
+  gate.look();
+  gate.land(gate.data.shrinkOf(cluster, zone, zone.replicas - 1, 'overridden'));
+  if (choice % 3 === 0) gate.loseEverything();
+};
+
+/** What people and their tools ask for. */
+const REQUESTS: Record<string, [number, Step]> = {
+  shrink: [5, shrink],
+  'shrink, and have it prepared': [2, inTurn(shrink, advanceAll)],
+  'shrink, and have it stored': [3, inTurn(shrink, storeShrinks)],
+  'shrink to the end': [5, inTurn(shrink, finishShrinks)],
+  'shrink, and grow back while the pods stop': [
+    1,
+    inTurn(shrink, storeShrinks, advanceAll, grow, control),
+  ],
+  'shrink to the end, and orphan the zone': [
+    1,
+    stateful(inTurn(shrink, finishShrinks, orphanZone)),
+  ],
+  'shrink, and orphan the zone while the pods stop': [
+    1,
+    stateful(inTurn(shrink, storeShrinks, advanceAll, orphanZone)),
+  ],
+  evict: [4, (move) => move.gate.ask(evicting(move))],
   'ask everything at once': [
     2,
-    ({ gate, cluster: { zones }, choice }) => {
-      const requests = zones.flatMap((zone) => [
-        ...shrinking(zone, choice),
-        ...evicting(zone, choice),
-      ]);
-      gate.ask([...requests.splice(choice % 6), ...advised(gate), ...requests]);
+    (move) => {
+      const moves = move.cluster.zones.map((zone) => ({ ...move, zone }));
+      const requests = moves.flatMap((one) => [...shrinking(one), ...evicting(one)]);
+      move.gate.ask([...requests.splice(move.choice % 6), ...advised(move.gate), ...requests]);
     },
   ],
-  'act on advice': [5, ({ gate }) => gate.ask(advised(gate))],
+  grow: [2, grow],
+  'grow, and leave the pods pending': [2, inTurn(grow, control)],
+  'grow every zone, and start the pods': [1, inEveryZone(inTurn(grow, control, startPods))],
+  'scale what is mirrored': [
+    2,
+    ({ cluster, choice }) => {
+      const count = cluster.mirrored + (choice % 3 === 0 ? 1 : -1);
+      cluster.mirrored = Math.max(1, Math.min(MOST_PODS, count));
+    },
+  ],
+  release: [3, stateful(inTurn(release, look))],
+  'release, and replace the first pods': [1, stateful(inTurn(release, carryOn, recover))],
+  'release to one more zone': [1, stateful(applyRelease)],
+  'roll back': [1, stateful(inTurn(rollBack, inEveryZone(control), look))],
+  'mark a pod': [1, stateful(onPod((pod) => (pod.mark = 'rotate')))],
+  'force a rotation': [1, stateful(onPod((pod) => (pod.mark = 'force')))],
+  hurry: [1, ({ gate }) => gate.ask(rotating(gate, true))],
+  'break the glass': [1, bypass],
+  'pause or resume': [1, ({ gate, choice }) => gate.setPaused(choice % 3 === 0)],
+  acknowledge: [1, ({ gate }) => gate.acknowledge()],
+  'forget members': [
+    2,
+    inEveryZone(({ cluster, zone }) => application.forgetPodless(cluster, zone)),
+  ],
+  'orphan a zone': [1, stateful(orphanZone)],
+  'orphan a zone and apply it again': [1, stateful(inTurn(orphanZone, applyAll, control))],
+  'apply it again': [2, applyAll],
+};
+
+/** What Zonegate, the controllers and the kubelets do by themselves. */
+const PROGRESS: Record<string, [number, Step]> = {
+  'act on advice': [6, actOnAdvice],
+  'act on advice, and have it stored': [5, carryOn],
   'read early': [2, ({ gate }) => gate.readEarly()],
   'advance a downscale': [
-    14,
-    ({ gate, choice }) => onOne(gate.downscales, choice, (one) => gate.advance(one)),
+    8,
+    ({ gate, choice }) => onOne(gate.downscales, choice, (one) => one.advance()),
   ],
+  'finish the downscales': [3, finishShrinks],
+  'store a write': [
+    4,
+    ({ gate, choice }) => onOne(gate.oracle.inFlight, choice, (write) => gate.land(write)),
+  ],
+  'follow up': [1, followUp],
+  'undo in the background': [2, undoInBackground],
+  'run a controller': [2, control],
+  'run a kubelet': [2, kubelet],
+  'start pods': [1, startPods],
+  'stop pods': [2, inEveryZone(({ cluster, zone }) => application.stopPods(cluster, zone))],
+  'let every zone recover': [7, recover],
+  wait: [6, ({ cluster, choice }) => onOne(WAITS_MS, choice, (ms) => (cluster.nowMs += ms))],
+};
+
+const TROUBLES: Record<string, [number, Step]> = {
   'time a downscale out': [
     1,
-    ({ gate, choice }) => onOne(gate.downscales, choice, (one) => gate.withdraw(one)),
+    ({ gate, choice }) => onOne(gate.downscales, choice, (one) => one.withdraw('not-stored')),
+  ],
+  'call the downscales off': [
+    1,
+    inTurn(({ gate }) => gate.downscales.forEach((one) => one.withdraw()), advanceAll, look),
   ],
   'terminate a downscale': [
     1,
-    ({ gate, choice }) => onOne(gate.downscales, choice, (one) => gate.terminate(one)),
+    ({ gate, choice }) => onOne(gate.downscales, choice, (one) => gate.release(one)),
   ],
   "lose Temporal's data": [1, ({ gate }) => gate.loseEverything()],
-  'store a write': [
-    8,
-    ({ gate, choice }) => onOne(gate.oracle.inFlight, choice, (write) => gate.land(write)),
-  ],
-  grow: [
-    2,
-    ({ zone, choice }) =>
-      changeSpec(zone, { replicas: Math.min(MOST_PODS, zone.replicas + 1 + (choice % 2)) }),
-  ],
-  'follow up': [1, followUp],
-  'roll out': [1, ({ zone }) => changeSpec(zone, { template: zone.template + 1 })],
-  'mark a pod': [1, onPod((pod) => (pod.marked = true))],
-  'fail a probe': [1, onPod((pod) => (pod.ready = false))],
-  'crash a pod': [
+  'pass through version 1': [1, ({ gate }) => gate.passThroughVersion1()],
+  'fail a probe': [2, onPod((pod, { cluster }) => application.setReady(cluster, pod, false))],
+  'hang a pod': [
     1,
-    onPod((pod) => {
-      const restarts = pod.restarts + Number(pod.ran);
-      Object.assign(pod, { ready: false, crashed: pod.ran, prepared: false, restarts });
+    onPod(
+      (pod, { cluster }) => (pod.hung ||= cluster.setup.ring && application.serves(cluster, pod)),
+    ),
+  ],
+  'crash a pod': [2, onPod((pod, { cluster }) => application.crash(cluster, pod))],
+  'crash a pod in every zone': [
+    1,
+    inEveryZone(onPod((pod, { cluster }) => application.crash(cluster, pod))),
+  ],
+  'restart a container': [
+    1,
+    onPod((pod, { cluster, zone }) => {
+      application.crash(cluster, pod);
+      application.start(cluster, zone, pod);
     }),
   ],
   'lose a pod': [1, onPod((pod) => (pod.terminating = true))],
-  'restart a container': [
+  'lose a pod, and leave the next pending': [
     1,
-    ({ zone: { pods }, choice }) => {
-      const prepared = pods.filter((pod) => pod.prepared);
-      onOne(prepared, choice, (pod) =>
-        Object.assign(pod, { prepared: false, restarts: pod.restarts + 1 }),
-      );
-    },
+    inTurn(
+      ({ zone }) =>
+        zone.pods.forEach((pod) => (pod.terminating ||= pod.ordinal === zone.replicas - 1)),
+      ({ cluster, zone }) => application.stopPods(cluster, zone),
+      control,
+    ),
   ],
-  'run a controller': [2, ({ cluster, zone }) => runController(cluster, zone)],
-  'run a kubelet': [2, ({ cluster, zone }) => runKubelet(cluster, zone)],
-  'let every zone recover': [6, recover],
-  wait: [3, ({ cluster, choice }) => onOne(WAITS_MS, choice, (ms) => (cluster.nowMs += ms))],
-  'pause or resume': [1, ({ gate, choice }) => gate.setPaused(choice % 3 === 0)],
-  'garble or mend': [
+  'force deletions': [
     1,
+    inEveryZone(({ cluster, zone }) => application.stopPods(cluster, zone, true)),
+  ],
+  'break or mend storage': [2, ({ cluster, choice }) => (cluster.storageIsDown = choice % 3 > 0)],
+  'garble or mend': [
+    2,
     ({ cluster, zone, choice }) => {
-      zone.garbled = choice % 4 === 0;
-      cluster.budgetsUnreadable = choice % 4 === 1;
+      for (const each of cluster.zones) each.garbled = each === zone && choice % 8 === 0;
+      cluster.unreadable = ([undefined, 'budgets', 'ring', 'query'] as const)[choice % 8];
+      cluster.queryFails = choice % 8 === 4;
     },
   ],
 };
 
+/** Each step with its weight. Those that make progress weigh most, or little would be granted. */
+export const STEPS = { ...REQUESTS, ...PROGRESS, ...TROUBLES };
+
+/** Zonegate leaves a pod to a person if it has failed to flush and has no volume. */
+const restartByHand = inEveryZone(({ cluster, zone }) => {
+  const failed = zone.pods.filter((pod) => pod.failures > 0 && !cluster.setup.volumes);
+  for (const pod of failed) application.crash(cluster, pod);
+});
+
+const round = inTurn(
+  restartByHand,
+  followUp,
+  recover,
+  undoInBackground,
+  inEveryZone(({ cluster, zone }) => application.forgetPodless(cluster, zone)),
+  actOnAdvice,
+  storeShrinks,
+  ({ cluster }) => (cluster.nowMs += 30_000),
+);
+
 /** Ends all trouble, and lets everything run until nothing is left to do. */
 export function converge(gate: Gate): void {
   const { cluster, oracle } = gate;
+  const move = { gate, cluster, zone: cluster.zones[0], choice: 0 };
   gate.setPaused(false);
-  cluster.budgetsUnreadable = false;
+  Object.assign(cluster, { unreadable: undefined, storageIsDown: false, queryFails: false });
   for (const zone of cluster.zones) zone.garbled = false;
+  inTurn(applyAll, look)(move);
+  // A zone with no pods can have run a bad release whole, so then there is nothing to go back to.
+  const isGood = (template: number) => cluster.releases[template] === 'good';
+  if (!cluster.zones.every((zone) => isGood(oracle.releases.ranWhole(zone)))) {
+    cluster.releases = cluster.releases.map(() => 'good');
+  }
+  const runsGood = ({ template, pods }: Move['zone']) =>
+    isGood(template) && pods.every((pod) => isGood(pod.template));
+  if (!cluster.zones.every(runsGood)) rollBack(move);
+
+  const problems = () => (gate.advice?.zones ?? []).flatMap((zone) => zone.problems);
   // A mark on a brand-new replacement is not acted on, and that is then reported.
   const isReported = (pod: string) =>
-    JSON.stringify(gate.advice?.zones ?? []).includes(`replacement ${pod} `);
+    problems().some(({ message }) => message.includes(`replacement ${pod} `));
   const left = () => [
-    ...oracle.leftToDo().filter((what) => !isReported(what)),
+    ...leftToDo(cluster).filter((what) => !isReported(what)),
     ...gate.ledger.downscales.map(({ holder }) => holder),
   ];
-  const round = [
-    () => followUp({ cluster }),
-    () => recover({ cluster }),
-    () => gate.ask(advised(gate)),
-    () => gate.downscales.forEach((downscale) => gate.advance(downscale)),
-    () => oracle.inFlight.forEach((write) => gate.land(write)),
-    () => (cluster.nowMs += 20_000),
-  ];
-  for (let rounds = 0; rounds < 200 && left().length > 0; rounds++) {
-    for (const step of round) {
-      step();
-      oracle.checkAfterStep();
-    }
+  for (let rounds = 0; rounds < 150 && left().length > 0; rounds++) {
+    round(move);
+    if (problems().some(({ reason }) => reason === 'UncleanExit')) gate.acknowledge();
   }
-  assert.deepEqual(left(), [], 'it never converges');
+  assert(left().length === 0, `it never converges: ${left().join(', ')}`);
+  gate.count('converged');
 }
