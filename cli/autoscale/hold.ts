@@ -10,11 +10,12 @@ import { labelOf } from '../../rules/autoscale/references.ts';
 import { messageOf } from '../../rules/text.ts';
 import { formatTime, SECOND_MS } from '../../rules/time.ts';
 import { UserError } from '../../runtime/errors.ts';
-import { orderHold, orderRelease } from '../../runtime/holds.ts';
+import { orderRelease } from '../../runtime/holds.ts';
 import type { Temporal } from '../../runtime/temporal.ts';
 import { rest } from '../../runtime/wait.ts';
 import { type HoldStatus, holdStatusQuery } from '../../workflows/contract/autoscale.ts';
 import { note, say } from '../output.ts';
+import { type SetCount, setCountAndHold } from './count-and-hold.ts';
 import type { Session } from './session.ts';
 import { connectToWorker } from './worker-queue.ts';
 
@@ -28,21 +29,17 @@ const reviewSchema = z.object({
   status: z.object({ userInfo: z.object({ username: z.string() }) }),
 });
 
-/** The count is set first, so that a shrink which the gate refuses leaves no pin that repeats it. */
 export async function hold(
   session: Session,
   subject: Subject,
   { replicas, forMs }: { replicas: number; forMs: number },
-  setCount: () => Promise<number>,
+  setCount: SetCount,
 ): Promise<void> {
   await withWorker(session, subject, async (temporal, held) => {
     const by = await userName(session.kube);
-    const replicasBefore = await setCount();
-    const untilMs = Date.now() + forMs;
-    const order = { replicas, replicasBefore, untilMs, by };
-    const handle = await orderHold(temporal, held, order).catch((error: unknown) => {
-      throw new UserError(`The count is set, but it is not held: Temporal: ${messageOf(error)}`);
-    });
+    const request = { session, subject, temporal, held, replicas, forMs, by, setCount };
+    const { order, handle } = await setCountAndHold(request);
+    const { untilMs } = order;
     const pinned = (status: HoldStatus): boolean => status.terms?.untilMs === untilMs;
     const { changes } = await follow(temporal, handle, pinned, PATIENCE_MS);
     await settle(session, subject, held, order, setCount);
@@ -60,7 +57,7 @@ async function settle(
   subject: Subject,
   held: HoldTarget,
   { replicas, untilMs }: HoldTerms,
-  setCount: () => Promise<number>,
+  setCount: SetCount,
 ): Promise<void> {
   // Only under our own pin: a write after the hold's end or replacement would never be taken back.
   const isPinned = async (): Promise<boolean> => {

@@ -4,11 +4,13 @@ import { noteOn } from '../../kube/autoscale/notes.ts';
 import { assertSettable, type Subject } from '../../kube/autoscale/subject.ts';
 import { hasStatus } from '../../kube/client.ts';
 import { noneIfOutOfReach } from '../../kube/objects.ts';
-import { readScale, writeScale } from '../../kube/scale.ts';
+import { readScale } from '../../kube/scale.ts';
 import { overrideWarning } from '../../rules/autoscale/hold.ts';
 import { labelOf } from '../../rules/autoscale/references.ts';
 import { formatDuration, formatTime } from '../../rules/time.ts';
 import { UserError } from '../../runtime/errors.ts';
+import { writeCount } from './count.ts';
+import type { SetCount } from './count-and-hold.ts';
 import type { ScaleOptions } from './options.ts';
 import { note, say } from '../output.ts';
 import { chooseSubject, inSession, type Session } from './session.ts';
@@ -23,7 +25,8 @@ export async function scale(typed: string, options: ScaleOptions): Promise<void>
       return;
     }
     assertSettable(subject);
-    const setCount = (): Promise<number> => scaleThroughGate(session, subject, replicas, wait);
+    const setCount: SetCount = (beforeWrite) =>
+      scaleThroughGate(session, subject, replicas, wait, beforeWrite);
     if (forMs !== undefined) {
       await (await import('./hold.ts')).hold(session, subject, { replicas, forMs }, setCount);
       return;
@@ -39,6 +42,7 @@ async function scaleThroughGate(
   subject: Subject,
   replicas: number,
   wait: boolean,
+  beforeWrite: Parameters<SetCount>[0],
 ): Promise<number> {
   const label = labelOf(subject.reference);
   const before = (await readScale(kube, subject))?.replicas ?? 0;
@@ -49,7 +53,10 @@ async function scaleThroughGate(
     return wait || resends < KUBECTL_RESENDS;
   };
   try {
-    await throughGate(() => writeScale(kube, subject, replicas), goOn);
+    await throughGate(async () => {
+      await beforeWrite?.();
+      await writeCount(kube, subject, replicas);
+    }, goOn);
   } catch (error) {
     if (!hasStatus(error, 403, 429)) throw error;
     const hint = error.status === 429 ? '\nAdd --wait to keep asking.' : '';
