@@ -45,10 +45,11 @@ function hasNewPermit(before: Ledger, after: Ledger): boolean {
 async function backUp(
   tools: Tools,
   input: ReviewInput,
+  seen: Situation,
   { ledger, atMs }: Review,
 ): Promise<ReviewInput['backup']> {
   const isGranting = hasNewPermit(input.ledger, ledger);
-  const isSame = memoryText(input.ledger.memory) === memoryText(ledger.memory);
+  const isSame = memoryText(seen.ledger.memory) === memoryText(ledger.memory);
   if (input.backup === 'current' && isSame && !isGranting) return 'current';
   // Temporal may have given this review to another worker by now, whose copy is newer.
   if (tools.now() - atMs > REVIEW_LIFETIME_MS) throw new Error('reading it took too long');
@@ -159,7 +160,7 @@ export function groupActivities(tools: Tools): GroupActivities {
       const found = input.restored ? [] : await runningChildren(tools, situation.snapshot);
       const result = review(situation, input.requests);
       await repair(tools, situation, result);
-      const backup = await backUp(tools, input, result);
+      const backup = await backUp(tools, input, situation, result);
       checkAnswersAreFresh(tools, input, result);
       postEvents(tools, input, result);
       return { ...result, backup, found };
