@@ -1,0 +1,228 @@
+import { mkdir, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { hasStatus } from '../../../kube/client.ts';
+import { pathOf, PODS } from '../../../kube/resources.ts';
+import { messageOf } from '../../../runtime/errors.ts';
+import type { Folders } from '../../control-plane.ts';
+import type { Runner, RunnerHost } from '../pod-runner.ts';
+import type { SimulatedPod } from '../pod.ts';
+import { bind } from '../scheduler.ts';
+import { Serial } from '../serial.ts';
+import { Container, type ContainerOptions, type Exit } from './container.ts';
+import { invocationOf } from './invocation.ts';
+import { probeOf } from './probe.ts';
+import { parseProcessSpec, type ProcessSpec, UnsupportedError } from './spec.ts';
+import { type PodState, statusOf, unscheduledStatus } from './status.ts';
+import { mountsOf } from './volumes.ts';
+
+const RETRY_MS = 500;
+// A real kubelet waits from 10 s to 5 minutes, which is too long for a sandbox.
+const FIRST_BACKOFF_MS = 1000;
+const LONGEST_BACKOFF_MS = 60_000;
+
+/**
+ * A kubelet's `runnerFor` that runs pods as real processes. `programs` maps an image, with or
+ * without its tag, to the path of a program. Pods of other images stay simulated.
+ */
+export function processPods(
+  programs: Readonly<Record<string, string>>,
+  folders: Folders,
+): (pod: SimulatedPod, host: RunnerHost) => Runner | undefined {
+  const byImage = new Map(Object.entries(programs));
+  return (pod, host) => {
+    const image = pod.object.containers[0]?.image ?? '';
+    const program = byImage.get(image) ?? byImage.get(image.replace(/(:[^:/@]+)?(@.+)?$/, ''));
+    return program === undefined ? undefined : new ProcessRunner(pod, host, program, folders);
+  };
+}
+
+/** Takes one pod through scheduling, running and termination, with a process as its container. */
+class ProcessRunner implements Runner {
+  private readonly serial = new Serial(() => this.stepOrRetry());
+  private readonly state: PodState;
+  private readonly podFolder: string;
+  private spec: ProcessSpec | undefined;
+  private bound = false;
+  private ended = false;
+  private reported = '';
+
+  constructor(
+    readonly pod: SimulatedPod,
+    private readonly host: RunnerHost,
+    private readonly program: string,
+    private readonly folders: Folders,
+  ) {
+    const nowMs = Date.now();
+    const unready = { ready: false, readyChangedAtMs: nowMs };
+    this.state = { createdAtMs: nowMs, restartCount: 0, finished: false, ...unready };
+    this.podFolder = join(folders.dataFolder, 'pods', pod.uid);
+  }
+
+  sync(): Promise<void> {
+    return this.serial.request();
+  }
+
+  end(): Promise<void> {
+    this.ended = true;
+    // At once, since a step may be waiting for the API server while the next pod takes the claim.
+    void this.state.current?.kill();
+    return this.sync();
+  }
+
+  private async stepOrRetry(): Promise<number | undefined> {
+    try {
+      return await this.step();
+    } catch (error) {
+      // These mean that the pod is gone or replaced, which the watch is about to say.
+      if (!hasStatus(error, 404, 409)) {
+        this.host.log.warn(`Cannot run pod ${this.pod.name}: ${messageOf(error)}`);
+      }
+      return RETRY_MS;
+    }
+  }
+
+  private async step(): Promise<number | undefined> {
+    const { pod, state } = this;
+    if (this.ended) {
+      await state.current?.kill();
+      await rm(this.podFolder, { recursive: true, force: true });
+      return undefined;
+    }
+    if (pod.leavingSinceMs !== undefined) return this.terminate(pod.leavingSinceMs);
+    if (!(await this.schedule())) {
+      await this.report(unscheduledStatus(state));
+      return undefined;
+    }
+    const spec = (this.spec ??= await this.readSpec());
+    const nextMs = await this.run(spec);
+    await this.report(statusOf(state, spec.containers[0]));
+    return nextMs;
+  }
+
+  private async schedule(): Promise<boolean> {
+    const { pod, host } = this;
+    if (pod.object.nodeName !== undefined) pod.nodeName = pod.object.nodeName;
+    if (this.bound || pod.object.nodeName !== undefined) return true;
+    const nodeName = (pod.nodeName = host.nodeFor(pod));
+    if (nodeName === undefined) return false;
+    await host.limit(() => bind(host.kube, pod.object, nodeName));
+    return (this.bound = true);
+  }
+
+  /** Starts a container if one is due. Returns how long its back-off still lasts. */
+  private async run(spec: ProcessSpec): Promise<number | undefined> {
+    const { state } = this;
+    if (state.current) {
+      const { exit } = state.current;
+      if (!exit) return undefined;
+      state.finished = !restartsAfter(exit, spec);
+      if (state.finished) return undefined;
+      const delayMs = backoffMs(state.restartCount);
+      const remainingMs = exit.atMs + delayMs - Date.now();
+      if (remainingMs > 0) {
+        state.waiting = { reason: 'CrashLoopBackOff', message: `back-off ${delayMs / 1000}s` };
+        return remainingMs;
+      }
+    }
+    try {
+      this.start(await this.containerOptions(spec));
+    } catch (error) {
+      if (!(error instanceof UnsupportedError)) throw error;
+      state.waiting = { reason: 'CreateContainerConfigError', message: error.message };
+    }
+    return undefined;
+  }
+
+  private start(options: ContainerOptions): void {
+    const { pod, state } = this;
+    const container = new Container(options, () => {
+      this.noteReadiness();
+      void this.sync();
+    });
+    if (state.current) pod.restartCount = ++state.restartCount;
+    state.previous = state.current;
+    state.current = container;
+    state.waiting = undefined;
+    this.noteReadiness();
+  }
+
+  private noteReadiness(): void {
+    const { pod, state } = this;
+    const ready = state.current?.ready ?? false;
+    if (ready !== state.ready) state.readyChangedAtMs = Date.now();
+    pod.ready = state.ready = ready;
+  }
+
+  private async containerOptions(spec: ProcessSpec): Promise<ContainerOptions> {
+    const { pod, host, podFolder, program } = this;
+    const { namespace, name, uid } = pod.object;
+    const [container, ...sidecars] = spec.containers;
+    if (sidecars.length + spec.initContainers.length > 0) {
+      throw new UnsupportedError('A process pod has one container, and no init container.');
+    }
+    const ip = (pod.ip = this.state.ip ??= await host.network.nextAddress());
+    const fields = new Map([
+      ['metadata.name', name],
+      ['metadata.namespace', namespace],
+      ['metadata.uid', uid],
+      ['spec.nodeName', pod.nodeName ?? ''],
+      ['status.podIP', ip],
+    ]);
+    await mkdir(podFolder, { recursive: true });
+    const claimsFolder = join(this.folders.dataFolder, 'claims');
+    const mounts = await mountsOf(spec, { kube: host.kube, namespace, claimsFolder, podFolder });
+    const { args, env } = invocationOf(container, fields, mounts);
+    return {
+      program,
+      args,
+      // Our own environment stays out: a proxy or a tracing address would lead off this machine.
+      env: { PATH: process.env.PATH ?? '', HOME: podFolder, HOSTNAME: name, ...env },
+      workingFolder: podFolder,
+      logFile: join(this.folders.logFolder, `${namespace}-${name}.log`),
+      probe: probeOf(container, ip),
+    };
+  }
+
+  /** The last status goes out before the pod does, so that a watch sees how its process ended. */
+  private async terminate(sinceMs: number): Promise<number | undefined> {
+    const { pod, host, state } = this;
+    state.current?.terminate();
+    // Read each time, since a second deletion may shorten the grace period.
+    const { containers, gracePeriodMs } = await this.readSpec();
+    const remainingMs = sinceMs + gracePeriodMs - Date.now();
+    if (remainingMs <= 0) await state.current?.kill();
+    const finished = (state.finished = !state.current || state.current.exit !== undefined);
+    await this.report(statusOf(state, containers[0]));
+    if (!finished) return sinceMs + gracePeriodMs - Date.now();
+    const options = { gracePeriodSeconds: 0, preconditions: { uid: pod.uid } };
+    await host.limit(() => host.kube.remove(this.path(), options));
+    this.ended = true;
+    return undefined;
+  }
+
+  private async readSpec(): Promise<ProcessSpec> {
+    return parseProcessSpec(await this.host.limit(() => this.host.kube.get(this.path())));
+  }
+
+  private async report(status: object): Promise<void> {
+    const text = JSON.stringify(status);
+    if (text === this.reported) return;
+    const patch = { metadata: { uid: this.pod.uid }, status };
+    await this.host.limit(() => this.host.kube.patch(`${this.path()}/status`, patch));
+    this.reported = text;
+  }
+
+  private path(): string {
+    return pathOf(PODS, this.pod.object.namespace, this.pod.name);
+  }
+}
+
+function restartsAfter({ exitCode }: Exit, { restartPolicy }: ProcessSpec): boolean {
+  return restartPolicy === 'Always' || (restartPolicy === 'OnFailure' && exitCode !== 0);
+}
+
+/** The first restart comes at once. */
+function backoffMs(restartCount: number): number {
+  if (restartCount === 0) return 0;
+  return Math.min(LONGEST_BACKOFF_MS, FIRST_BACKOFF_MS * 2 ** (restartCount - 1));
+}
