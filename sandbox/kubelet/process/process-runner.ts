@@ -192,6 +192,7 @@ class ProcessRunner implements Runner {
     const remainingMs = sinceMs + gracePeriodMs - Date.now();
     if (remainingMs <= 0) await state.current?.kill();
     const finished = (state.finished = !state.current || state.current.exit !== undefined);
+    if (state.current?.exit) host.noteExit(pod, state.current.exit.exitCode);
     await this.report(statusOf(state, containers[0]));
     if (!finished) return sinceMs + gracePeriodMs - Date.now();
     const options = { gracePeriodSeconds: 0, preconditions: { uid: pod.uid } };

@@ -69,8 +69,9 @@ function statesOf({ current, previous, waiting, finished }: PodState): object {
     return { state: stateOf(current), lastState: previous && stateOf(previous) };
   }
   // This is what a real kubelet says of a pod that it stops before any container has run.
-  if (finished)
+  if (finished) {
     return { state: { terminated: { exitCode: 137, reason: 'ContainerStatusUnknown' } } };
+  }
   return { state: { waiting }, lastState: current && stateOf(current) };
 }
 
