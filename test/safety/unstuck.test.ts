@@ -36,6 +36,7 @@ import {
   INSTANCE_RING,
   meanwhile,
   mirroring,
+  PARTITION,
   pause,
   resultOf,
   retiring,
@@ -162,6 +163,28 @@ test.concurrent(
     await eventually(async () => {
       expect(await groupStatus(world, 'renamed')).toMatchObject({ waits: [], running: [] });
     });
+  }),
+);
+
+test.concurrent(
+  'shows a locked partition as a wait with its reason, to retire and to reactivate',
+  withZonegate(async (world) => {
+    await deployMirror(world, '13h');
+    const lock = (method: string, body: string) =>
+      world.kubelet.answer(TOP, { method, path: PARTITION, status: 409, body });
+
+    const unlock = lock('POST', 'locked for the audit');
+    await setTemplate(world, 1);
+    await expectWaiting(world, { reason: expect.stringMatching(/409.*locked for the audit/) });
+    unlock();
+    await expectWaiting(world, { cause: 'delay' });
+
+    const unlockAgain = lock('DELETE', 'locked for the move');
+    await setTemplate(world, 2);
+    await expectWaiting(world, { reason: expect.stringMatching(/409.*locked for the move/) });
+    unlockAgain();
+    await eventually(async () => expect((await groupStatus(world)).waits).toEqual([]));
+    expect(retiring(world)).toEqual([]);
   }),
 );
 
