@@ -25,8 +25,9 @@ async function restoredLedger(
   tools: Tools,
   { group, ledger, restored, backup }: ReviewInput,
 ): Promise<Ledger> {
-  if (restored)
+  if (restored) {
     return { ...ledger, memory: ledger.memory ?? (await readMemory(tools.kube, group)) };
+  }
   const stored = await readBackup(tools.kube, group, tools.now());
   // A pause or resume that came with the start is newer than the copy.
   return backup === 'stale' ? { ...stored, pause: ledger.pause } : stored;

@@ -48,8 +48,9 @@ interface Result {
 /** Only a follower's downscale, or one that a ring has a say in, needs the whole group. */
 async function readForOrder(tools: Tools, start: DownscaleStart): Promise<Snapshot> {
   const { group, order } = start;
-  if (order.byFollower || order.hasRing)
+  if (order.byFollower || order.hasRing) {
     return recall(await readForDownscale(tools, start)).situation.snapshot;
+  }
   const zone = await tools.reader.zone(order.workload);
   return { group, zones: zone ? [zone] : [], budgets: valid([]), drainingNodes: new Map() };
 }

@@ -32,8 +32,9 @@ export async function writeRecords(tools: Tools, seen: Workload, records: Record
   if (Object.keys(annotations).length === 0) return;
   try {
     // The tracker first, because a retry takes the annotation to mean that all is written.
-    if (stampMs !== undefined)
+    if (stampMs !== undefined) {
       await writeTracker(tools.kube, tools.settings.zoneTracker, seen, stampMs);
+    }
     await annotate(tools, seen, annotations, (volumes ?? uncleanExits) && seen.resourceVersion);
   } catch (error) {
     if (hasStatus(error, 409)) throw error;

@@ -128,8 +128,9 @@ function recordsAfter(ending: Ending, live: Workload): Records {
   const gone = goneOrdinals(ending);
   const unclean = uncleanExitsOf(ending, live);
   const records: Records = {};
-  if (unclean.length > 0)
+  if (unclean.length > 0) {
     records.uncleanExits = mergedExits(valueOr(live.settings.uncleanExits, []), unclean);
+  }
 
   if (live.claimTemplates.length > 0) {
     const byDelete = valueOr(live.settings.preparation, undefined)?.undo !== 'restart';
@@ -150,8 +151,9 @@ function recordsAfter(ending: Ending, live: Workload): Records {
   const sawAll = departures.length > 0 && unconfirmedPods(ending).length === 0;
   const goneAtMs = sawAll ? Math.max(...departures.map(({ atMs }) => atMs)) : nowMs;
   const isLater = goneAtMs > (valueOr(live.settings.stampMs, undefined) ?? 0);
-  if (input.stored && isLater && stampState(live, input.order, nowMs) !== 'edited')
+  if (input.stored && isLater && stampState(live, input.order, nowMs) !== 'edited') {
     records.stampMs = goneAtMs;
+  }
   return records;
 }
 

@@ -121,8 +121,9 @@ export function heldByNewPod(
   to: Range,
   mostDataHolders = Infinity,
 ): Refusal | undefined {
-  if (!isSet(zone.workload.settings.delay) || dataHolders(zone, to).length <= mostDataHolders)
+  if (!isSet(zone.workload.settings.delay) || dataHolders(zone, to).length <= mostDataHolders) {
     return undefined;
+  }
   return refuse('stale', 'a leaving pod has just started, and must retire first');
 }
 

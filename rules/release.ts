@@ -64,8 +64,9 @@ export function heldByRelease(situation: Situation, zone: Zone): Refusal | undef
   const wanted = memoryOf(ledger, zone.name)?.release ?? 0;
   const failsOnIt = (other: Zone, pod: Pod): boolean => {
     const place = memoryOf(ledger, other.name);
-    if (!place || !pod.isFailing || pod.terminating || pod.revision === place.ranWhole)
+    if (!place || !pod.isFailing || pod.terminating || pod.revision === place.ranWhole) {
       return false;
+    }
     return place.release - Number(pod.revision !== place.revision) >= wanted;
   };
   const failing = allZones(snapshot)

@@ -83,8 +83,9 @@ function pick(situation: Situation, { zone, candidates }: Work): Candidate[] | R
   for (const budget of budgets.value.filter(({ zones }) => zones.includes(zone.name))) {
     const rule = ruleOf(budget);
     if (!rule.ok) return refuse('bad-value', rule.error);
-    if (rule.value.partitionOf)
+    if (rule.value.partitionOf) {
       gates.push(partitionGate(situation, zone, budget, rule.value, 'rotation'));
+    }
     // A budget of 0 stops evictions only.
     else allowed = Math.min(allowed, budgetedPods(rule.value, zone) || allowed);
   }

@@ -58,7 +58,10 @@ export class Departures {
       try {
         // By name: the workload may have been deleted, and is often applied again.
         const current = await tools.reader.workload(workload);
-        if (current) return await changeRecords(tools, current, change);
+        if (current) {
+          await changeRecords(tools, current, change);
+          return;
+        }
       } catch (error) {
         tools.log.debug(
           { namespace: workload.namespace },

@@ -35,8 +35,9 @@ export class EmptyVolumes {
 
   private noteUse({ workload, pods }: Zone): void {
     for (const { ordinal, hasRun } of pods) {
-      if (ordinal === undefined || !hasRun || volumeOf(workload, ordinal).emptyAtMs === undefined)
+      if (ordinal === undefined || !hasRun || volumeOf(workload, ordinal).emptyAtMs === undefined) {
         continue;
+      }
       this.used.set(workload.uid, (this.used.get(workload.uid) ?? new Set<number>()).add(ordinal));
     }
   }

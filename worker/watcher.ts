@@ -174,11 +174,9 @@ export class Watcher {
   private async forgetDeletedGroups(): Promise<void> {
     const { signal } = this.stopping;
     const { kube, settings, log } = this.context;
-    for (
+    for (;;) {
       await rest(this.settings.sweepMs, signal);
-      !signal.aborted;
-      await rest(this.settings.sweepMs, signal)
-    ) {
+      if (signal.aborted) return;
       const inUse = this.groupIds().map(({ namespace }) => namespace);
       for (const namespace of new Set(
         settings.namespaces === 'all' ? inUse : settings.namespaces,

@@ -187,8 +187,9 @@ async function finish(run: Run, attempt: Attempt): Promise<DownscaleOutcome> {
       stored: { wasPrepared: run.gate.isPrepared },
     }),
   ]);
-  if (settled.unclean !== undefined)
+  if (settled.unclean !== undefined) {
     return { kind: 'unclean', reason: settled.unclean, ...settled };
+  }
   return {
     kind: 'done',
     reason: `the shrink that removes ${order.leaving} was stored`,
@@ -228,10 +229,12 @@ async function release({ start, narrator }: Run, outcome: DownscaleOutcome): Pro
   const facts = [reason];
   if (undone.length > 0) facts.push(`undone on ${listOf(undone)}`);
   if (restarting.length > 0) facts.push(`${listOf(restarting)} will be restarted to undo it`);
-  if (stuck.length > 0)
+  if (stuck.length > 0) {
     facts.push(`${listOf(stuck)} could not be undone and may still be prepared`);
-  if (unconfirmed.length > 0)
+  }
+  if (unconfirmed.length > 0) {
     facts.push(`unconfirmed, as nobody saw ${listOf(unconfirmed)} exit while prepared`);
+  }
   narrator.conclude(kind, facts.join('; '));
   const holder = workflowInfo().workflowId;
   await trySignal(groupWorkflowId(start.group), releasedSignal, {

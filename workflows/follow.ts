@@ -67,8 +67,9 @@ class Follower {
         await advisee.rest(start.workload, rest);
       } else if (advice.kind === 'settled') {
         // The group drops any other wait when it tells a follow to finish.
-        if (this.isUnanswered && patched('follow-ends-its-wait'))
+        if (this.isUnanswered && patched('follow-ends-its-wait')) {
           await advisee.report(start.workload, undefined);
+        }
         if (!advisee.hasNews) return this.conclude(advice.count);
       }
       if (isHistoryLong()) {
@@ -97,8 +98,9 @@ class Follower {
     if (advice.kind === 'settled') return undefined;
     if (advice.kind === 'unknown') return { reason: advice.heldBy.reason };
     const { heldBy, delay, freeCount } = advice;
-    if (freeCount !== undefined)
+    if (freeCount !== undefined) {
       return this.shrink(advice, { count: freeCount, mostDataHolders: 0 });
+    }
 
     // No timer, even for a pause that runs out: only new advice leads through the delay.
     if (heldBy && BARS_RETIRING.includes(heldBy.cause)) return { reason: heldBy.reason };
@@ -138,8 +140,9 @@ class Follower {
       [input],
     );
     if (next?.waitMs !== undefined || !next) this.failures = 0;
-    if (elapsedCount < from.count || !next)
+    if (elapsedCount < from.count || !next) {
       return { count: elapsedCount, mostDataHolders: elapsedPods };
+    }
     return restFor(next, next.waitMs ?? this.backOffMs());
   }
 

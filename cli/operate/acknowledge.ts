@@ -33,7 +33,8 @@ export async function acknowledge(session: Session, typed: string): Promise<void
 
   const before = await readMemory();
   await signalRunning(session, groupWorkflowId(group), acknowledgeSignal);
-  for (const endMs = Date.now() + session.timeoutMs; Date.now() < endMs; await rest(POLL_MS)) {
+  for (const endMs = Date.now() + session.timeoutMs; Date.now() < endMs;) {
+    await rest(POLL_MS);
     const after = await readMemory();
     if (!after || after.acknowledgedAtMs === before?.acknowledgedAtMs) continue;
     const lines = acceptedLines(before, after);
