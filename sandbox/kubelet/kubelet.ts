@@ -21,10 +21,10 @@ import {
 } from './objects.ts';
 import { PodRunner, type Runner, type RunnerHost } from './pod-runner.ts';
 import { SimulatedPod } from './pod.ts';
-import { Ring, ringPath } from './ring.ts';
+import { byName, Ring, ringPath } from './ring.ts';
 import { chooseNode } from './scheduler.ts';
 import { Volumes } from './volumes.ts';
-import { type Write, Writes } from './writes.ts';
+import { type Write, type WriteOptions, Writes } from './writes.ts';
 
 export interface KubeletOptions {
   /** Its nodes are `<name>-zone-a-1` and so on. */
@@ -62,7 +62,6 @@ export interface Removal {
 
 const REQUESTS_AT_ONCE = 16;
 const DEFAULT_ZONES = ['zone-a', 'zone-b', 'zone-c'];
-const byName = new Intl.Collator('en', { numeric: true });
 
 /** Plays scheduler, kubelet and application for the pods of some namespaces, on its own nodes. */
 export class Kubelet extends FaultControls implements ApplicationSettings {
@@ -183,8 +182,8 @@ export class Kubelet extends FaultControls implements ApplicationSettings {
   }
 
   /** Replicates one write across the group's zones. `writes` keeps the record. */
-  write(group = 'ingester', namespace = this.namespace): Write {
-    return this.writes.write(namespace, group);
+  write(group = 'ingester', options: WriteOptions = {}): Write {
+    return this.writes.write(options.namespace ?? this.namespace, group, options);
   }
 
   upload(pod: PodObject, writes: Set<number>): boolean {

@@ -12,6 +12,8 @@ export interface Member {
   pod: SimulatedPod | undefined;
 }
 
+export const byName = new Intl.Collator('en', { numeric: true });
+
 export function ringPath(namespace: string, group: string): string {
   return `/${namespace}/${group}/ring`;
 }
@@ -57,14 +59,19 @@ export class Ring {
 
   members(namespace: string, group: string): Member[] {
     const overridden = new Map([...this.overrides].map(({ id, state }) => [id, state]));
-    const pods = [...this.joined.values()].filter((pod) => pod.object.namespace === namespace);
+    const pods = [...this.joined.values()].filter(
+      ({ name, object }) =>
+        object.namespace === namespace && groupOf(name, object.labels) === group,
+    );
     const ids = new Set([...pods.map(({ name }) => name), ...overridden.keys()]);
-    return [...ids].sort().flatMap((id) => {
-      const pod = this.joined.get(`${namespace}/${id}`);
-      const state = overridden.get(id) ?? (pod && stateOf(pod));
-      if (state === undefined || groupOf(id, pod?.object.labels) !== group) return [];
-      return [{ id, zone: /\bzone-[a-z0-9]+/.exec(id)?.[0] ?? '', state, pod }];
-    });
+    return [...ids]
+      .sort((a, b) => byName.compare(a, b))
+      .flatMap((id) => {
+        const pod = this.joined.get(`${namespace}/${id}`);
+        const state = overridden.get(id) ?? (pod && stateOf(pod));
+        if (state === undefined || groupOf(id, pod?.object.labels) !== group) return [];
+        return [{ id, zone: /\bzone-[a-z0-9]+/.exec(id)?.[0] ?? '', state, pod }];
+      });
   }
 
   /** Undefined for a path that `ringPath` did not make. */

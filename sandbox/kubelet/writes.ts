@@ -20,6 +20,12 @@ export interface Write {
   acknowledged: boolean;
 }
 
+export interface WriteOptions {
+  namespace?: string;
+  /** To the same ordinal in every zone, as a partition-aware budget assumes. */
+  byPartition?: boolean;
+}
+
 export interface Audit {
   acknowledged: Write[];
   failed: Write[];
@@ -43,14 +49,18 @@ export class Writes {
     private readonly pods: () => SimulatedPod[],
   ) {}
 
-  write(namespace: string, group: string): Write {
+  write(namespace: string, group: string, { byPartition = false }: WriteOptions = {}): Write {
     const id = this.all.length;
     const members = this.ring.members(namespace, group).filter(({ pod }) => !pod?.retiring);
     const zones = [...new Set(members.map(({ zone }) => zone))];
-    const replicas = zones.flatMap((zone) => {
-      const inZone = members.filter((member) => member.zone === zone);
-      const owner = inZone[hashOf(`${id} ${zone}`) % inZone.length];
-      return owner ? [replicate(id, owner)] : [];
+    const byZone = zones.map((zone) => members.filter((member) => member.zone === zone));
+    // Only a partition that every zone has takes writes.
+    const partitions = Math.min(...byZone.map(({ length }) => length));
+    const replicas = byZone.flatMap((inZone, index) => {
+      const at = byPartition
+        ? hashOf(`${id}`) % partitions
+        : hashOf(`${id} ${index}`) % inZone.length;
+      return inZone[at] ? [replicate(id, inZone[at])] : [];
     });
     const factor = Math.max(zones.length, this.factorOf({ namespace, group }));
     this.factors.set(`${namespace}/${group}`, factor);
@@ -77,8 +87,11 @@ export class Writes {
     const namespaces = new Set(writes.map(({ namespace }) => namespace));
     const wanted = await Promise.all([...namespaces].map((name) => this.volumes.wanted(name)));
     const mounted = this.pods().flatMap((pod) => (pod.exit ? [] : [pod.application.volume]));
-    const volumes = [...new Set<Volume>([...wanted.flat(), ...mounted])];
-    const copiesOf = ({ id }: Write): number => volumes.filter((one) => one.writes.has(id)).length;
+    const copies = new Map<number, number>();
+    const copiesOf = ({ id }: Pick<Write, 'id'>): number => copies.get(id) ?? 0;
+    for (const volume of new Set<Volume>([...wanted.flat(), ...mounted])) {
+      for (const id of volume.writes) copies.set(id, copiesOf({ id }) + 1);
+    }
 
     const acknowledged = writes.filter((write) => write.acknowledged);
     const scarce = acknowledged.filter(

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { checkSettled } from '../../sandbox/settled.ts';
 import type { World } from '../support/world.ts';
-import { GROUPS, zonesOf } from './stage.ts';
+import { GROUPS, MIRRORED, zonesOf } from './groups.ts';
 
 /** Rejects until nothing is left to do, and nothing is left behind. */
 export async function checkConverged(world: World): Promise<void> {
@@ -9,6 +9,18 @@ export async function checkConverged(world: World): Promise<void> {
   for (const group of GROUPS.filter(({ chained }) => chained)) {
     const counts = await Promise.all(zonesOf(group).map((zone) => world.replicas(zone)));
     assert(new Set(counts).size === 1, `the zones of ${group.name} have ${counts.join(', ')} pods`);
+    if (group.delayMs === undefined) continue;
+    const { spec } = await world.get(`${MIRRORED}/${group.name}`);
+    assert(counts[0] === spec.replicas, `${group.name} has not followed its template`);
+  }
+  for (const { name } of GROUPS) {
+    for (const { id, state } of world.kubelet.ring.members(world.namespace, name)) {
+      assert(state === 'ACTIVE', `${id} is ${state} in the ring`);
+    }
+  }
+  // A pod that could not be undone, or came back on a marked volume, is asked in the background.
+  for (const { name, prepared, retiring } of world.kubelet.pods()) {
+    assert(!prepared && !retiring, `${name} is still ${prepared ? 'prepared' : 'retiring'}`);
   }
   const problems = await world.client.withDeadline(Date.now() + 15_000, () =>
     checkWorkflows(world),
@@ -18,7 +30,12 @@ export async function checkConverged(world: World): Promise<void> {
 
 async function checkPods(world: World, problems: string[]): Promise<void> {
   const zones = await world.list('statefulset');
-  const templates = zones.map(({ status }) => status.updateRevision);
+  for (const { metadata } of zones) {
+    const exits = metadata.annotations['zonegate.io/unclean-exits'];
+    assert(exits === undefined, `${metadata.name} still has the unclean exits ${exits}`);
+  }
+  // The pods of a Deployment have no such revision.
+  const templates = [undefined, ...zones.map(({ status }) => status.updateRevision)];
   for (const { metadata } of await world.list('pod')) {
     const { name, labels, annotations = {} } = metadata;
     assert(templates.includes(labels['controller-revision-hash']), `${name} is outdated`);

@@ -1,11 +1,14 @@
 import { pathOf, PODS } from '../../kube/resources.ts';
-import type { Answer, Release } from '../../sandbox/kubelet/faults.ts';
+import type { Answer, ExitCode, Release } from '../../sandbox/kubelet/faults.ts';
 import type { Service } from '../../sandbox/service.ts';
 import type { Dice } from './dice.ts';
-import { GROUPS, type Stage, zonesOf } from './stage.ts';
+import { type Group, GROUPS, podsOf, STATEFUL_GROUPS, zonesOf } from './groups.ts';
+import type { Stage } from './stage.ts';
 
 export interface Turn extends Stage {
   dice: Dice;
+  /** How long a user keeps asking for a shrink. */
+  patienceMs: number;
   /** Lets some seconds pass, or fewer once the soak's time is up. */
   linger: (leastSeconds: number, mostSeconds: number) => Promise<void>;
 }
@@ -33,6 +36,20 @@ async function interrupt({ apiProxy, linger }: Turn, how: 'cut' | 'stall'): Prom
   return 'every connection to the API server';
 }
 
+/** A watch that was broken is tried again after up to 5 s, and then has to list afresh. */
+const RECONNECT_MS = 10_000;
+
+/** For a fault that keeps every worker from watching, so that an exit may go unseen. */
+function blinding(fault: Fault): Fault {
+  return async (turn) => {
+    const span = { fromMs: Date.now(), toMs: Infinity };
+    turn.evidence.blindSpans.push(span);
+    const hit = await fault(turn);
+    span.toMs = Date.now() + RECONNECT_MS;
+    return hit;
+  };
+}
+
 /** Children live for moments, so this waits a little for one. */
 async function terminate({ world, dice, linger }: Turn, types: string[]) {
   const { client } = world;
@@ -55,13 +72,16 @@ async function terminate({ world, dice, linger }: Turn, types: string[]) {
 
 export const PROCESS_FAULTS: Record<string, Fault> = {
   'kill a worker': ({ dice, zonegate }) => restart(dice.pick(zonegate.workers)),
+  'kill every worker': blinding(async ({ zonegate }) =>
+    (await Promise.all(zonegate.workers.map(restart))).join(' and '),
+  ),
   'kill a webhook': ({ dice, zonegate }) => restart(dice.pick(zonegate.webhooks)),
   'freeze a worker': (turn) => freeze(turn, turn.dice.pick(turn.zonegate.workers)),
   'freeze a webhook': (turn) => freeze(turn, turn.dice.pick(turn.zonegate.webhooks)),
   'restart Temporal': ({ temporal }) => restart(temporal),
-  'restart the API server': ({ controlPlane }) => restart(controlPlane.apiServer),
-  'cut the watches': (turn) => interrupt(turn, 'cut'),
-  'stall the watches': (turn) => interrupt(turn, 'stall'),
+  'restart the API server': blinding(({ controlPlane }) => restart(controlPlane.apiServer)),
+  'cut the watches': blinding((turn) => interrupt(turn, 'cut')),
+  'stall the watches': blinding((turn) => interrupt(turn, 'stall')),
 };
 
 export const WORKFLOW_FAULTS: Record<string, Fault> = {
@@ -73,8 +93,9 @@ export const WORKFLOW_FAULTS: Record<string, Fault> = {
 
 /** One that is being prepared if there is any, or else the next that a zone would give up. */
 function victim({ world: { kubelet }, dice }: Turn) {
-  const zone = dice.pick(zonesOf(dice.pick(GROUPS)));
-  const prepared = kubelet.pods().find((pod) => pod.prepared && !pod.object.terminating);
+  const zone = dice.pick(zonesOf(dice.pick(STATEFUL_GROUPS)));
+  const pods = STATEFUL_GROUPS.flatMap((group) => kubelet.pods(podsOf(group)));
+  const prepared = pods.find((pod) => pod.prepared && !pod.object.terminating);
   return prepared ?? kubelet.pods(new RegExp(`^${zone}`)).at(-1);
 }
 
@@ -88,13 +109,46 @@ async function afflict(turn: Turn, begin: (pod: string) => Release) {
 }
 
 /** Hits a whole group, so that some call is likely to meet it. */
-async function misanswer({ world, dice, linger }: Turn, how: Answer): Promise<string> {
-  const { name } = dice.pick(GROUPS);
-  const release = world.kubelet.answer(new RegExp(`^${name}-`), how);
-  await linger(2, 5);
+async function afflictGroup(
+  { dice, linger }: Turn,
+  groups: Group[],
+  seconds: [number, number],
+  begin: (pods: RegExp) => Release,
+): Promise<string> {
+  const group = dice.pick(groups);
+  const release = begin(podsOf(group));
+  await linger(...seconds);
   release();
-  return `the pods of ${name}`;
+  return `the pods of ${group.name}`;
 }
+
+function misanswer(turn: Turn, how: Answer): Promise<string> {
+  return afflictGroup(turn, GROUPS, [2, 5], (pods) => turn.world.kubelet.answer(pods, how));
+}
+
+function exitWith(turn: Turn, code: ExitCode): Promise<string> {
+  return afflictGroup(turn, STATEFUL_GROUPS, [4, 8], (pods) =>
+    turn.world.kubelet.exitWith(pods, code),
+  );
+}
+
+export const DATA_FAULTS: Record<string, Fault> = {
+  'failing storage': (turn) =>
+    afflictGroup(turn, STATEFUL_GROUPS, [6, 12], (pods) => turn.world.kubelet.breakStorage(pods)),
+  'kills while stopping': (turn) => exitWith(turn, 137),
+  'exits that the kubelet misses': (turn) => exitWith(turn, 'unknown'),
+  // For longer than the prepare timeout.
+  'undos that fail': (turn) =>
+    afflictGroup(turn, GROUPS, [18, 22], (pods) =>
+      turn.world.kubelet.answer(pods, { method: 'DELETE', status: 500 }),
+    ),
+  'a pod that replays its log': (turn) =>
+    afflict(turn, (name) => {
+      const { kubelet } = turn.world;
+      void kubelet.pod(name).restartContainer({ crash: true });
+      return kubelet.keepReplaying(name);
+    }),
+};
 
 export const POD_FAULTS: Record<string, Fault> = {
   'slow answers': (turn) => misanswer(turn, { delayMs: turn.dice.between(500, 5000) }),
@@ -103,13 +157,17 @@ export const POD_FAULTS: Record<string, Fault> = {
   'errors that take effect': (turn) => misanswer(turn, { status: 500, lands: true }),
   'errors that do not': (turn) => misanswer(turn, { status: 503 }),
   'an unready pod': (turn) => afflict(turn, (pod) => turn.world.kubelet.keepUnready(pod)),
+  'a pod that serves while unready': (turn) =>
+    afflict(turn, (pod) => turn.world.kubelet.keepServingUnready(pod)),
+  'a crashing sidecar': (turn) =>
+    afflict(turn, (pod) => turn.world.kubelet.keepCrashing(pod, { container: 'sidecar' })),
   'a crashing pod': (turn) => afflict(turn, (pod) => turn.world.kubelet.keepCrashing(pod)),
   'a restarted container': async (turn) => {
     const pod = victim(turn);
     await pod?.restartContainer();
     return pod?.name;
   },
-  'a dead pod': async (turn) => {
+  'a deleted pod': async (turn) => {
     const { world, evidence } = turn;
     const pod = victim(turn);
     if (!pod) return undefined;

@@ -1,9 +1,12 @@
+import { type Departure, judgeData } from './data-judge.ts';
 import type { Admission, Evidence, PodVersion } from './evidence.ts';
+import type { Terms } from './groups.ts';
 import {
   groupOf,
   hasTrouble,
   isOutdated,
   isWanted,
+  ordinalOf,
   podNames,
   type State,
   Timeline,
@@ -12,26 +15,38 @@ import {
 } from './timeline.ts';
 
 export interface Violation {
-  promise: 'one zone' | 'prepared' | 'undone' | 'cooldown' | 'reason' | 'convergence';
+  promise:
+    | 'one zone'
+    | 'prepared'
+    | 'undone'
+    | 'cooldown'
+    | 'delay'
+    | 'good order'
+    | 'lost data'
+    | 'reason'
+    | 'convergence';
   what: string;
 }
 
 export interface Judgement {
   violations: Violation[];
   /** The disruptions that took place and were judged. */
-  landed: ('shrink' | 'eviction' | 'rotation')[];
+  landed: ('shrink' | 'eviction' | 'rotation' | 'break-glass' | 'unclean exit' | 'excused exit')[];
 }
 
 /** A disruption that Zonegate allowed, until the cluster has recovered from it. */
 interface Wound extends Trouble {
   healedAtRevision?: number;
+  /** The pod was unready already, so it takes no more of its own zone's budget. */
+  wasUnready?: boolean;
 }
 
 interface Shrink {
   zone: string;
   revision: number;
-  /** It was not stored before this. */
+  /** It was not stored before this, or its last pod was not gone. */
   notBeforeMs: number;
+  isBypassed: boolean;
   /** False for one that was reversed before any pod left. */
   tookEffect: boolean;
 }
@@ -40,8 +55,17 @@ const describe = (troubles: Trouble[]): string =>
   troubles.map(({ pod, how }) => `${pod} was ${how}`).join(' and ');
 
 /** Judges one group. No check allows for slowness by a margin: each rests on order alone. */
-export function judge(group: string, cooldownMs: number, evidence: Evidence): Judgement {
-  return new Judge(group, cooldownMs, evidence).judge();
+export function judge(terms: Terms, evidence: Evidence): Judgement {
+  return new Judge(terms, evidence).judge();
+}
+
+/** Clients take other codes to mean "try for ever" or "the pod is gone". */
+export function judgeRefusal({ name, shrink, code, message }: Admission): Violation[] {
+  const hasFittingCode = code === 429 || (shrink !== undefined && code === 403);
+  if (hasFittingCode && message?.includes(name)) return [];
+  return [
+    { promise: 'reason', what: `a request about ${name} was refused with ${code}: ${message}` },
+  ];
 }
 
 class Judge {
@@ -53,25 +77,42 @@ class Judge {
   private readonly shrinks: Shrink[] = [];
   /** By UID: the pods that the controller may delete, with the shrink if they hold data. */
   private readonly condemned = new Map<string, Shrink | undefined>();
+  private readonly departures: Departure[] = [];
+  /** The UIDs of the pods that may have been serving when Zonegate let them be replaced. */
+  private readonly replaced = new Set<string>();
 
   constructor(
-    group: string,
-    private readonly cooldownMs: number,
+    private readonly terms: Terms,
     private readonly evidence: Evidence,
   ) {
-    this.timeline = new Timeline(group, evidence);
-    this.admissions = evidence.admissions.filter(({ name }) => groupOf(name) === group);
+    this.timeline = new Timeline(terms.name, evidence);
+    this.admissions = evidence.admissions.filter(({ name }) => groupOf(name) === terms.name);
   }
 
   judge(): Judgement {
     const { states } = this.timeline;
     for (const [index, after] of states.slice(1).entries()) this.judgeStep(states[index], after);
     for (const admission of this.admissions) {
-      if (!admission.allowed) this.judgeRefusal(admission);
+      if (!admission.allowed) this.violations.push(...judgeRefusal(admission));
+      else if (this.isBypassed(admission)) this.landed.push('break-glass');
       else if (admission.shrink) this.judgeAdmittedShrink(admission);
       else if (!this.isHarmlessEviction(admission)) this.judgeAdmittedEviction(admission);
     }
-    return { violations: this.violations, landed: this.landed };
+    const { timeline, departures, replaced } = this;
+    const shrinks = this.admissions.filter(
+      (yes) =>
+        yes.allowed && yes.shrink && !this.isBypassed(yes) && this.dataHolders(yes).length > 0,
+    );
+    const data = judgeData(this.terms.name, this.evidence, {
+      timeline,
+      departures,
+      replaced,
+      shrinks,
+    });
+    return {
+      violations: [...this.violations, ...data.violations],
+      landed: [...this.landed, ...data.landed],
+    };
   }
 
   private judgeStep(before: State, after: State): void {
@@ -105,9 +146,11 @@ class Judge {
 
     const passage = this.evidence.passages.find((passed) => passed.revision === revision);
     const notBeforeMs = (passage ?? { atMs: yeses[0].answeredAtMs }).atMs;
-    const shrink = { zone, revision: after.revision, notBeforeMs, tookEffect: false };
+    const isBypassed = yeses.some((yes) => this.isBypassed(yes));
+    const shrink = { zone, revision: after.revision, notBeforeMs, isBypassed, tookEffect: false };
     this.shrinks.push(shrink);
     for (const { uid } of holders) this.condemned.set(uid, shrink);
+    if (isBypassed) return;
     const wounds = holders.map(({ name }): Wound => ({ pod: name, how: 'leaving' }));
     this.land('shrink', what, wounds);
   }
@@ -119,44 +162,69 @@ class Judge {
     if (this.condemned.has(uid)) {
       const shrink = this.condemned.get(uid);
       if (shrink) shrink.tookEffect = true;
-      if (shrink && !isWanted(before, name)) this.judgeDeparture(pod);
+      if (shrink && !isWanted(before, name)) this.judgeDeparture(pod, shrink);
     } else if (yeses.length === 0) {
       this.judgeRotation(pod, before, after);
-    } else if (!yeses.some((yes) => this.isHarmlessEviction(yes))) {
-      this.landOn(pod, 'eviction', after);
+    } else if (!yeses.some((yes) => this.isHarmlessEviction(yes) || this.isBypassed(yes))) {
+      const life = this.timeline.lifeOf(pod, before.revision);
+      const since = life.findLastIndex(({ state }) => state.revision <= yeses[0].askedAtRevision);
+      this.landOn(pod, 'eviction', after, life.slice(Math.max(0, since)));
     }
   }
 
-  private judgeDeparture({ name, uid }: PodVersion): void {
+  private judgeDeparture(pod: PodVersion, shrink: Shrink): void {
+    const { name, uid } = pod;
     const removal = this.evidence.removals.find((removed) => removed.uid === uid);
     const post = this.evidence.calls.findLast((call) => call.uid === uid && call.method === 'POST');
+    if (!removal || shrink.isBypassed) return;
+    const last = this.timeline.lifeOf(pod).at(-1)!;
+    if (!isWanted(last.state, name)) {
+      shrink.notBeforeMs = Math.max(shrink.notBeforeMs, removal.exitedAtMs ?? 0);
+    }
     // A restart after the yes makes a pod forget, and nobody can take the yes back.
-    if (!removal || removal.prepared || removal.restarts > (post?.restarts ?? Infinity)) return;
-    this.report('prepared', `${name} was unprepared when a shrink removed it`);
+    if (removal.restarts > (post?.restarts ?? Infinity)) return;
+    this.departures.push({ ...last, removal });
+    if (!removal.prepared) {
+      this.report('prepared', `${name} was unprepared when a shrink removed it`);
+    }
   }
 
   /** No webhook sees a rotation, so its grant is dated by what must have come before it. */
   private judgeRotation(pod: PodVersion, before: State, after: State): void {
-    const life = this.timeline.between(0, before.revision).flatMap((state) => {
-      const version = state.pods.get(pod.name);
-      return version?.uid === pod.uid ? [{ ...version, state }] : [];
-    });
+    const life = this.timeline.lifeOf(pod, before.revision);
     const due = life.filter((version) => version.marked || isOutdated(version.state, version));
     if (due.length === 0) return this.report('one zone', `${pod.name} was deleted for no reason`);
-    if (due.some((version) => !version.ready && isOutdated(version.state, version))) return;
+    if (due.some(({ dead }) => dead)) return;
+    const wasUnready = due.some(({ ready }) => !ready);
+    // Where only a restart undoes a preparation, a pod that it has left unready goes at once.
+    if (this.terms.flushesInPost && wasUnready && this.wasPosted(pod)) return;
 
-    const healings = this.woundsInTheWayOf({ pod: pod.name, how: 'down' }).map(
+    const healings = this.woundsInTheWayOf({ pod: pod.name, how: 'down', wasUnready }).map(
       ({ healedAtRevision }) => healedAtRevision ?? 0,
     );
     const earliest = Math.max(due[0].state.revision, ...healings);
     const what = `the rotation of ${pod.name}`;
-    this.judgeGrant(what, zoneOf(pod.name), earliest, before.revision);
-    this.landOn(pod, 'rotation', after);
+    this.judgeGrant(what, pod.name, earliest, before.revision);
+    this.landOn(pod, 'rotation', after, due);
   }
 
-  private landOn({ name, uid }: PodVersion, kind: 'eviction' | 'rotation', after: State): void {
+  /** `versions` are those of the pod on which the grant may have been decided. */
+  private landOn(
+    pod: PodVersion,
+    kind: 'eviction' | 'rotation',
+    after: State,
+    versions: PodVersion[],
+  ): void {
+    const { name, uid } = pod;
     const what = `the ${kind} of ${name} at revision ${after.revision}`;
-    this.land(kind, what, [{ pod: name, how: 'down' }]);
+    this.land(kind, what, [
+      { pod: name, how: 'down', wasUnready: versions.some(({ ready }) => !ready) },
+    ]);
+    this.replaced.add(uid);
+    // A mark that came with the volume, or one that could not be undone, holds nothing.
+    const mayBePrepared =
+      this.terms.flushesInPost || this.timeline.lifeOf(pod).some((one) => one.undoPending);
+    if (mayBePrepared || !this.wasPosted(pod)) return;
     const removal = this.evidence.removals.find((removed) => removed.uid === uid);
     if (removal?.prepared) this.report('undone', `${what} met a pod that was still prepared`);
   }
@@ -172,10 +240,19 @@ class Judge {
   }
 
   /** Those of other zones, and those that use up its own zone's budget of one pod. */
-  private woundsInTheWayOf({ pod, how }: Trouble): Wound[] {
-    return this.wounds.filter(
-      (wound) => zoneOf(wound.pod) !== zoneOf(pod) || (how === 'down' && wound.how === 'down'),
+  private woundsInTheWayOf(next: Wound): Wound[] {
+    const takesRoom = ({ how, wasUnready }: Wound) =>
+      how === 'down' && !wasUnready && !this.terms.byPartition;
+    return this.wounds.filter((wound) =>
+      zoneOf(wound.pod) === zoneOf(next.pod)
+        ? takesRoom(wound) && takesRoom(next)
+        : this.dependsOn(next.pod, wound) || next.how === 'leaving',
     );
+  }
+
+  /** Under a partition-aware budget a pod depends only on its own ordinal. A zone depends on all. */
+  private dependsOn(name: string, { pod }: Trouble): boolean {
+    return !this.terms.byPartition || name === zoneOf(name) || ordinalOf(name) === ordinalOf(pod);
   }
 
   private judgeAdmittedShrink(yes: Admission): void {
@@ -186,29 +263,36 @@ class Judge {
     for (const pod of holders.filter((holder) => !this.wasPrepared(holder, yes))) {
       this.report('prepared', `${what} was admitted though ${pod.name} was not prepared`);
     }
+    for (const pod of holders.filter((holder) => !this.hadRetired(holder, yes))) {
+      this.report('delay', `${what} was admitted before ${pod.name} had retired for long enough`);
+    }
     for (const { zone, revision, notBeforeMs } of this.shrinks.filter((one) => one.tookEffect)) {
       const gapMs = yes.answeredAtMs - notBeforeMs;
-      if (zone === yes.name || revision > yes.askedAtRevision || gapMs >= this.cooldownMs) continue;
-      this.report('cooldown', `${what} was admitted at most ${gapMs} ms after ${zone} shrank`);
+      if (zone === yes.name || revision > yes.askedAtRevision || gapMs >= this.terms.cooldownMs) {
+        continue;
+      }
+      this.report('cooldown', `${what} was admitted at most ${gapMs} ms after ${zone}'s pods left`);
     }
   }
 
   private judgeAdmittedEviction({ name, askedAtRevision, answeredAtRevision }: Admission): void {
-    this.judgeGrant(`the eviction of ${name}`, zoneOf(name), askedAtRevision, answeredAtRevision);
+    this.judgeGrant(`the eviction of ${name}`, name, askedAtRevision, answeredAtRevision);
   }
 
-  private judgeGrant(what: string, zone: string, first: number, last: number): void {
-    const troubles = this.timeline.troublesElsewhere(zone, first, last);
+  /** `name` is the zone that shrinks, or the pod that is replaced. */
+  private judgeGrant(what: string, name: string, first: number, last: number): void {
+    const troubles = this.timeline
+      .troublesElsewhere(zoneOf(name), first, last)
+      .filter((trouble) => this.dependsOn(name, trouble));
     if (troubles.length === 0) return;
     const when = `between revisions ${first} and ${last}`;
     this.report('one zone', `${what} was granted ${when}, and all the while ${describe(troubles)}`);
   }
 
-  /** Clients take other codes to mean "try for ever" or "the pod is gone". */
-  private judgeRefusal({ name, shrink, code, message }: Admission): void {
-    const hasFittingCode = code === 429 || (shrink !== undefined && code === 403);
-    if (hasFittingCode && message?.includes(name)) return;
-    this.report('reason', `a request about ${name} was refused with ${code}: ${message}`);
+  private isBypassed({ name, askedAtMs, askedAtRevision, answeredAtRevision }: Admission): boolean {
+    return this.timeline
+      .between(askedAtRevision, answeredAtRevision)
+      .some(({ zones }) => (zones.get(zoneOf(name))?.bypassUntilMs ?? 0) > askedAtMs);
   }
 
   /** The leaving pods that had run, however early or late Zonegate looked. */
@@ -222,7 +306,7 @@ class Judge {
   private isHarmlessEviction({ name, evictedUid, askedAtRevision, answeredAtRevision }: Admission) {
     return this.timeline.between(askedAtRevision, answeredAtRevision).some(({ pods }) => {
       const pod = pods.get(name);
-      return !pod || pod.uid !== evictedUid || pod.pending || pod.terminating;
+      return !pod || pod.uid !== evictedUid || pod.dead || pod.terminating;
     });
   }
 
@@ -237,6 +321,28 @@ class Judge {
         call.answeredAtMs! <= yes.answeredAtMs &&
         call.restarts >= restarts &&
         undos.every(({ atMs }) => atMs <= call.atMs),
+    );
+  }
+
+  private wasPosted({ uid }: PodVersion): boolean {
+    return this.evidence.calls.some((call) => call.uid === uid && call.method === 'POST');
+  }
+
+  /** Only zone a mirrors. A pod's own timestamp is cut to the second, and a delay counts from it. */
+  private hadRetired({ name }: PodVersion, yes: Admission): boolean {
+    const { delayMs } = this.terms;
+    if (delayMs === undefined || !yes.name.endsWith('-zone-a')) return true;
+    const calls = this.evidence.retirements.filter(
+      ({ pod }) => groupOf(pod) === groupOf(name) && ordinalOf(pod) === ordinalOf(name),
+    );
+    const undos = calls.filter(
+      ({ method, status, atMs }) => method === 'DELETE' && status === 200 && atMs < yes.askedAtMs,
+    );
+    return calls.some(
+      ({ method, atMs }) =>
+        method === 'POST' &&
+        atMs - (atMs % 1000) + delayMs <= yes.answeredAtMs &&
+        undos.every((undo) => undo.atMs <= atMs),
     );
   }
 

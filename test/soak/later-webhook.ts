@@ -30,7 +30,7 @@ export class LaterWebhook {
       sideEffects: 'None',
       timeoutSeconds: 30,
       namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': namespace } },
-      rules: [rule('apps', 'UPDATE', 'statefulsets/scale'), rule('', 'CREATE', 'pods/eviction')],
+      rules: [rule('apps', 'UPDATE', '*/scale'), rule('', 'CREATE', 'pods/eviction')],
     };
     const name = `${namespace}-later`;
     await kube.create(CONFIGURATIONS, { metadata: { name }, webhooks: [webhook] });

@@ -7,14 +7,26 @@ import { eventually } from '../../sandbox/poll.ts';
 import { Cleanup } from '../support/servers.ts';
 import { checkConverged } from './convergence.ts';
 import { Dice } from './dice.ts';
-import { type Fault, POD_FAULTS, PROCESS_FAULTS, type Turn, WORKFLOW_FAULTS } from './faults.ts';
+import { judgeDeployments } from './deployment-judge.ts';
+import {
+  DATA_FAULTS,
+  type Fault,
+  POD_FAULTS,
+  PROCESS_FAULTS,
+  type Turn,
+  WORKFLOW_FAULTS,
+} from './faults.ts';
+import { type Group, GROUPS } from './groups.ts';
 import { judge, type Violation } from './judge.ts';
-import { buildStage, type Group, GROUPS, type Stage } from './stage.ts';
-import { DEEDS, signalGroup, vetoedShrink } from './users.ts';
+import { recover } from './runbook.ts';
+import { buildStage, type Stage } from './stage.ts';
+import { DEEDS, PATIENCE_MS, signalGroup, vetoedShrink } from './users.ts';
 
 export interface SoakOptions {
   seed: number;
   minutes: number;
+  /** The `dist/cli/main.js` of another build, to run in place of this one. */
+  main?: string;
   onLine?: (line: string) => void;
 }
 
@@ -23,12 +35,21 @@ export interface SoakReport {
   faults: string[];
   /** What the observer saw and judged, one entry each time. */
   judged: string[];
+  /** How many writes had each outcome, whoever was to blame. */
+  writes: Record<string, number>;
   violations: Violation[];
   /** Kept after a violation, with every process's log and the evidence. */
   logFolder?: string;
 }
 
 const CONVERGENCE_MS = 180_000;
+// So that the openings take place on a slow machine too.
+const CALM_PATIENCE_MS = 40_000;
+// One user for each group would ask more of two cores than they have.
+const USERS = 3;
+const CHARGES = Array.from({ length: USERS }, (_, user) =>
+  GROUPS.filter((_, index) => index % USERS === user),
+);
 
 export async function soak(options: SoakOptions): Promise<SoakReport> {
   const logFolder = mkdtempSync(join(tmpdir(), 'zonegate-soak-logs-'));
@@ -40,7 +61,7 @@ export async function soak(options: SoakOptions): Promise<SoakReport> {
   const cleanup = new Cleanup();
   let report: SoakReport;
   try {
-    const stage = await buildStage(logFolder, cleanup);
+    const stage = await buildStage(logFolder, cleanup, options.main);
     report = await new Soak(stage, options, say).run();
     writeFileSync(join(logFolder, 'evidence.json'), JSON.stringify(stage.evidence));
   } finally {
@@ -62,34 +83,43 @@ class Soak {
   ) {}
 
   async run(): Promise<SoakReport> {
-    await Promise.all(GROUPS.map((group) => this.act(this.turnOf('first'), group, group.opening)));
+    this.stage.writer.start();
+    await Promise.all(CHARGES.map((groups) => this.open(groups)));
+    const converged = new AbortController();
+    const onCall = Promise.all(GROUPS.map((group) => this.attend(group, converged.signal)));
     this.timeIsUp = AbortSignal.timeout(Math.ceil(this.options.minutes * 60_000));
     await Promise.all([
       this.inject('processes', PROCESS_FAULTS, [3, 8]),
       this.inject('workflows', WORKFLOW_FAULTS, [5, 12]),
       this.inject('pods', POD_FAULTS, [0.5, 2]),
-      ...GROUPS.map((group) => this.use(group)),
+      this.inject('data', DATA_FAULTS, [0.5, 2]),
+      ...CHARGES.map((groups) => this.use(groups)),
     ]);
     this.say('The faults have stopped');
     const unsettled = await this.converge();
-    const { watch, evidence } = this.stage;
+    converged.abort();
+    await onCall;
+    const { watch, writer, evidence } = this.stage;
+    const writes = await writer.finish();
     await watch.catchUp();
 
-    const judgements = GROUPS.map(({ name, cooldownMs }) => judge(name, cooldownMs, evidence));
+    const judgements = GROUPS.map((group) =>
+      (group.ofDeployments ? judgeDeployments : judge)(group, evidence),
+    );
     const judged = [
       ...judgements.flatMap(({ landed }) => landed),
       ...evidence.admissions.map(({ allowed }) => (allowed ? 'yes' : 'refusal')),
-      ...evidence.calls.map(({ method }) => method),
+      ...[...evidence.calls, ...evidence.retirements].map(({ method }) => method),
     ];
     const violations = [...judgements.flatMap((judgement) => judgement.violations), ...unsettled];
-    return { faults: this.faults, judged, violations };
+    return { faults: this.faults, judged, writes, violations };
   }
 
   private turnOf(lane: string): Turn {
     const dice = new Dice(`${this.options.seed} ${lane}`);
     const linger = (least: number, most: number) =>
       rest(dice.between(least * 1000, most * 1000), this.timeIsUp);
-    return { ...this.stage, dice, linger };
+    return { ...this.stage, dice, linger, patienceMs: PATIENCE_MS };
   }
 
   /** The faults of one lane come one after another, and overlap with those of the other lanes. */
@@ -106,9 +136,30 @@ class Soak {
     }
   }
 
-  private async use(group: Group): Promise<void> {
-    const turn = this.turnOf(group.name);
-    for (const name of this.turnOf(`${group.name} deck`).dice.deal(Object.keys(DEEDS))) {
+  private async open(groups: Group[]): Promise<void> {
+    const turn = { ...this.turnOf(`${groups[0].name} first`), patienceMs: CALM_PATIENCE_MS };
+    // Every pod must hold some writes before there is any to lose.
+    await turn.linger(2, 2);
+    for (const group of groups) {
+      for (const deed of group.openings) await this.act(turn, group, deed);
+    }
+  }
+
+  /** Someone is on call, and looks at the group now and then. */
+  private async attend(group: Group, until: AbortSignal): Promise<void> {
+    const turn = this.turnOf(`${group.name} on call`);
+    for (;;) {
+      await rest(this.timeIsUp.aborted ? 2000 : turn.dice.between(5000, 12_000), until);
+      if (until.aborted) return;
+      const done = await recover(turn, group).catch((error) => [messageOf(error)]);
+      for (const what of done) this.say(`${group.name}: on call: ${what}`);
+    }
+  }
+
+  private async use(groups: Group[]): Promise<void> {
+    const turn = this.turnOf(groups[0].name);
+    const cards = groups.flatMap((group) => group.deeds.map((name) => ({ group, name })));
+    for (const { group, name } of this.turnOf(`${groups[0].name} deck`).dice.deal(cards)) {
       if (this.timeIsUp.aborted) return;
       await this.act(turn, group, name);
       await turn.linger(0.3, 1.5);

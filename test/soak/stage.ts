@@ -1,44 +1,28 @@
 import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ControlPlane } from '../../sandbox/control-plane.ts';
+import type { SimulatedPod } from '../../sandbox/kubelet/pod.ts';
 import { scratchFolder } from '../../sandbox/leftovers.ts';
 import { TcpProxy } from '../../sandbox/tcp-proxy.ts';
 import { TemporalServer } from '../../sandbox/temporal.ts';
 import { registerWebhooks } from '../../sandbox/webhook-registration.ts';
 import { Zonegate } from '../../sandbox/zonegate.ts';
-import { budget, threeZones } from '../support/manifests.ts';
 import type { Cleanup } from '../support/servers.ts';
 import { World } from '../support/world.ts';
 import { type Evidence, noEvidence } from './evidence.ts';
+import { GROUPS, manifestsOf, RETIRE_PATH } from './groups.ts';
 import { LaterWebhook } from './later-webhook.ts';
 import { serveHttps, Tap } from './tap.ts';
 import { Watch } from './watch.ts';
-
-export interface Group {
-  name: string;
-  cooldownMs: number;
-  /** Zone b follows a, and c follows b. */
-  chained: boolean;
-  /** A deed for before the faults, so that even the shortest soak leans on every safeguard. */
-  opening: string;
-}
-
-export const GROUPS: Group[] = [
-  // With no cooldown, only the permit keeps two shrinks apart.
-  { name: 'eager', cooldownMs: 0, chained: false, opening: 'shrink every zone at once' },
-  { name: 'cooled', cooldownMs: 6000, chained: false, opening: 'shrink zone after zone' },
-  { name: 'chained', cooldownMs: 3000, chained: true, opening: 'shrink past the write timeout' },
-];
-
-export const zonesOf = ({ name }: Group): string[] =>
-  ['a', 'b', 'c'].map((letter) => `${name}-zone-${letter}`);
+import { Writer } from './writer.ts';
 
 const NAMESPACE = 'soak';
 const WORKER_FLAGS = [
-  '--write-timeout=3s',
+  '--write-timeout=5s',
   '--prepare-attempt-timeout=4s',
   '--prepare-timeout=15s',
   '--resync-interval=5s',
+  '--sweep-interval=20s',
 ];
 
 export interface Stage {
@@ -50,11 +34,18 @@ export interface Stage {
   apiProxy: TcpProxy;
   later: LaterWebhook;
   watch: Watch;
+  writer: Writer;
   evidence: Evidence;
+  /** By name: the last pod that ran and was deleted. */
+  leftPods: Map<string, SimulatedPod>;
 }
 
-/** A sandbox of its own, with two workers, two webhooks, the observer and three groups. */
-export async function buildStage(logFolder: string, cleanup: Cleanup): Promise<Stage> {
+/** A sandbox of its own, with two workers, two webhooks, the observer and the groups. */
+export async function buildStage(
+  logFolder: string,
+  cleanup: Cleanup,
+  main?: string,
+): Promise<Stage> {
   const data = scratchFolder('zonegate-soak-data-');
   cleanup.add(data.remove);
   const folders = { dataFolder: data.path, logFolder };
@@ -69,7 +60,8 @@ export async function buildStage(logFolder: string, cleanup: Cleanup): Promise<S
   const evidence = noEvidence();
   const world = new World(NAMESPACE, controlPlane.kubeconfig, temporal.address);
   cleanup.add(() => world.cleanup.run());
-  await openWithLogs(world, evidence);
+  const leftPods: Stage['leftPods'] = new Map();
+  await openWithLogs(world, evidence, leftPods);
   const watch = new Watch(world.kube, NAMESPACE, evidence);
   cleanup.add(() => watch.stop());
   await watch.start();
@@ -88,28 +80,53 @@ export async function buildStage(logFolder: string, cleanup: Cleanup): Promise<S
     register: false,
   });
   cleanup.add(() => zonegate.stop());
-  await Promise.all([zonegate.start(), world.deploy(...GROUPS.map(manifestsOf))]);
+  if (main !== undefined) for (const { args } of zonegate.processes) args[0] = main;
+  const manifests = GROUPS.map((group) => manifestsOf(group, world.kubelet.ringUrl(group.name)));
+  await Promise.all([zonegate.start(), world.deploy(...manifests)]);
+  const writer = new Writer(world.kubelet, evidence, leftPods);
+  cleanup.add(() => writer.stop());
 
   const later = new LaterWebhook(evidence.passages);
   cleanup.add(await later.start(world.kube, NAMESPACE, zonegate.certificate));
-  const stage = { world, controlPlane, temporal, zonegate, apiProxy, later, watch, evidence };
+  const stage = {
+    world,
+    controlPlane,
+    temporal,
+    zonegate,
+    apiProxy,
+    later,
+    watch,
+    writer,
+    evidence,
+    leftPods,
+  };
   await registerThroughTap(stage, cleanup);
   return stage;
 }
 
-function manifestsOf({ name, cooldownMs, chained }: Group) {
-  return [...threeZones({ name, chained, cooldown: `${cooldownMs / 1000}s` }), budget(name)];
-}
-
-function openWithLogs(world: World, { calls, removals }: Evidence): Promise<void> {
-  const restartsOf = (uid: string): number =>
-    world.kubelet.pods((pod) => pod.uid === uid)[0]?.restartCount ?? 0;
-  return world.open({
+async function openWithLogs(world: World, evidence: Evidence, pods: Stage['leftPods']) {
+  const podOf = (uid: string) => world.kubelet.pods((pod) => pod.uid === uid).at(0);
+  await world.open({
     startDelayMs: 300,
     terminationDelayMs: 700,
-    onCall: (call) => calls.push({ ...call, restarts: restartsOf(call.uid) }),
-    onRemoval: (removal) => removals.push({ ...removal, restarts: restartsOf(removal.uid) }),
+    onCall: (call) => {
+      if (call.path === RETIRE_PATH) evidence.retirements.push(call);
+      else evidence.calls.push({ ...call, restarts: podOf(call.uid)?.restartCount ?? 0 });
+    },
+    onRemoval: (removal) => {
+      const pod = podOf(removal.uid)!;
+      // One that never started has not touched its volume.
+      if (pod.container) pods.set(pod.name, pod);
+      evidence.removals.push({
+        ...removal,
+        restarts: pod.restartCount,
+        get exitedAtMs() {
+          return removal.exitCode === undefined ? undefined : pod.exit?.atMs;
+        },
+      });
+    },
   });
+  world.kubelet.marksVolumes = true;
 }
 
 async function proxyApiServer({ kubeconfig }: ControlPlane, copy: string): Promise<TcpProxy> {

@@ -7,7 +7,8 @@ export interface State {
   pods: Map<string, PodVersion>;
 }
 
-export const zoneOf = (pod: string): string => pod.replace(/-\d+$/, '');
+export const zoneOf = (pod: string): string => pod.replace(/(-zone-[a-z]).*/, '$1');
+export const ordinalOf = (pod: string): number => Number(pod.split('-').at(-1));
 export const groupOf = (name: string): string => name.replace(/-zone-.*/, '');
 
 export function podNames(zone: string, from: number, upTo: number): string[] {
@@ -15,7 +16,7 @@ export function podNames(zone: string, from: number, upTo: number): string[] {
 }
 
 export function isWanted({ zones }: State, pod: string): boolean {
-  return Number(pod.split('-').at(-1)) < (zones.get(zoneOf(pod))?.replicas ?? 0);
+  return ordinalOf(pod) < (zones.get(zoneOf(pod))?.replicas ?? 0);
 }
 
 export function isOutdated({ zones }: State, pod: PodVersion): boolean {
@@ -52,6 +53,14 @@ export class Timeline {
   between(first: number, last: number): State[] {
     const start = this.states.findLastIndex(({ revision }) => revision <= first);
     return this.states.slice(start).filter(({ revision }) => revision <= last);
+  }
+
+  /** Every version of one pod, each with the state that it was part of. */
+  lifeOf({ name, uid }: PodVersion, upToRevision = Infinity): (PodVersion & { state: State })[] {
+    return this.between(0, upToRevision).flatMap((state) => {
+      const version = state.pods.get(name);
+      return version?.uid === uid ? [{ ...version, state }] : [];
+    });
   }
 
   /** What was wrong outside a zone for all that time, so that no such read can have missed it. */

@@ -12,26 +12,37 @@ function zoneVersion({ metadata, spec, status }: any): ZoneVersion {
     replicas: spec.replicas,
     observed: status.observedGeneration === metadata.generation,
     template: status.updateRevision,
+    bypassUntilMs: Date.parse(metadata.annotations['zonegate.io/bypass-until']) || undefined,
+    uncleanExits: metadata.annotations['zonegate.io/unclean-exits'],
   };
 }
 
 function podVersion({ metadata, status }: any, gone: boolean): PodVersion {
+  const { annotations = {} } = metadata;
+  const application = status.containerStatuses?.find(({ name }: any) => name === 'app');
+  const exit = application?.state.terminated;
   return {
     kind: 'pod',
     revision: Number(metadata.resourceVersion),
     name: metadata.name,
     uid: metadata.uid,
     pending: status.phase === 'Pending',
+    dead: application?.state.running === undefined,
     ready: status.conditions?.find(({ type }: any) => type === 'Ready')?.status === 'True',
     terminating: metadata.deletionTimestamp !== undefined,
     gone,
-    restarts: status.containerStatuses?.[0].restartCount ?? 0,
+    restarts: application?.restartCount ?? 0,
     template: metadata.labels['controller-revision-hash'],
-    marked: metadata.annotations?.['zonegate.io/rotate'] === 'true',
+    marked: 'zonegate.io/rotate' in annotations,
+    undoPending: 'zonegate.io/undo-pending' in annotations,
+    exitCode: exit?.reason === 'ContainerStatusUnknown' ? undefined : exit?.exitCode,
   };
 }
 
-/** Records every version of every StatefulSet and pod. Unlike an informer it never skips one. */
+/**
+ * Records every version of every StatefulSet and pod. Unlike an informer it never skips one. A
+ * StatefulSet that is deleted stays as it last was, since its zone still counts.
+ */
 export class Watch {
   private readonly stopping = new AbortController();
   private readonly reached = new Map<string, number>();
