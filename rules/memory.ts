@@ -1,13 +1,20 @@
 import { podlessMembers, withRing } from './application.ts';
 import { hasGrownBack, mergedExits } from './exits.ts';
-import { emptyMemory, type Memory, memoryOf, type Situation, type ZoneMemory } from './ledger.ts';
-import { valid, valueOr } from './parsed.ts';
+import {
+  emptyMemory,
+  type Ledger,
+  type Memory,
+  memoryOf,
+  type Situation,
+  type ZoneMemory,
+} from './ledger.ts';
+import { isSet, valid, valueOr } from './parsed.ts';
 import { placesInReleases } from './release.ts';
-import { findZone, type Zone } from './snapshot.ts';
+import { findZone, type Snapshot, type Zone } from './snapshot.ts';
 import { DAY_MS } from './time.ts';
 import { changedVolumes, type VolumeChange } from './volumes.ts';
 import { refOf, removesPods, type UncleanExit, type VolumeRecord, zoneName } from './workload.ts';
-import { ordinalsOf, rangeThatRan, stoppingPods } from './zone.ts';
+import { ordinalsLeaving, ordinalsOf, rangeThatRan, stoppingPods } from './zone.ts';
 
 // Long enough to apply a deleted workload again, with its volumes' records.
 const GONE_ZONE_MEMORY_MS = DAY_MS;
@@ -146,13 +153,6 @@ function recallZone(situation: Situation, seen: Zone, acknowledged: Memory): Rec
   return { zone: withRecords(seen, repair), memory, repair, isUnrecorded };
 }
 
-/** No downscale can record the marks that an orphaned zone's prepared pods leave on their volumes. */
-function volumesOfOrphans(zone: Zone, { volumes }: ZoneMemory): ZoneMemory['volumes'] {
-  const noted = zone.pods.flatMap(({ note, ordinal }) => (note ? (ordinal ?? []) : []));
-  const { workload } = withRecords(zone, { volumes });
-  return changedVolumes(workload, [noted, { prepared: true }]) ?? volumes;
-}
-
 /** The zones that have no workload, for as long as anything about them matters. */
 function absentZones(situation: Situation, memory: Memory): ZoneMemory[] {
   const { snapshot, nowMs, readByMs = nowMs } = situation;
@@ -164,8 +164,7 @@ function absentZones(situation: Situation, memory: Memory): ZoneMemory[] {
       (orphaned && stoppingPods(orphaned).some(({ hasRun }) => hasRun)) || undefined;
     const stampMs = earlier.isStopping && !isStopping ? readByMs : earlier.stampMs;
     const uncleanExits = unlessEmpty(unacknowledged(earlier.uncleanExits, memory));
-    const volumes = orphaned ? volumesOfOrphans(orphaned, earlier) : earlier.volumes;
-    const known = { ...earlier, isStopping, stampMs, volumes, uncleanExits };
+    const known = { ...earlier, isStopping, stampMs, uncleanExits };
     if (orphaned) return [known];
 
     const { goneAtMs = nowMs } = known;
@@ -209,4 +208,21 @@ export function recall(read: Situation): Recalled {
     repairs: Object.fromEntries(repaired.map(({ zone, repair }) => [zone.name, repair])),
     unrecorded: recalled.flatMap(({ zone, isUnrecorded }) => (isUnrecorded ? [zone.name] : [])),
   };
+}
+
+/**
+ * A downscale records its marks on the workload when it ends, by which time that may be deleted. So
+ * from the grant on, the memory counts the leaving pods' volumes as marked.
+ */
+export function withMarksOfDownscales(snapshot: Snapshot, ledger: Ledger): Ledger {
+  const mark = (known: ZoneMemory): ZoneMemory => {
+    const zone = findZone(snapshot, zoneName(known.workload));
+    const order = ledger.downscales.find((permit) => permit.zone === zone?.name)?.order;
+    if (!zone || !order || zone.workload.claimTemplates.length === 0) return known;
+    const leaving = ordinalsLeaving(order.from, order.to);
+    const volumes = changedVolumes(zone.workload, [leaving, { prepared: true }]);
+    return isSet(zone.workload.settings.preparation) && volumes ? { ...known, volumes } : known;
+  };
+  const { memory } = ledger;
+  return { ...ledger, memory: memory && { ...memory, zones: memory.zones.map(mark) } };
 }

@@ -17,7 +17,7 @@ import {
   SETBACK_MEMORY_MS,
   type Situation,
 } from './ledger.ts';
-import { recall, type Records } from './memory.ts';
+import { recall, type Records, withMarksOfDownscales } from './memory.ts';
 import { livePodPermits, unspentPodPermits } from './permits.ts';
 import { withRecoveries } from './preparation.ts';
 import { type Problem, problemsOf } from './problems.ts';
@@ -158,7 +158,8 @@ function nextChangeMs(situation: Situation, holds: (Refusal | undefined)[]): num
 /** The one function that grants every downscale, rotation and eviction of a group. */
 export function review(seen: Situation, requests: readonly Request[]): Review {
   const { situation: recalled, repairs, unrecorded } = recall(seen);
-  const [verdicts, ledger] = decideAll({ ...recalled, ledger: reconciled(recalled) }, requests);
+  const [verdicts, decided] = decideAll({ ...recalled, ledger: reconciled(recalled) }, requests);
+  const ledger = withMarksOfDownscales(recalled.snapshot, decided);
 
   const situation = { ...recalled, ledger };
   const plan = planRotation(situation);

@@ -152,6 +152,19 @@ describe('a volume', () => {
     expect(on({ settings: emptyAt(NOW_MS - 4 * HOUR_MS) })).toBe('downscaling');
   });
 
+  test('is known to be marked although its workload was deleted right after the grant', () => {
+    const endpoint = { scheme: 'http', port: 80, path: '/' } as const;
+    const b = (uid: string) => ({
+      workload: { uid, claimTemplates: ['data'] },
+      settings: { preparation: valid({ endpoint }) },
+    });
+    const { ledger } = review(situation({ b: b('uid-b') }), [shrink('b')]);
+    const again = situation({ b: b('new'), ledger: { ...ledger, downscales: [] } });
+    expect(review(again, []).repairs).toEqual({
+      b: { volumes: [{ first: 2, count: 1, prepared: true }] },
+    });
+  });
+
   test('shares a record with its neighbours', () => {
     const ordinals = Array.from({ length: 1000 }, (_, index) => index + 1);
     const volumes = changedVolumes(workload('a'), [ordinals, { prepared: true }])!;
