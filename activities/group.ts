@@ -1,5 +1,5 @@
 import { hasStatus } from '../kube/client.ts';
-import { memoryText, readBackup, readMemory, writeBackup } from '../kube/group-backup.ts';
+import { readBackup, readMemory, writeBackup } from '../kube/group-backup.ts';
 import { subjectOf } from '../kube/workload.ts';
 import { ANSWER_LIFETIME_MS } from '../rules/application.ts';
 import { describePause } from '../rules/disruption.ts';
@@ -42,6 +42,13 @@ function hasNewPermit(before: Ledger, after: Ledger): boolean {
   return keysOf(after).some((key) => !known.has(key));
 }
 
+/** As text. It leaves out the zones that are shrinking, which are copied when their permits end. */
+function settledMemory({ memory }: Ledger, { downscales }: Ledger): string {
+  const isShrinking = (zone: string): boolean => downscales.some((permit) => permit.zone === zone);
+  const zones = memory?.zones.filter(({ workload }) => !isShrinking(zoneName(workload)));
+  return JSON.stringify({ ...memory, zones });
+}
+
 /** Runs before any grant is given out. A spent pod permit may stay in the copy, as its pod is gone. */
 async function backUp(
   tools: Tools,
@@ -50,7 +57,7 @@ async function backUp(
   { ledger, atMs }: Review,
 ): Promise<ReviewInput['backup']> {
   const isGranting = hasNewPermit(input.ledger, ledger);
-  const isSame = memoryText(seen.ledger.memory) === memoryText(ledger.memory);
+  const isSame = settledMemory(seen.ledger, ledger) === settledMemory(ledger, ledger);
   if (input.backup === 'current' && isSame && !isGranting) return 'current';
   // Temporal may have given this review to another worker by now, whose copy is newer.
   if (tools.now() - atMs > REVIEW_LIFETIME_MS) throw new Error('reading it took too long');

@@ -46,14 +46,17 @@ export async function writeRecords(tools: Tools, seen: Workload, records: Record
   }
 }
 
-/** Reads the workload and writes what `change` makes of it, unless it is gone or replaced. */
+/** Writes what `change` makes of the workload, unless it is gone or replaced. `read` is a fresh read. */
 export function changeRecords(
   tools: Tools,
   workload: WorkloadRef,
   change: (live: Workload) => Records,
+  read?: Workload,
 ): Promise<void> {
+  let unused = read;
   return untilNoConflict(async () => {
-    const live = await tools.reader.workload(workload);
+    const live = unused ?? (await tools.reader.workload(workload));
+    unused = undefined;
     if (live?.uid === workload.uid) await writeRecords(tools, live, change(live));
   });
 }

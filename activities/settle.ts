@@ -45,28 +45,39 @@ function stampState(
   return stampMs === undefined || stampMs === known?.stampMs ? 'due' : 'edited';
 }
 
-/** Only a watch sees how a pod exits, so ours must have seen every pod go that has gone. */
+/** With no cooldown to count, the time of the store serves, and a write and a review are spared. */
+function movesStamp({ order, stored }: SettleInput): boolean {
+  return (
+    stored !== undefined && (order.memory?.zones.some(({ minTimeMs }) => minTimeMs > 0) ?? true)
+  );
+}
+
+/**
+ * Only a watch sees how a pod exits, so ours must have seen every pod go that has gone. Returns the
+ * workload if no wait has made the read of it old.
+ */
 async function untilCaughtUp(
   tools: Tools,
-  { order, stored }: SettleInput,
+  input: SettleInput,
   zone: Zone,
-): Promise<void> {
+): Promise<Workload | undefined> {
+  const { order } = input;
   const present = new Set(zone.pods.map(({ uid }) => uid));
-  const isBehind = (): boolean =>
-    tools
-      .watchedPods(order.workload)
-      ?.some(
-        ({ uid, createdAtMs, note }) =>
-          !present.has(uid) && (note ?? createdAtMs < order.grantedAtMs),
-      ) ?? true;
+  const hasGone = ({ uid, createdAtMs, note }: Pod): boolean =>
+    !present.has(uid) && (note !== undefined || createdAtMs < order.grantedAtMs);
+  const isBehind = (): boolean => tools.watchedPods(order.workload)?.some(hasGone) ?? true;
+  const awaitsStamp = (workload: Workload | undefined): boolean =>
+    workload !== undefined &&
+    movesStamp(input) &&
+    stampState(workload, order, tools.now()) === 'due';
+
   const deadlineMs = Date.now() + CATCH_UP_MS;
   let workload: Workload | undefined = zone.workload;
-  const awaitsStamp = (): boolean =>
-    Boolean(stored && workload && stampState(workload, order, tools.now()) === 'due');
-  while ((isBehind() || awaitsStamp()) && Date.now() < deadlineMs) {
+  while ((isBehind() || awaitsStamp(workload)) && Date.now() < deadlineMs) {
     await rest(50);
-    if (awaitsStamp()) workload = await tools.reader.workload(order.workload);
+    workload = awaitsStamp(workload) ? await tools.reader.workload(order.workload) : undefined;
   }
+  return workload;
 }
 
 /** The ordinals that the shrink was to remove, and whose pods of that time are gone. */
@@ -151,7 +162,7 @@ function recordsAfter(ending: Ending, live: Workload): Records {
   const sawAll = departures.length > 0 && unconfirmedPods(ending).length === 0;
   const goneAtMs = sawAll ? Math.max(...departures.map(({ atMs }) => atMs)) : nowMs;
   const isLater = goneAtMs > (valueOr(live.settings.stampMs, undefined) ?? 0);
-  if (input.stored && isLater && stampState(live, input.order, nowMs) !== 'edited') {
+  if (movesStamp(input) && isLater && stampState(live, input.order, nowMs) !== 'edited') {
     records.stampMs = goneAtMs;
   }
   return records;
@@ -199,7 +210,7 @@ export async function settlePods(tools: Tools, input: SettleInput): Promise<Sett
   };
 
   if (zone) {
-    await untilCaughtUp(tools, input, zone);
+    const read = await untilCaughtUp(tools, input, zone);
     const ending = {
       input,
       zone,
@@ -208,10 +219,15 @@ export async function settlePods(tools: Tools, input: SettleInput): Promise<Sett
       nowMs: tools.now(),
     };
     let unclean: UncleanExit[] = [];
-    await changeRecords(tools, zone.workload, (live) => {
-      unclean = uncleanExitsOf(ending, live);
-      return recordsAfter(ending, live);
-    });
+    await changeRecords(
+      tools,
+      zone.workload,
+      (live) => {
+        unclean = uncleanExitsOf(ending, live);
+        return recordsAfter(ending, live);
+      },
+      read,
+    );
     settled.unconfirmed = unconfirmedPods(ending);
     if (input.stored && unclean.length > 0) {
       settled.unclean = describeUnclean(group, zoneName(order.workload), unclean);
