@@ -32,7 +32,10 @@ function wishOf({ name, workloads }: Group, typed: string, count: number): Wish 
 }
 
 /** A plan needs only the cluster, so that it also serves before Zonegate is installed. */
-async function ledgerOf(session: Session, group: Group): Promise<Pick<LedgerView, 'ledger' | 'application'>> {
+async function ledgerOf(
+  session: Session,
+  group: Group,
+): Promise<Pick<LedgerView, 'ledger' | 'application'>> {
   const view = await reachTemporal(session)
     .then(() => session.groups.ledger(group, Date.now() + session.timeoutMs))
     .catch(() => undefined);
