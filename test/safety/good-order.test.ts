@@ -184,7 +184,8 @@ test.concurrent(
 test.concurrent(
   'refuses a shrink whose flush failed behind a 204, and passes it once storage is back',
   withZonegate(async (world) => {
-    await world.deploy(threeZones({ replicas: 2, annotations: { ...CORTEX, ...RESTART } }));
+    const annotations = { ...CORTEX, ...RESTART };
+    await world.deploy(threeZones({ replicas: 2, claims: true, annotations }));
     const mend = world.kubelet.breakStorage();
     await expectShrinkRefused(world, A, 1, new RegExp(UPLOAD_FAILURES));
     await expectEvent(world, A, 'PreparationFailed', /ingester-zone-a-1/);
@@ -201,6 +202,18 @@ test.concurrent(
     await expectShrinks(world, A, 1);
     await expectOutcomes(world, 'downscale', ['failed', 'done']);
     expect(callsOf(world, 'DELETE')).toEqual([]);
+  }),
+);
+
+test.concurrent(
+  'does not restart a pod whose flush failed if its data would go with it',
+  withZonegate(async (world) => {
+    await world.deploy(zone(A, { replicas: 2, annotations: { ...CORTEX, ...RESTART } }));
+    world.kubelet.breakStorage();
+    await expectShrinkRefused(world, A, 1, new RegExp(UPLOAD_FAILURES));
+    await expectEvent(world, A, 'UndoFailed', /not restarted.*no volume claim/);
+    expect(Object.keys(await annotationsOf(world, TOP))).toContain('zonegate.io/undo-refused');
+    await expectOnlyRemoved(world, []);
   }),
 );
 
