@@ -1,11 +1,13 @@
 const CONTRACT = 'workflows/contract';
-const SHARED = ['kube', 'runtime', 'rules', CONTRACT];
+const SHARED = ['context', 'temporal', 'kube', 'runtime', 'rules', CONTRACT];
 
 const MAY_IMPORT = {
   rules: [],
   workflows: ['rules'],
-  runtime: ['rules', CONTRACT],
+  runtime: ['rules'],
   kube: ['rules', 'runtime'],
+  temporal: ['rules', 'runtime', CONTRACT],
+  context: SHARED,
   activities: SHARED,
   webhook: SHARED,
   worker: [...SHARED, 'activities'],

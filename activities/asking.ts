@@ -2,7 +2,7 @@ import { Context } from '@temporalio/activity';
 import type { GroupId } from '../rules/snapshot.ts';
 import { SECOND_MS } from '../rules/time.ts';
 import type { DownscaleRequest, RotationRequest, Verdict } from '../rules/verdict.ts';
-import type { Tools } from './tools.ts';
+import type { Tools } from './context.ts';
 
 const ASK_MS = 20 * SECOND_MS;
 

@@ -23,7 +23,7 @@ import { prepareActivities } from './prepare.ts';
 import { lookUntil } from './progress.ts';
 import { annotate, changeRecords } from './records.ts';
 import { settlePods } from './settle.ts';
-import { readForDownscale, type Tools } from './tools.ts';
+import { readForDownscale, type Tools } from './context.ts';
 
 async function confirm(tools: Tools, start: DownscaleStart): Promise<Confirmation> {
   const { order } = start;

@@ -12,9 +12,9 @@ import { SECOND_MS } from '../rules/time.ts';
 import type { Workload } from '../rules/workload.ts';
 import { metrics } from '../runtime/metrics.ts';
 import { subjectOf } from '../kube/workload.ts';
-import { changeNote } from './notes.ts';
+import { changeNote } from './preparation-records.ts';
 import { callInTurn, describeReply, isFinalRefusal, isSuccess } from './pod-http.ts';
-import type { Tools } from './tools.ts';
+import type { Tools } from './context.ts';
 
 // An application that flushes inside the POST may answer 2xx whatever happened. Its counters tell.
 

@@ -5,11 +5,11 @@ import { describePause } from '../rules/disruption.ts';
 import { refuse, type Verdict } from '../rules/verdict.ts';
 import { type Range, sameRange, type WorkloadRef } from '../rules/workload.ts';
 import { dataHolders } from '../rules/zone.ts';
-import { CALL_TIMEOUT_MS } from '../runtime/temporal.ts';
+import { CALL_TIMEOUT_MS } from '../temporal/connection.ts';
 import type { FollowActivities } from '../workflows/contract/activities.ts';
 import { askGroup } from './asking.ts';
 import { reactivate, retire } from './retirement.ts';
-import type { Tools } from './tools.ts';
+import type { Tools } from './context.ts';
 
 /** Removing only pods that never ran needs no permit, and so no downscale to write the count. */
 async function takeBack(

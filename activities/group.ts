@@ -6,7 +6,7 @@ import { describePause } from '../rules/disruption.ts';
 import { followWorkflowId, rotationWorkflowId } from '../rules/ids.ts';
 import { entryOf, type Ledger, memoryOf, type Situation } from '../rules/ledger.ts';
 import { isSet } from '../rules/parsed.ts';
-import { review, type Review } from '../rules/review.ts';
+import { review, type Review } from '../rules/reconcile.ts';
 import type { Snapshot } from '../rules/snapshot.ts';
 import { type ReportedWait, waitsOf } from '../rules/status.ts';
 import { gistOf, messageOf } from '../rules/text.ts';
@@ -15,7 +15,7 @@ import { type WorkloadRef, zoneName } from '../rules/workload.ts';
 import { metrics } from '../runtime/metrics.ts';
 import type { GroupActivities, ReviewInput } from '../workflows/contract/activities.ts';
 import { writeRecords } from './records.ts';
-import { readSituation, type Tools } from './tools.ts';
+import { readSituation, type Tools } from './context.ts';
 
 const TEMPORAL_TIMEOUT_MS = 5 * SECOND_MS;
 const REVIEW_LIFETIME_MS = 10 * SECOND_MS;

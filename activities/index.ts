@@ -1,13 +1,13 @@
 import { ApplicationFailure } from '@temporalio/activity';
 import { z } from 'zod';
-import type { Context } from '../kube/context.ts';
-import { holdActivities } from './autoscale.ts';
+import type { Context } from '../context/context.ts';
+import { holdActivities } from './hold/index.ts';
 import { downscaleActivities } from './downscale.ts';
 import { followActivities } from './follow.ts';
 import { groupActivities } from './group.ts';
 import { withHeartbeats } from './progress.ts';
 import { rotationActivities } from './rotation.ts';
-import type { Tools } from './tools.ts';
+import type { Tools } from './context.ts';
 import { watchdogActivities } from './watchdog/index.ts';
 
 type Activity = (input: never) => Promise<unknown>;

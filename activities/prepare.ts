@@ -23,7 +23,7 @@ import {
   removal,
   withCall,
   withoutCall,
-} from './notes.ts';
+} from './preparation-records.ts';
 import {
   byAnswer,
   callPod,
@@ -35,7 +35,7 @@ import {
   type Reply,
 } from './pod-http.ts';
 import { reportProgress } from './progress.ts';
-import { readForDownscale, type Tools } from './tools.ts';
+import { readForDownscale, type Tools } from './context.ts';
 
 type Preparation = NonNullable<DownscaleOrder['preparation']>;
 

@@ -1,7 +1,7 @@
 import { Context } from '@temporalio/activity';
 import type { WorkloadRef } from '../rules/workload.ts';
 import { rest } from '../runtime/wait.ts';
-import type { Tools } from './tools.ts';
+import type { Tools } from './context.ts';
 
 const HEARTBEAT_MS = 1000;
 

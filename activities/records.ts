@@ -6,7 +6,7 @@ import { writeTracker } from '../kube/zone-tracker.ts';
 import type { Records } from '../rules/memory.ts';
 import { messageOf } from '../rules/text.ts';
 import type { Workload, WorkloadRef } from '../rules/workload.ts';
-import type { Tools } from './tools.ts';
+import type { Tools } from './context.ts';
 
 /** Does nothing where the workload has been deleted or replaced. */
 export async function annotate(

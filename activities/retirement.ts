@@ -32,7 +32,7 @@ import {
   PARALLEL_CALLS,
   type Reply,
 } from './pod-http.ts';
-import type { Tools } from './tools.ts';
+import type { Tools } from './context.ts';
 
 // The delayed downscale's calls need no notes: each pod keeps its own timestamp.
 

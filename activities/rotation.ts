@@ -14,7 +14,7 @@ import type { Answers, RotationActivities } from '../workflows/contract/activiti
 import { askGroup } from './asking.ts';
 import { measureHealth } from './health.ts';
 import { byAnswer } from './pod-http.ts';
-import type { Tools } from './tools.ts';
+import type { Tools } from './context.ts';
 
 // A permit lasts 40 s, and the API server may take 34 s over a delete.
 const DELETE_WITHIN_MS = 5 * SECOND_MS;

@@ -14,7 +14,7 @@ import { rest } from '../runtime/wait.ts';
 import type { SettleInput, Settled } from '../workflows/contract/activities.ts';
 import { lookUntil, reportProgress } from './progress.ts';
 import { changeRecords } from './records.ts';
-import type { Tools } from './tools.ts';
+import type { Tools } from './context.ts';
 import { Undo } from './undo.ts';
 
 // For a watch that lags, and for the stamp that is written alongside. Neither is waited for longer.

@@ -12,7 +12,7 @@ import { metrics } from '../runtime/metrics.ts';
 import { backoffMs } from '../runtime/wait.ts';
 import type { DownscaleStart } from '../workflows/contract/starts.ts';
 import { FailureCounters } from './failure-counters.ts';
-import { changeNote, type NoteChange, removal, withCall, withoutCall } from './notes.ts';
+import { changeNote, type NoteChange, removal, withCall, withoutCall } from './preparation-records.ts';
 import {
   callPod,
   describeReply,
@@ -22,7 +22,7 @@ import {
   QUICK_CALL_MS,
   type Reply,
 } from './pod-http.ts';
-import type { Tools } from './tools.ts';
+import type { Tools } from './context.ts';
 
 const IDLE_LOOK_MS = 15 * SECOND_MS;
 

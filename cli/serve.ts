@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { currentNamespace } from '../kube/config.ts';
-import { type Context, createContext } from '../kube/context.ts';
+import { type Context, createContext } from '../context/context.ts';
 import { formatDuration } from '../rules/time.ts';
 import { UserError } from '../runtime/errors.ts';
 import { type Service, startHealthServer } from '../runtime/health-server.ts';

@@ -8,7 +8,7 @@ import {
   type Pause,
 } from '../rules/ledger.ts';
 import type { GroupId } from '../rules/snapshot.ts';
-import { SharedCalls } from '../runtime/shared-calls.ts';
+import { SharedCalls } from '../runtime/batcher.ts';
 import type { KubeClient } from './client.ts';
 import { patchConfigMap, readConfigMap } from './config-maps.ts';
 import { parseJson } from './decode.ts';

@@ -22,7 +22,7 @@ import {
 } from '../rules/workload.ts';
 import { podName } from '../rules/zone.ts';
 import type { ConnectionSettings } from '../runtime/settings.ts';
-import { SharedCalls } from '../runtime/shared-calls.ts';
+import { SharedCalls } from '../runtime/batcher.ts';
 import { readBudgets } from './budget.ts';
 import type { KubeClient } from './client.ts';
 import type { Discovery } from './discovery.ts';

@@ -1,12 +1,15 @@
 import type { Workload } from '../rules/workload.ts';
-import { hasStatus } from './client.ts';
-import type { Context } from './context.ts';
+import { hasStatus, type KubeClient } from './client.ts';
+import type { Discovery } from './discovery.ts';
 import type { Metadata } from './metadata.ts';
 import { apiGroupOf, pathOf, type Resource } from './resources.ts';
 import { isWorkloadKind, parseWorkload } from './workload.ts';
 
 /** What it takes to reach an object of any kind. */
-export type Cluster = Pick<Context, 'kube' | 'discovery'>;
+export interface Cluster {
+  kube: KubeClient;
+  discovery: Discovery;
+}
 
 /** An object as it was read, with what it takes to write to it. */
 export interface Located {

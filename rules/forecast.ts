@@ -1,9 +1,9 @@
-import type { BatchAdvice, ShrinkAdvice } from './advice.ts';
+import type { BatchAdvice, ShrinkAdvice } from './next-step.ts';
 import { caughtUp, resized, stamped, withReplaced, withZone } from './forecast-effects.ts';
 import type { Situation } from './ledger.ts';
 import { recall } from './memory.ts';
 import { valid, valueOr } from './parsed.ts';
-import { review, type Review } from './review.ts';
+import { review, type Review } from './reconcile.ts';
 import { findZone, type Zone } from './snapshot.ts';
 import { growthOf } from './target.ts';
 import { formatDuration } from './time.ts';

@@ -1,4 +1,4 @@
-import { adviseFollower } from './advice.ts';
+import { adviseFollower } from './next-step.ts';
 import type { Situation } from './ledger.ts';
 import { problemsOf } from './problems.ts';
 import { planRotation } from './rotation.ts';

@@ -1,6 +1,6 @@
 import { describeUnclean } from './exits.ts';
 import { entryOf, type Ledger } from './ledger.ts';
-import type { Review, ZoneReport } from './review.ts';
+import type { Review, ZoneReport } from './reconcile.ts';
 import type { GroupId } from './snapshot.ts';
 import type { Cause } from './verdict.ts';
 import { type WorkloadKind, zoneName } from './workload.ts';

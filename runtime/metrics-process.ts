@@ -1,7 +1,7 @@
 import { SECOND_MS } from '../rules/time.ts';
 import { beforeScrape, gauge, startCountersOf } from './metrics.ts';
 import type { ConnectionSettings } from './settings.ts';
-import type { Temporal } from './temporal.ts';
+import type { Temporal } from '../temporal/connection.ts';
 
 // Well within Prometheus's default scrape timeout of 10 s.
 const PROBE_MS = 3 * SECOND_MS;

@@ -1,6 +1,6 @@
 import { parseBudget } from '../kube/budget.ts';
 import { BUDGETS } from '../kube/resources.ts';
-import { type AdmissionRequest, type Answer, type Handler, PASS } from './review.ts';
+import { type AdmissionRequest, type Answer, type Handler, PASS } from './admission-review.ts';
 
 function invalid(message: string): Answer {
   return { allowed: false, outcome: 'bad-value', code: 400, message };

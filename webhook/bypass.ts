@@ -1,9 +1,9 @@
-import type { Context } from '../kube/context.ts';
+import type { Context } from '../context/context.ts';
 import { subjectOf } from '../kube/workload.ts';
 import { KEYS } from '../rules/keys.ts';
 import { describeWorkload, type Workload } from '../rules/workload.ts';
 import { metrics } from '../runtime/metrics.ts';
-import type { Answer } from './review.ts';
+import type { Answer } from './admission-review.ts';
 
 /** The break-glass. `deed` completes "Admitted ...". */
 export function admitByBypass(

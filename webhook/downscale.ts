@@ -1,6 +1,6 @@
 import { ApplicationFailure, defaultPayloadConverter } from '@temporalio/common';
 import { readBudgets } from '../kube/budget.ts';
-import type { Context } from '../kube/context.ts';
+import type { Context } from '../context/context.ts';
 import type { GroupReader } from '../kube/group-reader.ts';
 import { subjectOf } from '../kube/workload.ts';
 import { heldByNoDownscale } from '../rules/downscale.ts';
@@ -15,7 +15,7 @@ import { rest, within } from '../runtime/wait.ts';
 import { type Admission, admitUpdate, STILL_PREPARING } from '../workflows/contract/messages.ts';
 import { admitByBypass } from './bypass.ts';
 import type { Gate } from './gate.ts';
-import { type AdmissionRequest, type Answer, type Handler, PASS } from './review.ts';
+import { type AdmissionRequest, type Answer, type Handler, PASS } from './admission-review.ts';
 import {
   decodeShrink,
   describeShrink,

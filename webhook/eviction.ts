@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { readBudgets } from '../kube/budget.ts';
-import type { Context } from '../kube/context.ts';
+import type { Context } from '../context/context.ts';
 import type { GroupReader } from '../kube/group-reader.ts';
 import { metadataOf } from '../kube/metadata.ts';
 import { parsePod } from '../kube/pod.ts';
@@ -13,10 +13,10 @@ import { type Budget, groupOf, type Pod, selects } from '../rules/snapshot.ts';
 import { gistOf, listOf } from '../rules/text.ts';
 import { type Refusal, refuse, type Verdict } from '../rules/verdict.ts';
 import { isBypassed, type Workload } from '../rules/workload.ts';
-import { SharedCalls } from '../runtime/shared-calls.ts';
+import { SharedCalls } from '../runtime/batcher.ts';
 import { admitByBypass } from './bypass.ts';
 import type { Gate } from './gate.ts';
-import { type AdmissionRequest, type Answer, type Handler, PASS } from './review.ts';
+import { type AdmissionRequest, type Answer, type Handler, PASS } from './admission-review.ts';
 
 // `kubectl drain --dry-run=server` says so only in the body.
 const dryRunSchema = z.object({ deleteOptions: z.object({ dryRun: z.array(z.string()).min(1) }) });

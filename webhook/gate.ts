@@ -1,10 +1,10 @@
-import type { Context } from '../kube/context.ts';
+import type { Context } from '../context/context.ts';
 import type { GroupReader } from '../kube/group-reader.ts';
 import { readBackup } from '../kube/group-backup.ts';
 import { ANSWER_LIFETIME_MS, withoutApplication } from '../rules/application.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
 import { DEFAULT_LIMITS, type Situation } from '../rules/ledger.ts';
-import { review } from '../rules/review.ts';
+import { review } from '../rules/reconcile.ts';
 import type { GroupId } from '../rules/snapshot.ts';
 import { messageOf } from '../rules/text.ts';
 import { type Refusal, refuse, type Request, type Verdict } from '../rules/verdict.ts';

@@ -1,5 +1,5 @@
 import { fastify } from 'fastify';
-import type { Context } from '../kube/context.ts';
+import type { Context } from '../context/context.ts';
 import { type Address, cannotListen, type Service } from '../runtime/health-server.ts';
 import { beforeScrape, readiness } from '../runtime/metrics.ts';
 import { rest } from '../runtime/wait.ts';

@@ -1,6 +1,6 @@
 import { evictions, requests } from '../runtime/metrics-inherited.ts';
 import { metrics } from '../runtime/metrics.ts';
-import type { Answer } from './review.ts';
+import type { Answer } from './admission-review.ts';
 
 function countEviction(answer: Answer): void {
   const yes = answer.outcome === 'passed' ? 'pod-not-in-scope' : 'allowed';

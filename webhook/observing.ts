@@ -1,22 +1,22 @@
 import { z } from 'zod';
-import type { Context } from '../kube/context.ts';
+import type { Context } from '../context/context.ts';
 import type { EventSubject } from '../kube/events.ts';
 import type { GroupReader } from '../kube/group-reader.ts';
-import { Observations } from '../kube/observations.ts';
+import { Observations } from '../context/observations.ts';
 import { BUDGETS, PODS, WORKLOAD_RESOURCES } from '../kube/resources.ts';
 import { subjectOf } from '../kube/workload.ts';
 import { DEFAULT_LIMITS, emptyLedger } from '../rules/ledger.ts';
 import type { Observation } from '../rules/observation.ts';
-import { review } from '../rules/review.ts';
+import { review } from '../rules/reconcile.ts';
 import type { GroupId, Snapshot } from '../rules/snapshot.ts';
 import { SECOND_MS } from '../rules/time.ts';
 import { refuse, type Request, type Verdict } from '../rules/verdict.ts';
 import { describeChange, type WorkloadRef, zoneName } from '../rules/workload.ts';
-import { SharedCalls } from '../runtime/shared-calls.ts';
+import { SharedCalls } from '../runtime/batcher.ts';
 import { within } from '../runtime/wait.ts';
 import { isDryEviction } from './eviction.ts';
 import { Gate } from './gate.ts';
-import type { AdmissionRequest, Answer, Handler } from './review.ts';
+import type { AdmissionRequest, Answer, Handler } from './admission-review.ts';
 
 // The cluster must be read before the answer, since afterwards it shows the request carried out.
 const LONGEST_WAIT_MS = 2 * SECOND_MS;

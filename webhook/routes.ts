@@ -1,6 +1,6 @@
 import type { FastifyInstance } from 'fastify';
 import { z } from 'zod';
-import type { Context } from '../kube/context.ts';
+import type { Context } from '../context/context.ts';
 import { GroupReader } from '../kube/group-reader.ts';
 import { messageOf } from '../rules/text.ts';
 import { parseDuration, SECOND_MS } from '../rules/time.ts';
@@ -18,7 +18,7 @@ import {
   type Handler,
   responseTo,
   reviewSchema,
-} from './review.ts';
+} from './admission-review.ts';
 
 const DEFAULT_TIMEOUT_MS = 10 * SECOND_MS;
 const LONGEST_TIMEOUT_MS = 30 * SECOND_MS;

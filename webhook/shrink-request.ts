@@ -11,7 +11,7 @@ import {
   type Workload,
   type WorkloadKind,
 } from '../rules/workload.ts';
-import type { AdmissionRequest } from './review.ts';
+import type { AdmissionRequest } from './admission-review.ts';
 
 /** An update that would remove pods. */
 export interface ShrinkRequest {

@@ -1,10 +1,10 @@
-import { findHolds } from '../kube/autoscale/holds.ts';
-import type { Context } from '../kube/context.ts';
+import { findHolds } from '../activities/hold/pins.ts';
+import type { Context } from '../context/context.ts';
 import type { Resource } from '../kube/resources.ts';
 import type { HoldTarget } from '../rules/autoscale/hold.ts';
 import { messageOf } from '../rules/text.ts';
 import { MINUTE_MS, SECOND_MS } from '../rules/time.ts';
-import { takeUpHold } from '../runtime/holds.ts';
+import { takeUpHold } from '../temporal/holds.ts';
 import { scopesOf } from '../runtime/settings.ts';
 import { backoffMs, rest } from '../runtime/wait.ts';
 

@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import { changeNote } from '../activities/notes.ts';
+import { changeNote } from '../activities/preparation-records.ts';
 import {
   callPod,
   describeReply,
@@ -10,7 +10,7 @@ import {
 } from '../activities/pod-http.ts';
 import { changeRecords } from '../activities/records.ts';
 import { reactivate } from '../activities/retirement.ts';
-import type { Tools } from '../activities/tools.ts';
+import type { Tools } from '../activities/context.ts';
 import { marksAfterUndo } from '../activities/undo.ts';
 import { subjectOf } from '../kube/workload.ts';
 import { KEYS } from '../rules/keys.ts';

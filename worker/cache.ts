@@ -1,5 +1,5 @@
 import { budgetsForbidden, parseBudget } from '../kube/budget.ts';
-import type { Context } from '../kube/context.ts';
+import type { Context } from '../context/context.ts';
 import { byZoneName } from '../kube/group-reader.ts';
 import { Informer, type InformerOptions } from '../kube/informer.ts';
 import { parsePod } from '../kube/pod.ts';

@@ -1,5 +1,5 @@
 import { WorkflowNotFoundError } from '@temporalio/client';
-import type { Context } from '../kube/context.ts';
+import type { Context } from '../context/context.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
 import { valueOr } from '../rules/parsed.ts';
 import type { GroupId, Snapshot } from '../rules/snapshot.ts';
@@ -12,7 +12,7 @@ import {
   metrics,
   startCountersOf,
 } from '../runtime/metrics.ts';
-import { CALL_TIMEOUT_MS } from '../runtime/temporal.ts';
+import { CALL_TIMEOUT_MS } from '../temporal/connection.ts';
 import type { Watcher } from './watcher.ts';
 
 const GROUP = ['namespace', 'group'] as const;

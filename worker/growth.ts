@@ -1,5 +1,5 @@
 import { hasStatus } from '../kube/client.ts';
-import type { Context } from '../kube/context.ts';
+import type { Context } from '../context/context.ts';
 import { readReference } from '../kube/reference.ts';
 import { readScale, writeScale } from '../kube/scale.ts';
 import { scaleTargetOf, subjectOf } from '../kube/workload.ts';

@@ -1,12 +1,12 @@
 import { createActivities } from '../activities/index.ts';
-import type { Tools } from '../activities/tools.ts';
-import type { Context } from '../kube/context.ts';
+import type { Tools } from '../activities/context.ts';
+import type { Context } from '../context/context.ts';
 import { GroupReader } from '../kube/group-reader.ts';
 import type { Service } from '../runtime/health-server.ts';
 import type { WorkerSettings } from '../runtime/worker-settings.ts';
 import { lookAfterHolds } from './autoscale.ts';
 import { BackgroundUndo } from './background-undo.ts';
-import { Departures } from './departures.ts';
+import { Departures } from './pod-exits.ts';
 import { GroupMetrics } from './group-metrics.ts';
 import { sweep } from './sweep.ts';
 import { installRuntime, TemporalWorker } from './temporal-worker.ts';

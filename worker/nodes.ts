@@ -1,4 +1,4 @@
-import type { Context } from '../kube/context.ts';
+import type { Context } from '../context/context.ts';
 import { Informer } from '../kube/informer.ts';
 import { type Node, parseNode } from '../kube/node.ts';
 import { NODES, pathOf } from '../kube/resources.ts';

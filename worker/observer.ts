@@ -1,7 +1,7 @@
 import { withApplication } from '../activities/application.ts';
-import type { Context } from '../kube/context.ts';
+import type { Context } from '../context/context.ts';
 import { GroupReader } from '../kube/group-reader.ts';
-import { Observations } from '../kube/observations.ts';
+import { Observations } from '../context/observations.ts';
 import { subjectOf } from '../kube/workload.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
 import { emptyLedger } from '../rules/ledger.ts';

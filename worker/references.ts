@@ -1,4 +1,4 @@
-import type { Context } from '../kube/context.ts';
+import type { Context } from '../context/context.ts';
 import { Informer } from '../kube/informer.ts';
 import { locateReference, readReference, type Reference } from '../kube/reference.ts';
 import { pathOf } from '../kube/resources.ts';
@@ -8,7 +8,7 @@ import type { Parsed } from '../rules/parsed.ts';
 import type { GroupId } from '../rules/snapshot.ts';
 import { SECOND_MS } from '../rules/time.ts';
 import type { Mirror } from '../rules/workload.ts';
-import { SharedCalls } from '../runtime/shared-calls.ts';
+import { SharedCalls } from '../runtime/batcher.ts';
 
 const POLL_MS = 2 * SECOND_MS;
 

@@ -1,5 +1,5 @@
 import { reactivate } from '../activities/retirement.ts';
-import type { Tools } from '../activities/tools.ts';
+import type { Tools } from '../activities/context.ts';
 import { valueOr } from '../rules/parsed.ts';
 import type { Snapshot } from '../rules/snapshot.ts';
 

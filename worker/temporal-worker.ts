@@ -6,7 +6,7 @@ import {
   Runtime,
   Worker,
 } from '@temporalio/worker';
-import type { Context } from '../kube/context.ts';
+import type { Context } from '../context/context.ts';
 import { messageOf } from '../rules/text.ts';
 import type { Service } from '../runtime/health-server.ts';
 import type { Log } from '../runtime/log.ts';

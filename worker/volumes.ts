@@ -1,5 +1,5 @@
 import { changeRecords } from '../activities/records.ts';
-import type { Tools } from '../activities/tools.ts';
+import type { Tools } from '../activities/context.ts';
 import type { Snapshot, Zone } from '../rules/snapshot.ts';
 import { MINUTE_MS } from '../rules/time.ts';
 import { changedVolumes, volumeOf } from '../rules/volumes.ts';

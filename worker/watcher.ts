@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
-import type { Context } from '../kube/context.ts';
+import type { Context } from '../context/context.ts';
 import { rememberedGroups } from '../kube/group-backup.ts';
 import { digestOf, isUrgent, type Pulse, pulseOf } from '../rules/digest.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
@@ -13,11 +13,11 @@ import { availableAtMs } from '../rules/zone.ts';
 import { scopesOf } from '../runtime/settings.ts';
 import { backoffMs, rest } from '../runtime/wait.ts';
 import type { WorkerSettings } from '../runtime/worker-settings.ts';
-import { Bookkeeping } from './bookkeeping.ts';
+import { Bookkeeping } from './status-writer.ts';
 import { Cache } from './cache.ts';
 import { Growth } from './growth.ts';
 import { DrainingNodes } from './nodes.ts';
-import { Prompter } from './prompter.ts';
+import { Prompter } from './change-notifier.ts';
 import { References } from './references.ts';
 
 // Long enough for a downscale's own note to be covered by its permit, or gone again.

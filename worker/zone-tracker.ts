@@ -1,7 +1,7 @@
-import type { Context } from '../kube/context.ts';
+import type { Context } from '../context/context.ts';
 import { readTracker } from '../kube/zone-tracker.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
-import { CALL_TIMEOUT_MS } from '../runtime/temporal.ts';
+import { CALL_TIMEOUT_MS } from '../temporal/connection.ts';
 import { changedSignal } from '../workflows/contract/messages.ts';
 import type { Watcher } from './watcher.ts';
 

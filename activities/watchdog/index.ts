@@ -1,10 +1,10 @@
 import { hasStatus } from '../../kube/client.ts';
 import { untilNoConflict } from '../../kube/conflicts.ts';
-import type { Context } from '../../kube/context.ts';
+import type { Context } from '../../context/context.ts';
 import { readPause, writePause } from '../../kube/group-backup.ts';
 import { PODS } from '../../kube/resources.ts';
 import { crashLoopingPods, deleteIfUnchanged } from '../../kube/watchdog/dependants.ts';
-import { carryOut } from '../../kube/watchdog/moves.ts';
+import { carryOut } from './moves.ts';
 import { sample } from '../../kube/watchdog/probe.ts';
 import { surveyTargets } from '../../kube/watchdog/survey.ts';
 import { messageOf } from '../../rules/text.ts';

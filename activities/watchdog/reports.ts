@@ -1,4 +1,4 @@
-import type { Context } from '../../kube/context.ts';
+import type { Context } from '../../context/context.ts';
 import type { EventSubject, EventText } from '../../kube/events.ts';
 import type { Located } from '../../kube/objects.ts';
 import type { LiveSurvey, LiveTarget } from '../../kube/watchdog/survey.ts';

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { sleep } from '@temporalio/activity';
-import type { Context } from '../../kube/context.ts';
+import type { Context } from '../../context/context.ts';
 import { Informer } from '../../kube/informer.ts';
 import { pathOf } from '../../kube/resources.ts';
 import {

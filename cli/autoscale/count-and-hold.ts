@@ -1,6 +1,6 @@
 import type { WorkflowHandle } from '@temporalio/client';
 import { autoscalersOf } from '../../kube/autoscale/autoscalers.ts';
-import { readHold } from '../../kube/autoscale/holds.ts';
+import { readHold } from '../../activities/hold/pins.ts';
 import type { Subject } from '../../kube/autoscale/subject.ts';
 import { hasStatus } from '../../kube/client.ts';
 import { readScale } from '../../kube/scale.ts';
@@ -9,8 +9,8 @@ import { labelOf } from '../../rules/autoscale/references.ts';
 import { messageOf } from '../../rules/text.ts';
 import { formatTime, MINUTE_MS } from '../../rules/time.ts';
 import { UserError } from '../../runtime/errors.ts';
-import { orderHold, orderRelease } from '../../runtime/holds.ts';
-import type { Temporal } from '../../runtime/temporal.ts';
+import { orderHold, orderRelease } from '../../temporal/holds.ts';
+import type { Temporal } from '../../temporal/connection.ts';
 import { writeCount } from './count.ts';
 import { withDeferredInterrupt } from './interrupts.ts';
 import type { Session } from './session.ts';

@@ -1,12 +1,12 @@
 import { throughGate } from '../../kube/autoscale/gate.ts';
-import { findHolds, releaseHold } from '../../kube/autoscale/holds.ts';
-import type { Context } from '../../kube/context.ts';
+import { findHolds, releaseHold } from '../../activities/hold/pins.ts';
+import type { Context } from '../../context/context.ts';
 import { holdWorkflowId } from '../../rules/autoscale/hold.ts';
 import { labelOf } from '../../rules/autoscale/references.ts';
 import { messageOf } from '../../rules/text.ts';
 import { scopesOf } from '../../runtime/settings.ts';
-import { unlessEnded } from '../../runtime/stranded.ts';
-import { CALL_TIMEOUT_MS } from '../../runtime/temporal.ts';
+import { unlessEnded } from '../../temporal/stranded.ts';
+import { CALL_TIMEOUT_MS } from '../../temporal/connection.ts';
 import { note } from '../output.ts';
 import { RETIRING } from '../retiring.ts';
 

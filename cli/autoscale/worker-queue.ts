@@ -2,12 +2,12 @@ import type { WorkflowExecutionInfo } from '@temporalio/client';
 import type { HoldTarget } from '../../rules/autoscale/hold.ts';
 import { messageOf } from '../../rules/text.ts';
 import { UserError } from '../../runtime/errors.ts';
-import { endStrandedHold, takeUpHold } from '../../runtime/holds.ts';
+import { endStrandedHold, takeUpHold } from '../../temporal/holds.ts';
 import { createLog } from '../../runtime/log.ts';
-import { hasLiveWorker, pollTimesMs } from '../../runtime/pollers.ts';
+import { hasLiveWorker, pollTimesMs } from '../../temporal/pollers.ts';
 import { type ConnectionSettings, defaultTaskQueue } from '../../runtime/settings.ts';
-import { type Caller, unlessEnded } from '../../runtime/stranded.ts';
-import { CALL_TIMEOUT_MS, Temporal } from '../../runtime/temporal.ts';
+import { type Caller, unlessEnded } from '../../temporal/stranded.ts';
+import { CALL_TIMEOUT_MS, Temporal } from '../../temporal/connection.ts';
 import { SEARCH_ATTRIBUTES } from '../../workflows/contract/visibility.ts';
 
 const MOST_LISTED = 20;

@@ -1,5 +1,5 @@
 import type { X509Certificate } from 'node:crypto';
-import type { Context } from '../../kube/context.ts';
+import type { Context } from '../../context/context.ts';
 import { listOf, messageOf } from '../../rules/text.ts';
 import { formatTime } from '../../rules/time.ts';
 import { certificatesIn, expiryMs, leafOf } from '../../webhook/certificate/pem.ts';

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { hasStatus } from '../../kube/client.ts';
-import type { Context } from '../../kube/context.ts';
+import type { Context } from '../../context/context.ts';
 import { metadataSchema } from '../../kube/metadata.ts';
 import { DEPLOYMENTS, pathOf } from '../../kube/resources.ts';
 import { listInScope } from '../operate/groups.ts';

@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
 import { z } from 'zod';
-import type { Context } from '../../kube/context.ts';
+import type { Context } from '../../context/context.ts';
 import { STATE_CONFIG_MAP } from '../../kube/group-backup.ts';
 import { locateReference } from '../../kube/reference.ts';
 import {

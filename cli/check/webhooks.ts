@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { ApiError } from '../../kube/client.ts';
-import type { Context } from '../../kube/context.ts';
+import type { Context } from '../../context/context.ts';
 import { metadataOf, metadataSchema } from '../../kube/metadata.ts';
 import {
   NAMESPACES,

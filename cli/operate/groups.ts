@@ -1,6 +1,6 @@
 import { parseBudget } from '../../kube/budget.ts';
 import { hasStatus } from '../../kube/client.ts';
-import type { Context } from '../../kube/context.ts';
+import type { Context } from '../../context/context.ts';
 import { BUDGETS, pathOf, type Resource, WORKLOAD_RESOURCES } from '../../kube/resources.ts';
 import { isWorkloadKind, parseWorkload } from '../../kube/workload.ts';
 import { groupWorkflowId } from '../../rules/ids.ts';

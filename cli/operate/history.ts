@@ -1,7 +1,7 @@
 import type { WorkflowExecutionInfo } from '@temporalio/client';
 import { z } from 'zod';
 import { formatDuration, formatTime } from '../../rules/time.ts';
-import type { TemporalTarget } from '../../runtime/temporal.ts';
+import type { TemporalTarget } from '../../temporal/connection.ts';
 import { OBSERVATION_WORKFLOW } from '../../workflows/contract/observation.ts';
 import { WORKFLOW_TYPES } from '../../workflows/contract/starts.ts';
 import { jsonLines, note, type OutputOptions, say, table } from '../output.ts';

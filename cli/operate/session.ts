@@ -1,5 +1,5 @@
 import { Connection, isGrpcServiceError } from '@temporalio/client';
-import { closeContext, type Context, createContext } from '../../kube/context.ts';
+import { closeContext, type Context, createContext } from '../../context/context.ts';
 import { messageOf } from '../../rules/text.ts';
 import { formatDuration } from '../../rules/time.ts';
 import { UserError } from '../../runtime/errors.ts';

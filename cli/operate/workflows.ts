@@ -4,7 +4,7 @@ import type { GroupId } from '../../rules/snapshot.ts';
 import type { GroupStatus } from '../../rules/status.ts';
 import { formatDuration } from '../../rules/time.ts';
 import { UserError } from '../../runtime/errors.ts';
-import * as pollers from '../../runtime/pollers.ts';
+import * as pollers from '../../temporal/pollers.ts';
 import { inTime, type Session } from './session.ts';
 
 export type Running = Pick<WorkflowExecutionInfo, 'workflowId' | 'type' | 'taskQueue'>;

@@ -1,11 +1,11 @@
-import type { Context } from '../../kube/context.ts';
-import { restoreAbandoned } from '../../kube/watchdog/moves.ts';
+import type { Context } from '../../context/context.ts';
+import { restoreAbandoned } from '../../activities/watchdog/moves.ts';
 import { SECOND_MS } from '../../rules/time.ts';
 import { refLabel } from '../../rules/watchdog/model.ts';
-import { retireDuty, runningDuties } from '../../runtime/duties.ts';
+import { retireDuty, runningDuties } from '../../temporal/watchdogs.ts';
 import { covers, scopesOf } from '../../runtime/settings.ts';
-import { unlessEnded } from '../../runtime/stranded.ts';
-import type { Temporal } from '../../runtime/temporal.ts';
+import { unlessEnded } from '../../temporal/stranded.ts';
+import type { Temporal } from '../../temporal/connection.ts';
 import { RETIRING } from '../retiring.ts';
 
 /**

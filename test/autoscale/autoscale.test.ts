@@ -2,11 +2,11 @@ import { expect, test } from '@jest/globals';
 import { hold } from '../../cli/autoscale/hold.ts';
 import { retireHolds } from '../../cli/autoscale/retire.ts';
 import { connectToWorker } from '../../cli/autoscale/worker-queue.ts';
-import { pinHold } from '../../kube/autoscale/holds.ts';
+import { pinHold } from '../../activities/hold/pins.ts';
 import { findSubject } from '../../kube/autoscale/subject.ts';
 import { ApiError } from '../../kube/client.ts';
-import { createContext } from '../../kube/context.ts';
-import { takeUpHold } from '../../runtime/holds.ts';
+import { createContext } from '../../context/context.ts';
+import { takeUpHold } from '../../temporal/holds.ts';
 import { createLog } from '../../runtime/log.ts';
 import {
   autoscaler,

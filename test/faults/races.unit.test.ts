@@ -3,7 +3,7 @@ import type { DownscaleOrder } from '../../rules/ledger.ts';
 import { valid } from '../../rules/parsed.ts';
 import { released } from '../../rules/permits.ts';
 import { hasShrunk, stays } from '../../rules/preparation.ts';
-import { review } from '../../rules/review.ts';
+import { review } from '../../rules/reconcile.ts';
 import { HOUR_MS } from '../../rules/time.ts';
 import type { DownscaleRequest } from '../../rules/verdict.ts';
 import { refOf } from '../../rules/workload.ts';

@@ -11,7 +11,7 @@ import {
 import { Command } from 'commander';
 import { createActivities } from '../../activities/index.ts';
 import { withWorkerOptions, workerSettingsFrom } from '../../cli/server-options.ts';
-import { closeContext, createContext } from '../../kube/context.ts';
+import { closeContext, createContext } from '../../context/context.ts';
 import { createLog } from '../../runtime/log.ts';
 import { createTools } from '../../worker/main.ts';
 import { Watcher } from '../../worker/watcher.ts';

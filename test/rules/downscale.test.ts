@@ -2,7 +2,7 @@ import { expect, test } from '@jest/globals';
 import { invalid, valid } from '../../rules/parsed.ts';
 import { released } from '../../rules/permits.ts';
 import { hasShrunk } from '../../rules/preparation.ts';
-import { review } from '../../rules/review.ts';
+import { review } from '../../rules/reconcile.ts';
 import { HOUR_MS } from '../../rules/time.ts';
 import { rankVictims } from '../../rules/victims.ts';
 import {

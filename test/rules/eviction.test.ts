@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { emptyLedger } from '../../rules/ledger.ts';
 import { invalid } from '../../rules/parsed.ts';
-import { review } from '../../rules/review.ts';
+import { review } from '../../rules/reconcile.ts';
 import type { PreparationNote } from '../../rules/snapshot.ts';
 import {
   budget,

@@ -3,7 +3,7 @@ import { ringTroubles } from '../../rules/application.ts';
 import { departureOf } from '../../rules/exits.ts';
 import type { Situation } from '../../rules/ledger.ts';
 import { invalid, valid } from '../../rules/parsed.ts';
-import { review } from '../../rules/review.ts';
+import { review } from '../../rules/reconcile.ts';
 import type { Health } from '../../rules/snapshot.ts';
 import { HOUR_MS, MINUTE_MS } from '../../rules/time.ts';
 import { changedVolumes } from '../../rules/volumes.ts';

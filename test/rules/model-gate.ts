@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { memoryText } from '../../kube/group-backup.ts';
 import * as ledgers from '../../rules/ledger.ts';
 import { type Release, released } from '../../rules/permits.ts';
-import { review, type Review } from '../../rules/review.ts';
+import { review, type Review } from '../../rules/reconcile.ts';
 import type { DownscaleRequest, Request, Verdict } from '../../rules/verdict.ts';
 import { forgetPodless } from './model-application.ts';
 import {

@@ -1,4 +1,4 @@
-import type { ShrinkAdvice } from '../../rules/advice.ts';
+import type { ShrinkAdvice } from '../../rules/next-step.ts';
 import { type Departure, departureOf, mergedExits, uncleanAmong } from '../../rules/exits.ts';
 import { growthOf, isRetiring } from '../../rules/target.ts';
 import { changedVolumes, volumeOf } from '../../rules/volumes.ts';

@@ -3,7 +3,7 @@ import { parsePod } from '../../kube/pod.ts';
 import type { Ledger } from '../../rules/ledger.ts';
 import { valid } from '../../rules/parsed.ts';
 import { isDead } from '../../rules/pod.ts';
-import { review } from '../../rules/review.ts';
+import { review } from '../../rules/reconcile.ts';
 import { MINUTE_MS } from '../../rules/time.ts';
 import {
   budget,

@@ -2,7 +2,7 @@ import { describe, expect, test } from '@jest/globals';
 import { hasRolledOut } from '../../rules/candidates.ts';
 import type { Situation } from '../../rules/ledger.ts';
 import { invalid, valid } from '../../rules/parsed.ts';
-import { review } from '../../rules/review.ts';
+import { review } from '../../rules/reconcile.ts';
 import { planRotation } from '../../rules/rotation.ts';
 import type { PreparationNote } from '../../rules/snapshot.ts';
 import type { RotationRequest } from '../../rules/verdict.ts';

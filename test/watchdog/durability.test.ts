@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { expect, test } from '@jest/globals';
 import { retireWatchdogs } from '../../cli/watchdog/retire.ts';
-import { createContext } from '../../kube/context.ts';
+import { createContext } from '../../context/context.ts';
 import { markerKeys } from '../../kube/watchdog/markers.ts';
 import { createLog } from '../../runtime/log.ts';
 import { consistently, eventually, replicaTemplate, withOwnZonegate } from '../support/index.ts';

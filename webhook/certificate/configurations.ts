@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { Context } from '../../kube/context.ts';
+import type { Context } from '../../context/context.ts';
 import { Informer } from '../../kube/informer.ts';
 import {
   pathOf,

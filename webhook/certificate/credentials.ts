@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import type { SecureContextOptions } from 'node:tls';
-import type { Context } from '../../kube/context.ts';
+import type { Context } from '../../context/context.ts';
 import { messageOf } from '../../rules/text.ts';
 import { SECOND_MS } from '../../rules/time.ts';
 import { UserError } from '../../runtime/errors.ts';

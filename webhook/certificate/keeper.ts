@@ -1,5 +1,5 @@
 import { hasStatus } from '../../kube/client.ts';
-import type { Context } from '../../kube/context.ts';
+import type { Context } from '../../context/context.ts';
 import { messageOf } from '../../rules/text.ts';
 import { SECOND_MS } from '../../rules/time.ts';
 import type { KeyPair } from '../../runtime/self-signed.ts';

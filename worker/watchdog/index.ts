@@ -1,7 +1,7 @@
 import { NativeConnection, Worker } from '@temporalio/worker';
 import { guarded } from '../../activities/index.ts';
 import { watchdogWaits } from '../../activities/watchdog/waits.ts';
-import type { Context } from '../../kube/context.ts';
+import type { Context } from '../../context/context.ts';
 import { messageOf } from '../../rules/text.ts';
 import { SECOND_MS } from '../../rules/time.ts';
 import type { Service } from '../../runtime/health-server.ts';

@@ -1,10 +1,10 @@
 import { createHash } from 'node:crypto';
-import type { Context } from '../../kube/context.ts';
-import { restoreAbandoned } from '../../kube/watchdog/moves.ts';
+import type { Context } from '../../context/context.ts';
+import { restoreAbandoned } from '../../activities/watchdog/moves.ts';
 import { messageOf } from '../../rules/text.ts';
 import { MINUTE_MS, SECOND_MS } from '../../rules/time.ts';
 import { appliesTo, type Duty, refLabel, watchdogWorkflowId } from '../../rules/watchdog/model.ts';
-import { assignDuty, retireDuty, type RunningDuty, runningDuties } from '../../runtime/duties.ts';
+import { assignDuty, retireDuty, type RunningDuty, runningDuties } from '../../temporal/watchdogs.ts';
 import { scopesOf } from '../../runtime/settings.ts';
 import { rest } from '../../runtime/wait.ts';
 import type { ConfigFiles } from './config-files.ts';

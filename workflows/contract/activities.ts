@@ -1,6 +1,6 @@
 import type { DownscaleOrder, Ledger } from '../../rules/ledger.ts';
 import type { Confirmation } from '../../rules/preparation.ts';
-import type { Review } from '../../rules/review.ts';
+import type { Review } from '../../rules/reconcile.ts';
 import type { Health } from '../../rules/snapshot.ts';
 import type { ReportedWait, Wait } from '../../rules/status.ts';
 import type { Refusal, Request, Verdict } from '../../rules/verdict.ts';

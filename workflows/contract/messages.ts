@@ -1,5 +1,5 @@
 import { defineQuery, defineSignal, defineUpdate } from '@temporalio/workflow';
-import type { FollowAdvice, RotationAdvice } from '../../rules/advice.ts';
+import type { FollowAdvice, RotationAdvice } from '../../rules/next-step.ts';
 import type { Ledger } from '../../rules/ledger.ts';
 import type { Release } from '../../rules/permits.ts';
 import type { ApplicationHealth } from '../../rules/snapshot.ts';

@@ -1,4 +1,4 @@
-import type { FollowAdvice, RotationAdvice } from '../../rules/advice.ts';
+import type { FollowAdvice, RotationAdvice } from '../../rules/next-step.ts';
 import type { DownscaleOrder, Ledger } from '../../rules/ledger.ts';
 import type { GroupId } from '../../rules/snapshot.ts';
 import type { ReportedWait } from '../../rules/status.ts';

@@ -1,0 +1,48 @@
+import { cancellationSignal } from '@temporalio/activity';
+import { throughGate } from '../../kube/autoscale/gate.ts';
+import { pinHold, readHold, releaseHold } from './pins.ts';
+import { hasStatus } from '../../kube/client.ts';
+import type { Context } from '../../context/context.ts';
+import { UnknownKindError } from '../../kube/discovery.ts';
+import { type HoldTarget, holdWorkflowId } from '../../rules/autoscale/hold.ts';
+import { labelOf } from '../../rules/autoscale/references.ts';
+import type { HoldActivities, HoldRefusal, HoldStep } from '../../workflows/contract/hold.ts';
+
+function about(held: HoldTarget): object {
+  return { namespace: held.namespace, workflowId: holdWorkflowId(held) };
+}
+
+export function holdActivities(context: Context): HoldActivities {
+  const { log } = context;
+
+  /** A refusal is a reason to wait, which the workflow shows. Other errors are retried. */
+  function refusal(held: HoldTarget, error: unknown): HoldRefusal {
+    if (!(error instanceof UnknownKindError || hasStatus(error, 400, 403, 422))) throw error;
+    log.warn(about(held), `The hold on ${labelOf(held.target)} is waiting: ${error.message}`);
+    return { kind: 'waiting', reason: error.message };
+  }
+
+  async function step(held: HoldTarget, change: () => Promise<string[]>): Promise<HoldStep> {
+    try {
+      const changes = await throughGate(change, () => !cancellationSignal().aborted);
+      for (const text of changes) log.info(about(held), `Hold on ${labelOf(held.target)}: ${text}`);
+      return { kind: 'done', changes };
+    } catch (error) {
+      return refusal(held, error);
+    }
+  }
+
+  return {
+    readHold: async (held) => {
+      try {
+        const note = await readHold(context, held);
+        const terms = note && { replicas: note.replicas, untilMs: note.untilMs, by: note.by };
+        return { kind: 'read', terms };
+      } catch (error) {
+        return refusal(held, error);
+      }
+    },
+    pinHold: ({ order, ...held }) => step(held, () => pinHold(context, held, order)),
+    releaseHold: (held) => step(held, () => releaseHold(context, held)),
+  };
+}

@@ -1,0 +1,198 @@
+import {
+  type Bounds,
+  describeBounds,
+  type HoldNote,
+  type HoldOrder,
+  type HoldTarget,
+  holdWorkflowId,
+  type Pin,
+  unpinnedBounds,
+} from '../../rules/autoscale/hold.ts';
+import { labelOf, presentGroup } from '../../rules/autoscale/references.ts';
+import { untilNoConflict } from '../../kube/conflicts.ts';
+import { UnknownKindError } from '../../kube/discovery.ts';
+import { metadataOf } from '../../kube/metadata.ts';
+import { type Cluster, type Located, noneIfOutOfReach, pathTo } from '../../kube/objects.ts';
+import { pathOf, type Resource, WORKLOAD_RESOURCES } from '../../kube/resources.ts';
+import { readScale, writeScale } from '../../kube/scale.ts';
+import {
+  autoscalersOf,
+  type Hpa,
+  listHpas,
+  listScaledObjects,
+  KEDA_PAUSE,
+  type ScaledObject,
+} from '../../kube/autoscale/autoscalers.ts';
+import { HOLD_KEY, noteKeys, noteOn } from '../../kube/autoscale/notes.ts';
+
+/** Everything that a hold on one target may have changed. */
+interface Pinnable {
+  hpas: Hpa[];
+  scaledObjects: ScaledObject[];
+  workload?: Located;
+}
+
+async function read(cluster: Cluster, held: HoldTarget): Promise<Pinnable> {
+  const workload = await readWorkload(cluster, held);
+  return { ...(await autoscalersOf(cluster, held.namespace, held.target)), workload };
+}
+
+/** Undefined where it is gone, alone or with its kind. Its autoscalers may still be pinned. */
+async function readWorkload(
+  { kube, discovery }: Cluster,
+  { namespace, target: { apiVersion, kind, name } }: HoldTarget,
+): Promise<Located | undefined> {
+  try {
+    const resource = await discovery.resolve(presentGroup(apiVersion, kind), kind);
+    const object = await kube.find(pathOf(resource, namespace, name));
+    return object === undefined ? undefined : { resource, metadata: metadataOf(object) };
+  } catch (error) {
+    if (error instanceof UnknownKindError) return undefined;
+    throw error;
+  }
+}
+
+/** The pin and its note are one write, which fails if anyone else wrote since the read. */
+async function write(
+  { kube }: Cluster,
+  object: Located,
+  note: HoldNote | undefined,
+  change: { bounds?: Bounds; pause?: string | null } = {},
+): Promise<void> {
+  const { bounds, pause } = change;
+  const { labels, annotations } = noteKeys(note);
+  await kube.patch(pathTo(object), {
+    metadata: {
+      resourceVersion: object.metadata.resourceVersion,
+      labels,
+      annotations: { ...annotations, [KEDA_PAUSE]: pause },
+    },
+    spec: bounds && { minReplicas: bounds.min, maxReplicas: bounds.max },
+  });
+}
+
+function ownBounds({ metadata, bounds }: Hpa): Bounds {
+  const note = noteOn(metadata);
+  return note?.kind === 'bounds' ? unpinnedBounds(bounds, note.replicas, note.before) : bounds;
+}
+
+function ownPause({ metadata }: ScaledObject): string | null {
+  const note = noteOn(metadata);
+  const pause = metadata.annotations[KEDA_PAUSE] ?? null;
+  return note?.kind === 'keda' && pause === String(note.replicas) ? note.before : pause;
+}
+
+function nameOf({ resource, metadata }: Located): string {
+  return labelOf({ kind: resource.kind, name: metadata.name });
+}
+
+/** Keeps a target's autoscalers at the held count. Returns what it did, as text for people. */
+export function pinHold(cluster: Cluster, held: HoldTarget, order: HoldOrder): Promise<string[]> {
+  const { replicasBefore, ...terms } = order;
+  const { replicas } = terms;
+  const noted = (pin: Pin): HoldNote => ({ ...terms, ...pin });
+  return untilNoConflict(async () => {
+    const { hpas, scaledObjects, workload } = await read(cluster, held);
+    const done: string[] = [];
+    for (const scaled of scaledObjects) {
+      const note = noted({ kind: 'keda', before: ownPause(scaled) });
+      await write(cluster, scaled, note, { pause: String(replicas) });
+      done.push(`paused ${nameOf(scaled)} at ${replicas}`);
+    }
+    for (const hpa of hpas) {
+      const before = ownBounds(hpa);
+      // An HPA cannot be pinned to 0, and need not be: that count suspends it.
+      const bounds = replicas > 0 ? { min: replicas, max: replicas } : before;
+      await write(cluster, hpa, replicas > 0 ? noted({ kind: 'bounds', before }) : undefined, {
+        bounds,
+      });
+      if (replicas > 0) done.push(`pinned ${nameOf(hpa)} to ${replicas}`);
+    }
+    if (!workload) return done;
+    const earlier = noteOn(workload.metadata);
+    if (done.length > 0) {
+      if (earlier) await write(cluster, workload, undefined);
+      return done;
+    }
+    const continues =
+      earlier?.kind === 'count' && [replicasBefore, replicas].includes(earlier.replicas);
+    const before = continues ? earlier.before : replicasBefore;
+    await write(cluster, workload, noted({ kind: 'count', before }));
+    return [`${nameOf(workload)} will go back to ${before}`];
+  });
+}
+
+/**
+ * Puts back whatever still has the held value, and returns what it did. Going back to a lower
+ * count is a shrink like any other, which the gate may refuse.
+ */
+export async function releaseHold(cluster: Cluster, held: HoldTarget): Promise<string[]> {
+  const done: string[] = [];
+  await untilNoConflict(async () => {
+    const { hpas, scaledObjects, workload } = await read(cluster, held);
+    for (const scaled of scaledObjects.filter(({ metadata }) => noteOn(metadata))) {
+      const pause = ownPause(scaled);
+      await write(cluster, scaled, undefined, { pause });
+      done.push(`${nameOf(scaled)} ${pause === null ? 'runs again' : 'keeps a pause of its own'}`);
+    }
+    for (const hpa of hpas.filter(({ metadata }) => noteOn(metadata))) {
+      const bounds = ownBounds(hpa);
+      await write(cluster, hpa, undefined, { bounds });
+      done.push(`${nameOf(hpa)} allows ${describeBounds(bounds)} replicas`);
+    }
+    const note = workload && noteOn(workload.metadata);
+    if (note?.kind === 'count' && workload) done.push(await restoreCount(cluster, workload, note));
+  });
+  return done;
+}
+
+async function restoreCount(
+  { kube }: Cluster,
+  workload: Located,
+  note: HoldNote & { kind: 'count' },
+): Promise<string> {
+  const { namespace, name, uid } = workload.metadata;
+  const target = { resource: workload.resource, namespace, name };
+  const scale = await readScale(kube, target);
+  const untouched = scale?.replicas === note.replicas;
+  if (untouched) await writeScale(kube, target, note.before, scale.resourceVersion);
+  await kube.patch(pathTo(workload), { metadata: { uid, ...noteKeys(undefined) } });
+  return untouched
+    ? `${nameOf(workload)} is back at ${note.before}`
+    : `${nameOf(workload)} was scaled meanwhile and stays as it is`;
+}
+
+export async function readHold(cluster: Cluster, held: HoldTarget): Promise<HoldNote | undefined> {
+  const { hpas, scaledObjects, workload } = await read(cluster, held);
+  const objects = [...scaledObjects, ...hpas, ...(workload ? [workload] : [])];
+  return objects.map(({ metadata }) => noteOn(metadata)).find((note) => note !== undefined);
+}
+
+/** The holds that stand in a namespace, or in all. Kinds that may not be listed are passed over. */
+export async function findHolds(
+  cluster: Cluster,
+  scope: string | undefined,
+  customKinds: readonly Resource[],
+): Promise<HoldTarget[]> {
+  const options = { query: { labelSelector: HOLD_KEY } };
+  const hpas = await listHpas(cluster, scope, options).catch(noneIfOutOfReach);
+  const pinned: Pick<Hpa, 'metadata' | 'target'>[] = [
+    // KEDA copies a ScaledObject's labels to its HPA.
+    ...hpas.filter(({ scaledObject }) => scaledObject === undefined),
+    ...(await listScaledObjects(cluster, scope, options).catch(noneIfOutOfReach)),
+  ];
+  for (const resource of [...Object.values(WORKLOAD_RESOURCES), ...customKinds]) {
+    const { apiVersion, kind } = resource;
+    // Someone else's broken conversion webhook must not hide the holds on other kinds.
+    const objects = await cluster.kube
+      .list(pathOf(resource, scope), options)
+      .catch(customKinds.includes(resource) ? () => [] : noneIfOutOfReach);
+    for (const metadata of objects.map(metadataOf)) {
+      pinned.push({ metadata, target: { apiVersion, kind, name: metadata.name } });
+    }
+  }
+  const holds = pinned
+    .filter(({ metadata }) => noteOn(metadata))
+    .map(({ metadata, target }) => ({ namespace: metadata.namespace, target }));
+  return [...new Map(holds.map((held) => [holdWorkflowId(held), held])).values()];
+}

@@ -1,0 +1,90 @@
+import { messageOf } from '../../rules/text.ts';
+import { type Action, lowers } from '../../rules/watchdog/plan.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import { untilNoConflict } from '../../kube/conflicts.ts';
+import { type Cluster, noneIfOutOfReach, pathTo } from '../../kube/objects.ts';
+import { pathOf, type Resource, WORKLOAD_RESOURCES } from '../../kube/resources.ts';
+import { writeScale } from '../../kube/scale.ts';
+import { LOWERED, markerKeys } from '../../kube/watchdog/markers.ts';
+import { type LiveTarget, readTarget } from '../../kube/watchdog/survey.ts';
+
+/** The first write fails with 409 if the target has changed since it was read. */
+export function carryOut(
+  kube: KubeClient,
+  holder: string,
+  action: Action,
+  target: LiveTarget,
+): Promise<void> {
+  const others = (target.heldBy ?? []).filter((name) => name !== holder);
+  if (lowers(action)) return lower(kube, target, [...others, holder], action.replicas);
+  return letGo(kube, target, others, action.kind === 'raise' ? action.replicas : undefined);
+}
+
+/** The count is noted first, so that no crash can lose it. */
+async function lower(
+  kube: KubeClient,
+  { object }: LiveTarget,
+  holders: string[],
+  replicas: number,
+): Promise<void> {
+  const { resourceVersion, uid } = object.metadata;
+  const keys = markerKeys(holders.toSorted(), replicas);
+  await kube.patch(pathTo(object), { metadata: { resourceVersion, ...keys } });
+  await kube.patch(`${pathTo(object)}/scale`, { metadata: { uid }, spec: { replicas: 0 } });
+}
+
+/** The last holder raises, and takes the marker off only then. */
+async function letGo(
+  kube: KubeClient,
+  { object, notedReplicas = 1 }: LiveTarget,
+  others: string[],
+  raiseTo: number | undefined,
+): Promise<void> {
+  const { namespace, name, resourceVersion, uid } = object.metadata;
+  const raises = others.length === 0 && raiseTo !== undefined;
+  const target = { resource: object.resource, namespace, name };
+  if (raises) await writeScale(kube, target, raiseTo, resourceVersion);
+  const precondition = raises ? { uid } : { resourceVersion };
+  const keys = markerKeys(others, notedReplicas);
+  await kube.patch(pathTo(object), { metadata: { ...precondition, ...keys } });
+}
+
+export interface Sweep {
+  /** The targets that it let go. */
+  restored: LiveTarget[];
+  /** The custom kinds that it could not finish, as text for people. */
+  failures: string[];
+}
+
+/** Restores, from their markers alone, the targets of any kind that no probe looks after any more. */
+export async function restoreAbandoned(
+  cluster: Cluster,
+  scope: string | undefined,
+  customKinds: readonly Resource[],
+  isHeld: (namespace: string, probe: string) => boolean,
+): Promise<Sweep> {
+  const { restored, failures }: Sweep = { restored: [], failures: [] };
+  const restoreKind = (resource: Resource): Promise<void> =>
+    untilNoConflict(async () => {
+      const objects = await cluster.kube
+        .list(pathOf(resource, scope), { query: { labelSelector: LOWERED } })
+        .catch(noneIfOutOfReach);
+      for (const object of objects) {
+        const target = await readTarget(cluster, resource, object);
+        const { heldBy = [], replicas, ignored, notedReplicas = 1 } = target;
+        const staying = heldBy.filter((probe) => isHeld(target.object.metadata.namespace, probe));
+        if (staying.length === heldBy.length) continue;
+        const raiseTo = replicas === 0 && !ignored ? notedReplicas : undefined;
+        await letGo(cluster.kube, target, staying, raiseTo);
+        if (staying.length === 0) restored.push(target);
+      }
+    });
+  for (const resource of Object.values(WORKLOAD_RESOURCES)) await restoreKind(resource);
+  for (const resource of customKinds) {
+    // Someone else's broken conversion webhook must not stop the other kinds.
+    await restoreKind(resource).catch((error: unknown) => {
+      failures.push(`A lowered ${resource.kind}, if there is one, stays at 0: ${messageOf(error)}`);
+    });
+  }
+  return { restored, failures };
+}

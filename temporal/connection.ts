@@ -1,0 +1,165 @@
+import {
+  Client,
+  Connection,
+  type ConnectionOptions,
+  isGrpcServiceError,
+  WorkflowNotFoundError,
+} from '@temporalio/client';
+import type { SearchAttributePair } from '@temporalio/common';
+import { loadClientConnectConfig } from '@temporalio/envconfig';
+import proto from '@temporalio/proto';
+import { messageOf } from '../rules/text.ts';
+import {
+  type Attributes,
+  attributePairs,
+  SEARCH_ATTRIBUTES,
+} from '../workflows/contract/visibility.ts';
+import { UserError } from '../runtime/errors.ts';
+import type { Log } from '../runtime/log.ts';
+import type { ConnectionSettings } from '../runtime/settings.ts';
+
+export interface TemporalTarget {
+  address: string;
+  namespace: string;
+  tls?: ConnectionOptions['tls'];
+  apiKey?: string;
+  metadata?: Record<string, string | Buffer>;
+}
+
+/** For a call that no request is waiting for. */
+export const CALL_TIMEOUT_MS = 10_000;
+
+const KEYWORD = proto.temporal.api.enums.v1.IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD;
+const REGISTER_AGAIN_AFTER_MS = 5 * 60_000;
+const REGISTER_TIMEOUT_MS = 5000;
+
+function loadSettings(): ReturnType<typeof loadClientConnectConfig> {
+  try {
+    return loadClientConnectConfig();
+  } catch (error) {
+    // The library trips over a file that has no profile in it, such as an empty one.
+    if (error instanceof TypeError) return loadClientConnectConfig({ disableFile: true });
+    throw error;
+  }
+}
+
+/** The flag wins over Temporal's own `TEMPORAL_*` variables and configuration file. */
+function temporalTarget(address: string | undefined): TemporalTarget {
+  try {
+    const { connectionOptions, namespace = 'default' } = loadSettings();
+    const { tls, apiKey, metadata } = connectionOptions;
+    const chosen = address ?? connectionOptions.address ?? '127.0.0.1:7233';
+    return { address: chosen, namespace, tls, apiKey, metadata };
+  } catch (error) {
+    throw new UserError(`Cannot read the Temporal settings: ${messageOf(error)}`);
+  }
+}
+
+function isUnknownAttribute(error: unknown): boolean {
+  return /search attribute/i.test(messageOf(error));
+}
+
+/** A client that connects on first use and reconnects by itself, so Temporal may be down at any time. */
+export class Temporal {
+  readonly target: TemporalTarget;
+  readonly taskQueue: string;
+  readonly client: Client;
+  private readonly connection: Connection;
+  private readonly calls = new Set<Promise<unknown>>();
+  private registration?: Promise<void>;
+  private unindexedUntilMs = 0;
+
+  constructor(
+    settings: Pick<ConnectionSettings, 'temporalAddress' | 'taskQueue'>,
+    private readonly log: Log,
+  ) {
+    this.target = temporalTarget(settings.temporalAddress);
+    this.taskQueue = settings.taskQueue;
+    const { namespace, ...options } = this.target;
+    this.connection = Connection.lazy({
+      ...options,
+      // gRPC's own back-off grows to two minutes, and shrinks would be refused for all of it.
+      channelArgs: {
+        'grpc.initial_reconnect_backoff_ms': 250,
+        'grpc.max_reconnect_backoff_ms': 1000,
+      },
+    });
+    this.client = new Client({ connection: this.connection, namespace });
+  }
+
+  /** Fails the calls inside `work` once the deadline has passed. */
+  before<T>(deadlineMs: number, work: () => Promise<T>): Promise<T> {
+    const call = this.client.withDeadline(deadlineMs, work);
+    const forget = (): void => void this.calls.delete(call);
+    this.calls.add(call);
+    call.then(forget, forget);
+    return call;
+  }
+
+  async runOf(workflowId: string, deadlineMs: number): Promise<'running' | 'closed' | 'unknown'> {
+    try {
+      const handle = this.client.workflow.getHandle(workflowId);
+      const { status } = await this.before(deadlineMs, () => handle.describe());
+      return status.name === 'RUNNING' ? 'running' : 'closed';
+    } catch (error) {
+      if (error instanceof WorkflowNotFoundError) return 'unknown';
+      throw error;
+    }
+  }
+
+  /** Starts a workflow with our search attributes, or without them where they cannot be had. */
+  async indexed<T>(
+    attributes: Attributes,
+    start: (pairs: SearchAttributePair[] | undefined) => Promise<T>,
+  ): Promise<T> {
+    for (const hasRegistered of [false, true]) {
+      if (Date.now() < this.unindexedUntilMs) break;
+      try {
+        return await start(attributePairs(attributes));
+      } catch (error) {
+        if (!isUnknownAttribute(error)) throw error;
+        if (hasRegistered) this.goUnindexed(error);
+        else await this.registerAttributes();
+      }
+    }
+    return start(undefined);
+  }
+
+  /** Never rejects. Temporal Cloud, for one, lets only an administrator do this. */
+  registerAttributes(): Promise<void> {
+    this.registration ??= this.before(Date.now() + REGISTER_TIMEOUT_MS, () => this.register())
+      .catch((error: unknown) => {
+        this.log.debug(`Cannot register search attributes: ${messageOf(error)}`);
+      })
+      .finally(() => (this.registration = undefined));
+    return this.registration;
+  }
+
+  /** The client throws from a timer if it is closed while a call waits for its retry. */
+  async close(): Promise<void> {
+    await Promise.allSettled(this.calls);
+    await this.connection.close();
+  }
+
+  private async register(): Promise<void> {
+    const { operatorService } = this.connection;
+    const { namespace } = this.target;
+    const { customAttributes } = await operatorService.listSearchAttributes({ namespace });
+    // One by one and in a fixed order, so that processes which start together agree on the columns.
+    for (const { name } of Object.values(SEARCH_ATTRIBUTES)) {
+      if (name in customAttributes) continue;
+      await operatorService
+        .addSearchAttributes({ namespace, searchAttributes: { [name]: KEYWORD } })
+        .catch((error: unknown) => {
+          if (!isGrpcServiceError(error) || !/already|conditional/i.test(error.details)) {
+            throw error;
+          }
+        });
+    }
+  }
+
+  private goUnindexed(error: unknown): void {
+    this.unindexedUntilMs = Date.now() + REGISTER_AGAIN_AFTER_MS;
+    this.log.warn(`Workflows start without search attributes: ${messageOf(error)}`);
+  }
+}

@@ -1,0 +1,120 @@
+import {
+  QueryRejectedError,
+  WithStartWorkflowOperation,
+  WorkflowClient,
+  WorkflowNotFoundError,
+  type WorkflowStartOptions,
+} from '@temporalio/client';
+import type { SearchAttributePair, SignalDefinition } from '@temporalio/common';
+import { groupWorkflowId } from '../rules/ids.ts';
+import type { GroupId } from '../rules/snapshot.ts';
+import type { GroupStatus } from '../rules/status.ts';
+import { summaryText } from '../rules/text.ts';
+import type { Request, Verdict } from '../rules/verdict.ts';
+import {
+  askUpdate,
+  groupStatusQuery,
+  ledgerQuery,
+  type LedgerView,
+} from '../workflows/contract/messages.ts';
+import { type GroupRef, WORKFLOW_TYPES } from '../workflows/contract/starts.ts';
+import type { Temporal } from './connection.ts';
+
+const DETAILS = [
+  'Every downscale, rotation and eviction of this group is granted here, one zone at a time.',
+  'Send the signal `pause` to stop them, and `resume` to go on.',
+].join(' ');
+
+/** Talks to group workflows, and starts one wherever it is needed. */
+export class Groups {
+  private readonly ofOpenRuns: WorkflowClient;
+
+  constructor(
+    readonly temporal: Temporal,
+    private readonly clusterId: () => Promise<string | undefined>,
+  ) {
+    const { connection, options } = temporal.client;
+    const { namespace } = options;
+    this.ofOpenRuns = new WorkflowClient({
+      connection,
+      namespace,
+      queryRejectCondition: 'NOT_OPEN',
+    });
+  }
+
+  async refTo({ namespace, name }: GroupId): Promise<GroupRef> {
+    return { namespace, name, cluster: await this.clusterId() };
+  }
+
+  async ask(id: GroupId, requests: Request[]): Promise<Verdict[]> {
+    const group = await this.refTo(id);
+    const deadlineMs = Math.max(...requests.map((request) => request.deadlineMs));
+    return this.starting(group, deadlineMs, (options) =>
+      this.temporal.client.workflow.executeUpdateWithStart(askUpdate, {
+        args: [{ requests, cluster: group.cluster }],
+        startWorkflowOperation: new WithStartWorkflowOperation(WORKFLOW_TYPES.group, {
+          ...options,
+          workflowIdConflictPolicy: 'USE_EXISTING',
+        }),
+      }),
+    );
+  }
+
+  async signal<Args extends unknown[]>(
+    id: GroupId,
+    deadlineMs: number,
+    { name }: SignalDefinition<Args>,
+    ...args: Args
+  ): Promise<void> {
+    const message = { signal: name, signalArgs: Array.from<unknown>(args) };
+    await this.starting(await this.refTo(id), deadlineMs, (options) =>
+      this.temporal.client.workflow.signalWithStart(WORKFLOW_TYPES.group, {
+        ...options,
+        ...message,
+      }),
+    );
+  }
+
+  /** Undefined where the group's workflow is not running. A query adds nothing to its history. */
+  ledger(id: GroupId, deadlineMs: number): Promise<LedgerView | undefined> {
+    return this.query(id, deadlineMs, ledgerQuery.name);
+  }
+
+  status(id: GroupId, deadlineMs: number): Promise<GroupStatus | undefined> {
+    return this.query(id, deadlineMs, groupStatusQuery.name);
+  }
+
+  private async query<T>(id: GroupId, deadlineMs: number, name: string): Promise<T | undefined> {
+    const handle = this.ofOpenRuns.getHandle(groupWorkflowId(id));
+    try {
+      return await this.temporal.before(deadlineMs, () => handle.query<T>(name));
+    } catch (error) {
+      if (error instanceof WorkflowNotFoundError || error instanceof QueryRejectedError) {
+        return undefined;
+      }
+      throw error;
+    }
+  }
+
+  private starting<T>(
+    group: GroupRef,
+    deadlineMs: number,
+    send: (options: WorkflowStartOptions) => Promise<T>,
+  ): Promise<T> {
+    const { temporal } = this;
+    const { namespace, name } = group;
+    const withAttributes = (typedSearchAttributes?: SearchAttributePair[]): Promise<T> =>
+      temporal.before(deadlineMs, () =>
+        send({
+          workflowId: groupWorkflowId(group),
+          taskQueue: temporal.taskQueue,
+          args: [{ group }],
+          staticSummary: summaryText(`The gate of ${name} in ${namespace}`),
+          staticDetails: DETAILS,
+          memo: { namespace, group: name, cluster: group.cluster },
+          typedSearchAttributes,
+        }),
+      );
+    return temporal.indexed({ namespace, group: name }, withAttributes);
+  }
+}

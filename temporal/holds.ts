@@ -1,0 +1,67 @@
+import type { WorkflowHandle, WorkflowStartOptions } from '@temporalio/client';
+import { type HoldOrder, type HoldTarget, holdWorkflowId } from '../rules/autoscale/hold.ts';
+import { labelOf } from '../rules/autoscale/references.ts';
+import { summaryText } from '../rules/text.ts';
+import { HOLD_WORKFLOW, holdSignal, releaseSignal } from '../workflows/contract/hold.ts';
+import { type Caller, endIfStranded } from './stranded.ts';
+import { CALL_TIMEOUT_MS, type Temporal } from './connection.ts';
+
+const DETAILS = [
+  'Keeps a count that was set by hand until its time is up, then puts back what it changed.',
+  'Send the signal `release` to end it sooner.',
+].join(' ');
+
+function starting(
+  temporal: Temporal,
+  held: HoldTarget,
+  send: (options: WorkflowStartOptions) => Promise<WorkflowHandle>,
+): Promise<WorkflowHandle> {
+  const { namespace, target, cluster } = held;
+  return temporal.indexed({ namespace, workload: target.name }, (typedSearchAttributes) =>
+    temporal.before(Date.now() + CALL_TIMEOUT_MS, () =>
+      send({
+        workflowId: holdWorkflowId(held),
+        workflowIdConflictPolicy: 'USE_EXISTING',
+        taskQueue: temporal.taskQueue,
+        args: [held],
+        staticSummary: summaryText(`Hold on ${labelOf(target)} in ${namespace}`),
+        staticDetails: DETAILS,
+        memo: { namespace, workload: target.name, cluster },
+        typedSearchAttributes,
+      }),
+    ),
+  );
+}
+
+/** Comes before an order, which would otherwise go to a workflow that nobody runs. */
+export async function endStrandedHold(caller: Caller, held: HoldTarget): Promise<void> {
+  await endIfStranded(caller, { workflowId: holdWorkflowId(held), cluster: held.cluster });
+}
+
+/** Gives a hold that stands in the cluster a workflow, unless it has one that a worker serves. */
+export async function takeUpHold(caller: Caller, held: HoldTarget): Promise<WorkflowHandle> {
+  await endStrandedHold(caller, held);
+  const { temporal } = caller;
+  const { workflow } = temporal.client;
+  return starting(temporal, held, (options) => workflow.start(HOLD_WORKFLOW, options));
+}
+
+export function orderHold(
+  temporal: Temporal,
+  held: HoldTarget,
+  order: HoldOrder,
+): Promise<WorkflowHandle> {
+  return starting(temporal, held, (options) =>
+    temporal.client.workflow.signalWithStart(HOLD_WORKFLOW, {
+      ...options,
+      signal: holdSignal,
+      signalArgs: [order],
+    }),
+  );
+}
+
+export function orderRelease(temporal: Temporal, held: HoldTarget): Promise<WorkflowHandle> {
+  return starting(temporal, held, (options) =>
+    temporal.client.workflow.signalWithStart(HOLD_WORKFLOW, { ...options, signal: releaseSignal }),
+  );
+}

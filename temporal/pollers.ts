@@ -1,0 +1,43 @@
+import { QueryNotRegisteredError } from '@temporalio/client';
+import proto from '@temporalio/proto';
+import { SECOND_MS } from '../rules/time.ts';
+import { childStatusQuery } from '../workflows/contract/messages.ts';
+import type { Temporal } from './connection.ts';
+
+const WORKFLOW_QUEUE = proto.temporal.api.enums.v1.TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW;
+
+/** When each worker last polled. Temporal goes on listing one for minutes after it has died. */
+export async function pollTimesMs(
+  temporal: Temporal,
+  taskQueue: string,
+  timeoutMs: number,
+): Promise<number[]> {
+  const { pollers } = await temporal.before(Date.now() + timeoutMs, () =>
+    temporal.client.workflowService.describeTaskQueue({
+      namespace: temporal.target.namespace,
+      taskQueue: { name: taskQueue },
+      taskQueueType: WORKFLOW_QUEUE,
+    }),
+  );
+  return pollers.map(({ lastAccessTime }) => Number(lastAccessTime?.seconds ?? 0) * SECOND_MS);
+}
+
+/** Whether a worker is alive now, which only its answer to a query can show. */
+export async function hasLiveWorker(
+  temporal: Temporal,
+  { workflowId, taskQueue }: { workflowId: string; taskQueue: string },
+  timeoutMs: number,
+): Promise<boolean> {
+  const before = await pollTimesMs(temporal, taskQueue, timeoutMs);
+  if (before.length === 0) return false;
+  const handle = temporal.client.workflow.getHandle(workflowId);
+  try {
+    await temporal.before(Date.now() + timeoutMs, () => handle.query(childStatusQuery));
+    return true;
+  } catch (error) {
+    if (error instanceof QueryNotRegisteredError) return true;
+    // One that cannot run this workflow has still come back for more.
+    const after = await pollTimesMs(temporal, taskQueue, timeoutMs);
+    return Math.max(0, ...after) > Math.max(...before);
+  }
+}

@@ -1,0 +1,75 @@
+import { WorkflowNotFoundError } from '@temporalio/client';
+import { SECOND_MS } from '../rules/time.ts';
+import type { Log } from '../runtime/log.ts';
+import { hasLiveWorker } from './pollers.ts';
+import { CALL_TIMEOUT_MS, type Temporal } from './connection.ts';
+
+// Proving a queue silent takes a whole timeout, which its other workflows need not each wait for.
+const SILENCE_LIFETIME_MS = 30 * SECOND_MS;
+
+const silentUntilMs = new Map<string, number>();
+
+export interface Caller {
+  temporal: Temporal;
+  log: Log;
+}
+
+export interface Suspect {
+  workflowId: string;
+  /** Ours. The workflow of another cluster is left alone. */
+  cluster: string | undefined;
+  /** Also leaves it alone where only one side knows its cluster. */
+  needsSameCluster?: boolean;
+  /** Workflows that end with it, beside the children that it waits for. */
+  companions?: readonly string[];
+  /** It has just failed to answer a query, and need not be asked again. */
+  isSilent?: boolean;
+}
+
+/**
+ * A workflow that does not answer on another task queue was left there by a change of the watched
+ * namespaces. Once it is ended, its successor on our queue starts from what stands in the cluster.
+ */
+export async function endIfStranded(
+  { temporal, log }: Caller,
+  { workflowId, cluster, needsSameCluster = false, companions = [], isSilent = false }: Suspect,
+): Promise<boolean> {
+  const { workflow } = temporal.client;
+  const run = await temporal
+    .before(Date.now() + CALL_TIMEOUT_MS, () => workflow.getHandle(workflowId).describe())
+    .catch(unlessEnded);
+  if (run?.status.name !== 'RUNNING' || run.taskQueue === temporal.taskQueue) return false;
+  const theirs = run.memo?.cluster;
+  const areBothKnown = theirs !== undefined && cluster !== undefined;
+  if (theirs !== cluster && (areBothKnown || needsSameCluster)) return false;
+  // During an upgrade the old workers still serve it, and would take it back.
+  if (!isSilent && (await isServed(temporal, workflowId, run.taskQueue))) return false;
+
+  const reason = `No worker serves ${run.taskQueue}, so it moves to ${temporal.taskQueue}`;
+  log.warn({ workflowId }, reason);
+  const children = (run.raw.pendingChildren ?? []).flatMap((child) => child.workflowId ?? []);
+  await temporal.before(Date.now() + CALL_TIMEOUT_MS, async () => {
+    const others = [...companions, ...children];
+    await Promise.allSettled(others.map((id) => workflow.getHandle(id).terminate(reason)));
+    // By run, since another worker may have started the successor already.
+    await workflow.getHandle(workflowId, run.runId).terminate(reason).catch(unlessEnded);
+  });
+  return true;
+}
+
+async function isServed(
+  temporal: Temporal,
+  workflowId: string,
+  taskQueue: string,
+): Promise<boolean> {
+  if (Date.now() < (silentUntilMs.get(taskQueue) ?? 0)) return false;
+  if (await hasLiveWorker(temporal, { workflowId, taskQueue }, CALL_TIMEOUT_MS)) return true;
+  silentUntilMs.set(taskQueue, Date.now() + SILENCE_LIFETIME_MS);
+  return false;
+}
+
+/** For a message to a workflow that may have ended by itself. */
+export function unlessEnded(error: unknown): undefined {
+  if (!(error instanceof WorkflowNotFoundError)) throw error;
+  return undefined;
+}

@@ -1,0 +1,79 @@
+import { z } from 'zod';
+import { summaryText } from '../rules/text.ts';
+import { watchdogWorkflowId } from '../rules/watchdog/model.ts';
+import {
+  type Assignment,
+  configureSignal,
+  DUTY_WORKFLOWS,
+  retireSignal,
+} from '../workflows/contract/watchdog.ts';
+import { type Caller, endIfStranded, unlessEnded } from './stranded.ts';
+import { CALL_TIMEOUT_MS, type Temporal } from './connection.ts';
+
+const DETAILS = {
+  probe:
+    'While the API server is alive inside but cut off outside, its controllers are held at zero.',
+  restarter: 'Once the Service is ready, its crash-looping dependants are deleted.',
+};
+
+const memoSchema = z.object({
+  namespace: z.string(),
+  duty: z.string(),
+  digest: z.string(),
+  cluster: z.string().optional(),
+});
+
+export type RunningDuty = z.infer<typeof memoSchema> & { workflowId: string };
+
+/** The running probes and restarters of a cluster, by workflow ID. The list may lag a little. */
+export async function runningDuties(
+  temporal: Temporal,
+  cluster: string | undefined,
+): Promise<Map<string, RunningDuty>> {
+  const types = Object.values(DUTY_WORKFLOWS).map((type) => `"${type}"`);
+  const query = [
+    `WorkflowType IN (${types.join(', ')})`,
+    `TaskQueue = ${JSON.stringify(temporal.taskQueue)}`,
+    'ExecutionStatus = "Running"',
+  ].join(' AND ');
+  const running = new Map<string, RunningDuty>();
+  await temporal.before(Date.now() + CALL_TIMEOUT_MS, async () => {
+    for await (const { workflowId, memo } of temporal.client.workflow.list({ query })) {
+      const { data } = memoSchema.safeParse(memo);
+      const isForeign = cluster !== undefined && (data?.cluster ?? cluster) !== cluster;
+      if (data && !isForeign) running.set(workflowId, { ...data, workflowId });
+    }
+  });
+  return running;
+}
+
+/** Starts the duty's workflow, or gives the running one its new configuration. */
+export async function assignDuty(caller: Caller, assignment: Assignment): Promise<void> {
+  const { temporal } = caller;
+  const { namespace, cluster, duty, digest } = assignment;
+  const workflowId = watchdogWorkflowId(namespace, duty.name);
+  await endIfStranded(caller, { workflowId, cluster });
+  const role = duty.kind === 'probe' ? 'Probe' : 'Restarter of';
+  await temporal.indexed({ namespace }, (typedSearchAttributes) =>
+    temporal.before(Date.now() + CALL_TIMEOUT_MS, () =>
+      temporal.client.workflow.signalWithStart(DUTY_WORKFLOWS[duty.kind], {
+        workflowId,
+        taskQueue: temporal.taskQueue,
+        args: [assignment],
+        signal: configureSignal,
+        signalArgs: [assignment],
+        staticSummary: summaryText(`${role} ${duty.name} in ${namespace}`),
+        staticDetails: `${DETAILS[duty.kind]} Send the signal \`pause\` to stop that, and \`resume\` to go on.`,
+        memo: { namespace, cluster, duty: duty.name, digest },
+        typedSearchAttributes,
+      }),
+    ),
+  );
+}
+
+export async function retireDuty(temporal: Temporal, workflowId: string): Promise<void> {
+  const handle = temporal.client.workflow.getHandle(workflowId);
+  await temporal
+    .before(Date.now() + CALL_TIMEOUT_MS, () => handle.signal(retireSignal))
+    .catch(unlessEnded);
+}

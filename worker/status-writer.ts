@@ -1,0 +1,70 @@
+import { hasStatus } from '../kube/client.ts';
+import type { Context } from '../context/context.ts';
+import { pathOf } from '../kube/resources.ts';
+import { subjectOf, workloadPath } from '../kube/workload.ts';
+import { hasRolledOut } from '../rules/candidates.ts';
+import type { Snapshot } from '../rules/snapshot.ts';
+import { messageOf } from '../rules/text.ts';
+import { mirrorOf, type Workload } from '../rules/workload.ts';
+import type { References } from './references.ts';
+
+/** Status fields that only inform. They are written from the cache, and a failure holds nothing. */
+export class Bookkeeping {
+  private readonly inFlight = new Set<string>();
+
+  constructor(
+    private readonly context: Context,
+    private readonly references: References,
+  ) {}
+
+  apply(snapshot: Snapshot): void {
+    for (const { workload } of snapshot.zones.filter(hasRolledOut)) {
+      const { resourceVersion, updateRevision: currentRevision } = workload;
+      const patch = { metadata: { resourceVersion }, status: { currentRevision } };
+      void this.write(workload, workloadPath(workload, 'status'), patch);
+    }
+    this.writeBack(snapshot);
+  }
+
+  private writeBack({ group, zones }: Snapshot): void {
+    const served = new Set<string>();
+    for (const { workload } of zones) {
+      const mirror = mirrorOf(workload);
+      const reference = mirror?.writeBack
+        ? this.references.valueOf(group, mirror.reference)
+        : undefined;
+      if (!mirror || !reference?.ok || !this.references.isFirstUser(group, mirror.reference)) {
+        continue;
+      }
+      const { target, scale } = reference.value;
+      const path = pathOf(target.resource, target.namespace, target.name, 'status');
+      // The first zone speaks for all that mirror one resource, and a built-in kind for itself.
+      if (served.has(path) || !target.resource.apiVersion.includes('.')) continue;
+      served.add(path);
+      const replicas = workload.range.count;
+      if (scale.statusReplicas !== replicas) {
+        void this.write(workload, path, { status: { replicas } });
+      }
+    }
+  }
+
+  private async write(workload: Workload, path: string, patch: object): Promise<void> {
+    const key = path + JSON.stringify(patch);
+    if (this.inFlight.has(key)) return;
+    this.inFlight.add(key);
+    try {
+      await this.context.kube.patch(path, patch);
+    } catch (error) {
+      // A conflict means that a newer version is on its way through the watch.
+      if (hasStatus(error, 409)) return;
+      const message = `Cannot write ${path}: ${messageOf(error)}`;
+      await this.context.events.record(subjectOf(workload), {
+        type: 'Warning',
+        reason: 'StatusNotWritten',
+        message,
+      });
+    } finally {
+      this.inFlight.delete(key);
+    }
+  }
+}

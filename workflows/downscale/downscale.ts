@@ -1,0 +1,245 @@
+import {
+  allHandlersFinished,
+  ApplicationFailure,
+  CancellationScope,
+  CancelledFailure,
+  condition,
+  isCancellation,
+  proxyActivities,
+  proxyLocalActivities,
+  sleep,
+  workflowInfo,
+} from '@temporalio/workflow';
+import { groupWorkflowId } from '../../rules/ids.ts';
+import { type DownscaleEnding, WRITE_LIFETIME_MS } from '../../rules/permits.ts';
+import { listOf } from '../../rules/text.ts';
+import { formatDuration } from '../../rules/time.ts';
+import { type Refusal, refuse } from '../../rules/verdict.ts';
+import { AdmissionGate } from './admission.ts';
+import { rootCauseOf, trySignal } from '../calls.ts';
+import {
+  type DownscaleActivities,
+  OVERTAKEN,
+  type Settled,
+  type SettleInput,
+  type Write,
+} from '../contract/activities.ts';
+import { haltSignal, releasedSignal } from '../contract/messages.ts';
+import type { DownscaleStart } from '../contract/starts.ts';
+import { Narrator } from '../progress.ts';
+import { firstOf, summary, unless } from '../timing.ts';
+
+const activities = proxyActivities<DownscaleActivities>({
+  // Waiting for a pod to stop may take hours. The heartbeat is what notices a dead worker.
+  startToCloseTimeout: '1 day',
+  heartbeatTimeout: '8s',
+  retry: { initialInterval: '500ms', maximumInterval: '5s' },
+  cancellationType: 'TRY_CANCEL',
+});
+
+const { stampWorkload } = proxyLocalActivities<DownscaleActivities>({
+  startToCloseTimeout: '30s',
+  retry: { initialInterval: '500ms', maximumInterval: '1m' },
+});
+
+type Attempt =
+  | { kind: 'stored'; seenAtMs: number }
+  | { kind: Exclude<DownscaleEnding, 'done' | 'unclean'>; reason: string };
+
+export interface DownscaleOutcome extends Settled {
+  kind: DownscaleEnding;
+  reason: string;
+}
+
+interface Run {
+  start: DownscaleStart;
+  gate: AdmissionGate;
+  narrator: Narrator;
+}
+
+/** Prepares the leaving pods, sees the shrink stored or not, and leaves no pod prepared. */
+export async function downscale(start: DownscaleStart): Promise<DownscaleOutcome> {
+  const run = { start, gate: new AdmissionGate(start), narrator: new Narrator() };
+  const attempt = start.order.recovery ? await takeOver(run) : await attemptShrink(run);
+  run.gate.close(run.gate.halted ?? refusalAfter(attempt));
+
+  const outcome = await CancellationScope.nonCancellable(async () => {
+    const finished = await finish(run, attempt);
+    await run.gate.untilCallerIsTold();
+    await release(run, finished);
+    return finished;
+  });
+  if (outcome.kind === 'withdrawn' && CancellationScope.current().consideredCancelled) {
+    throw new CancelledFailure('Cancelled and undone');
+  }
+  return outcome;
+}
+
+async function attemptShrink(run: Run): Promise<Attempt> {
+  const { gate } = run;
+  try {
+    const attempt = await unless(
+      () => gate.halted !== undefined,
+      () => prepareAndStore(run),
+    );
+    return attempt ?? { kind: 'withdrawn', reason: gate.halted?.reason ?? 'it was halted' };
+  } catch (error) {
+    if (isCancellation(error)) return { kind: 'withdrawn', reason: 'its workflow was cancelled' };
+    const cause = rootCauseOf(error);
+    const isOvertaken = cause instanceof ApplicationFailure && cause.type === OVERTAKEN;
+    if (isOvertaken) return { kind: 'withdrawn', reason: cause.message };
+    if (gate.isPrepared) return { kind: 'not-stored', reason: cause.message };
+    const { preparation, leaving } = run.start.order;
+    const isFinal = cause instanceof ApplicationFailure && cause.nonRetryable;
+    const limit = `${leaving} could not be prepared in ${formatDuration(preparation?.limitMs ?? 0)}`;
+    const lastFailure = cause instanceof ApplicationFailure ? `: ${cause.message}` : '';
+    return { kind: 'failed', reason: isFinal ? cause.message : limit + lastFailure };
+  }
+}
+
+async function prepareAndStore(run: Run): Promise<Attempt> {
+  const { start, gate } = run;
+  const deadlineMs = Date.now() + (start.order.preparation?.limitMs ?? 0);
+  for (;;) {
+    await prepare(run, deadlineMs);
+    gate.isPrepared = true;
+    const write = await untilStored(run);
+    if (write.kind !== 'unprepared') return write;
+    // A pod has restarted or been replaced since its POST.
+    gate.isPrepared = false;
+  }
+}
+
+async function prepare({ start, narrator }: Run, deadlineMs: number): Promise<void> {
+  const { preparation, leaving } = start.order;
+  if (!preparation) return;
+  narrator.say(`Preparing ${leaving}`, deadlineMs);
+  const scheduleToCloseTimeout = Math.max(1, deadlineMs - Date.now());
+  const options = { scheduleToCloseTimeout, ...summary(`Prepare ${leaving}`) };
+  narrator.recordAnswers(await activities.preparePods.executeWithOptions(options, [start]));
+}
+
+async function untilStored({ start, gate, narrator }: Run): Promise<Write> {
+  const { to, byFollower, askedBy, writeWindowMs } = start.order;
+  if (byFollower) {
+    narrator.say(`Setting the replicas to ${to.count}`);
+    const options = {
+      scheduleToCloseTimeout: writeWindowMs,
+      ...summary(`Set replicas to ${to.count}`),
+    };
+    return firstOf(() => [
+      activities.writeReplicas.executeWithOptions(options, [start]),
+      needsPreparing(gate),
+    ]);
+  }
+  narrator.say(
+    `Admitting the shrink, and waiting for ${askedBy} to store it`,
+    Date.now() + writeWindowMs,
+  );
+  const reason = `the new count was not stored within ${formatDuration(writeWindowMs)}`;
+  const watching = summary(`Watch for the count of ${to.count} to be stored`);
+  return firstOf<Write>(() => [
+    activities.awaitWrite.executeWithOptions(watching, [start]),
+    sleep(writeWindowMs, summary('Time for the write to arrive')).then(() => ({
+      kind: 'not-stored',
+      reason,
+    })),
+    needsPreparing(gate),
+  ]);
+}
+
+async function needsPreparing(gate: AdmissionGate): Promise<Write> {
+  await condition(() => !gate.isPrepared);
+  return { kind: 'unprepared' };
+}
+
+async function takeOver({ start }: Run): Promise<Attempt> {
+  const reason = `${start.order.owner} was ended or lost before it had finished`;
+  // It is still running if it was its group that was lost.
+  await trySignal(start.order.owner, haltSignal, refuse('busy', 'its group has lost its permit'));
+  return { kind: 'recovered', reason };
+}
+
+function refusalAfter(attempt: Attempt): Refusal {
+  if (attempt.kind === 'stored') return refuse('stale', 'it has just been scaled');
+  return refuse(attempt.kind === 'not-stored' ? 'busy' : 'preparation-failed', attempt.reason);
+}
+
+async function finish(run: Run, attempt: Attempt): Promise<DownscaleOutcome> {
+  const { start, narrator } = run;
+  const { order } = start;
+  const shrankAtMs =
+    attempt.kind === 'stored' ? attempt.seenAtMs : await fence(run, attempt.reason);
+  if (shrankAtMs === null && attempt.kind !== 'stored') {
+    const doing = 'Undo the preparation of the pods that stay';
+    const settled = await settle(run, doing, { why: attempt.reason });
+    return { ...attempt, ...settled };
+  }
+
+  const stamp = { group: start.group, order, atMs: shrankAtMs ?? Date.now() };
+  const doing = `Wait for ${order.leaving} to go, and undo any that stays`;
+  narrator.say('Recording the time of the shrink');
+  // Side by side, so that a policy which forbids the stamp does not also hold the undo.
+  const [, settled] = await Promise.all([
+    stampWorkload.executeWithOptions(summary('Record the time of the shrink'), [stamp]),
+    settle(run, doing, {
+      why: 'the shrink did not remove them after all',
+      stored: { wasPrepared: run.gate.isPrepared },
+    }),
+  ]);
+  if (settled.unclean !== undefined) {
+    return { kind: 'unclean', reason: settled.unclean, ...settled };
+  }
+  return {
+    kind: 'done',
+    reason: `the shrink that removes ${order.leaving} was stored`,
+    ...settled,
+  };
+}
+
+/** After this no write that was admitted can land. Returns when the shrink was seen, if one did. */
+async function fence({ start, narrator }: Run, reason: string): Promise<number | null> {
+  narrator.say(`Withdrawing, because ${reason}`);
+  const purpose = summary('Fence off any write that is still in flight');
+  const options = { scheduleToCloseTimeout: WRITE_LIFETIME_MS, ...purpose };
+  const givenUpAtMs = Date.now() + WRITE_LIFETIME_MS;
+  // Where a policy forbids the fence, outliving the write does the same.
+  await activities.fenceWorkload
+    .executeWithOptions(options, [start])
+    .catch(() =>
+      sleep(Math.max(1, givenUpAtMs - Date.now()), summary('Outlive any write in flight')),
+    );
+  return activities.findShrink.executeWithOptions(summary('Check whether it shrank after all'), [
+    start,
+  ]);
+}
+
+async function settle(
+  { start, narrator }: Run,
+  doing: string,
+  input: Pick<SettleInput, 'why' | 'stored'>,
+): Promise<Settled> {
+  if (!start.order.preparation && !start.order.recovery) return { undone: [], stuck: [] };
+  narrator.say(doing);
+  return activities.settlePods.executeWithOptions(summary(doing), [{ ...start, ...input }]);
+}
+
+async function release({ start, narrator }: Run, outcome: DownscaleOutcome): Promise<void> {
+  const { kind, reason, undone, stuck, restarting = [], unconfirmed = [] } = outcome;
+  const facts = [reason];
+  if (undone.length > 0) facts.push(`undone on ${listOf(undone)}`);
+  if (restarting.length > 0) facts.push(`${listOf(restarting)} will be restarted to undo it`);
+  if (stuck.length > 0) {
+    facts.push(`${listOf(stuck)} could not be undone and may still be prepared`);
+  }
+  if (unconfirmed.length > 0) {
+    facts.push(`unconfirmed, as nobody saw ${listOf(unconfirmed)} exit while prepared`);
+  }
+  narrator.conclude(kind, facts.join('; '));
+  const holder = workflowInfo().workflowId;
+  await trySignal(groupWorkflowId(start.group), releasedSignal, {
+    holder,
+    outcome: { kind, reason },
+  });
+  await condition(allHandlersFinished);
+}
