@@ -1,6 +1,6 @@
 import type { Context } from '../context/context.ts';
 import type { GroupReader } from '../kube/group-reader.ts';
-import type { Departure } from '../rules/exits.ts';
+import type { PodExit } from '../rules/exits.ts';
 import { emptyLedger, type Ledger, type Situation } from '../rules/ledger.ts';
 import type { GroupId, Pod } from '../rules/snapshot.ts';
 import type { WorkloadRef } from '../rules/workload.ts';
@@ -9,7 +9,7 @@ import type { DownscaleStart } from '../workflows/contract/starts.ts';
 import { withApplication } from './application.ts';
 
 /** What activities work with. */
-export interface Tools extends Context {
+export interface WorkerContext extends Context {
   worker: WorkerSettings;
   reader: GroupReader;
   /** The clock that stamps and cooldowns go by. */
@@ -19,19 +19,19 @@ export interface Tools extends Context {
   /** The workload's pods as the watches show them. Undefined while those cannot be relied on. */
   watchedPods: (workload: WorkloadRef) => Pod[] | undefined;
   /** How the pods that a downscale noted have left, as far as this worker saw it. */
-  departures: (owner: string) => Departure[];
+  departures: (owner: string) => PodExit[];
 }
 
 export async function readSituation(
-  tools: Tools,
+  context: WorkerContext,
   group: GroupId,
   ledger: Ledger,
   isRingOnly = false,
 ): Promise<Situation> {
-  const { prometheusUrl, limits } = tools.worker;
-  const nowMs = tools.now();
-  const read = await tools.reader.group(group, ledger.memory?.zones);
-  const readByMs = tools.now();
+  const { prometheusUrl, limits } = context.worker;
+  const nowMs = context.now();
+  const read = await context.reader.group(group, ledger.memory?.zones);
+  const readByMs = context.now();
   // Last, so that its answers are as fresh as they can be.
   const snapshot = await withApplication(read, { prometheusUrl, isRingOnly }, readByMs);
   return { snapshot, ledger, limits, nowMs, readByMs };
@@ -39,8 +39,8 @@ export async function readSituation(
 
 /** While a downscale holds its permit no other zone can have one, so it needs only the memory. */
 export function readForDownscale(
-  tools: Tools,
+  context: WorkerContext,
   { group, order }: DownscaleStart,
 ): Promise<Situation> {
-  return readSituation(tools, group, { ...emptyLedger(), memory: order.memory }, true);
+  return readSituation(context, group, { ...emptyLedger(), memory: order.memory }, true);
 }

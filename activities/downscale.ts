@@ -23,33 +23,36 @@ import { prepareActivities } from './prepare.ts';
 import { lookUntil } from './progress.ts';
 import { annotate, changeRecords } from './records.ts';
 import { settlePods } from './settle.ts';
-import { readForDownscale, type Tools } from './context.ts';
+import { readForDownscale, type WorkerContext } from './context.ts';
 
-async function confirm(tools: Tools, start: DownscaleStart): Promise<Confirmation> {
+async function confirm(context: WorkerContext, start: DownscaleStart): Promise<Confirmation> {
   const { order } = start;
   const readAtMs = Date.now();
-  const situation = await readForDownscale(tools, start);
+  const situation = await readForDownscale(context, start);
   const found = confirmDownscale(situation, order);
   const { snapshot } = situation;
   const zone = findZone(snapshot, zoneName(order.workload));
   if (found.kind !== 'confirmed' || !zone || !order.preparation) return found;
 
-  const counters = new FailureCounters(tools, zone.workload);
+  const counters = new FailureCounters(context, zone.workload);
   const pods = dataHolders(zone, order.to).flatMap(({ pod }) => pod ?? []);
   const obstacles = await Promise.all(pods.map((pod) => counters.check(pod, readAtMs)));
   // The preparation then meets the same obstacle, and waits or fails with its reason.
   if (obstacles.some(Boolean)) return { kind: 'unprepared' };
-  const ageMs = tools.now() - (snapshot.application?.askedAtMs ?? Infinity);
+  const ageMs = context.now() - (snapshot.application?.askedAtMs ?? Infinity);
   if (ageMs < ANSWER_LIFETIME_MS) return found;
   // The pages took so long that the ring must be asked again.
-  return confirmDownscale(await readForDownscale(tools, start), order);
+  return confirmDownscale(await readForDownscale(context, start), order);
 }
 
-async function lookForWrite(tools: Tools, start: DownscaleStart): Promise<Write | undefined> {
+async function lookForWrite(
+  context: WorkerContext,
+  start: DownscaleStart,
+): Promise<Write | undefined> {
   const { workload, from } = start.order;
-  const live = await tools.reader.workload(workload);
+  const live = await context.reader.workload(workload);
   if (live?.uid !== workload.uid) return { kind: 'withdrawn', reason: 'the workload was deleted' };
-  if (removesPods(from, live.range)) return { kind: 'stored', seenAtMs: tools.now() };
+  if (removesPods(from, live.range)) return { kind: 'stored', seenAtMs: context.now() };
   if (!sameRange(from, live.range)) {
     return {
       kind: 'withdrawn',
@@ -62,8 +65,8 @@ async function lookForWrite(tools: Tools, start: DownscaleStart): Promise<Write 
     : undefined;
 }
 
-async function tryWrite(tools: Tools, start: DownscaleStart): Promise<Write | undefined> {
-  const found = await confirm(tools, start);
+async function tryWrite(context: WorkerContext, start: DownscaleStart): Promise<Write | undefined> {
+  const found = await confirm(context, start);
   if (found.kind === 'unprepared') return found;
   if (found.kind === 'refused') {
     // A ring that does not answer once is no reason to undo a preparation.
@@ -72,8 +75,8 @@ async function tryWrite(tools: Tools, start: DownscaleStart): Promise<Write | un
   }
   const { workload, to } = start.order;
   try {
-    await writeScale(tools.kube, scaleTargetOf(workload), to.count, found.resourceVersion);
-    return { kind: 'stored', seenAtMs: tools.now() };
+    await writeScale(context.kube, scaleTargetOf(workload), to.count, found.resourceVersion);
+    return { kind: 'stored', seenAtMs: context.now() };
   } catch (error) {
     if (hasStatus(error, 409, 429)) return undefined;
     if (hasStatus(error, 400, 403, 404, 422)) return { kind: 'not-stored', reason: error.message };
@@ -81,47 +84,47 @@ async function tryWrite(tools: Tools, start: DownscaleStart): Promise<Write | un
   }
 }
 
-export function downscaleActivities(tools: Tools): DownscaleActivities {
+export function downscaleActivities(context: WorkerContext): DownscaleActivities {
   return {
-    ...prepareActivities(tools),
-    settlePods: (input) => settlePods(tools, input),
+    ...prepareActivities(context),
+    settlePods: (input) => settlePods(context, input),
 
-    confirmDownscale: (start) => confirm(tools, start),
+    confirmDownscale: (start) => confirm(context, start),
 
     awaitWrite: (start) =>
       lookUntil(
-        tools,
+        context,
         start.order.workload,
         () => SECOND_MS,
-        () => lookForWrite(tools, start),
+        () => lookForWrite(context, start),
       ),
 
     writeReplicas: (start) =>
       lookUntil(
-        tools,
+        context,
         start.order.workload,
         () => SECOND_MS,
-        () => tryWrite(tools, start),
+        () => tryWrite(context, start),
       ),
 
     fenceWorkload: ({ order }) =>
-      annotate(tools, order.workload, { [KEYS.fence]: fenceValue(order, Date.now()) }),
+      annotate(context, order.workload, { [KEYS.fence]: fenceValue(order, Date.now()) }),
 
     async findShrink({ order }) {
-      const zone = await tools.reader.zone(order.workload);
-      return zone && hasShrunk(zone, order) ? tools.now() : null;
+      const zone = await context.reader.zone(order.workload);
+      return zone && hasShrunk(zone, order) ? context.now() : null;
     },
 
     stampWorkload: ({ order, atMs }) =>
-      changeRecords(tools, order.workload, (live) => {
-        const stampMs = valueOr(live.settings.stampMs, undefined) ?? 0;
+      changeRecords(context, order.workload, (live) => {
+        const lastDownscaleMs = valueOr(live.settings.lastDownscaleMs, undefined) ?? 0;
         // A repeat, or a recovery, must not move a cooldown that this downscale has already started.
-        const isStamped = stampMs > order.grantedAtMs && stampMs <= tools.now();
+        const isStamped = lastDownscaleMs > order.grantedAtMs && lastDownscaleMs <= context.now();
         const retired = valueOr(live.settings.delay, undefined)
           ? ordinalsLeaving(order.from, order.to)
           : [];
         const volumes = changedVolumes(live, [retired, { retired: true }]);
-        return { stampMs: isStamped ? undefined : atMs, volumes };
+        return { lastDownscaleMs: isStamped ? undefined : atMs, volumes };
       }),
   };
 }

@@ -12,9 +12,9 @@ import { SECOND_MS } from '../rules/time.ts';
 import type { Workload } from '../rules/workload.ts';
 import { metrics } from '../runtime/metrics.ts';
 import { subjectOf } from '../kube/workload.ts';
-import { changeNote } from './preparation-records.ts';
+import { changePreparationRecord } from './preparation-records.ts';
 import { callInTurn, describeReply, isFinalRefusal, isSuccess } from './pod-http.ts';
-import type { Tools } from './context.ts';
+import type { WorkerContext } from './context.ts';
 
 // An application that flushes inside the POST may answer 2xx whatever happened. Its counters tell.
 
@@ -48,7 +48,7 @@ export class FailureCounters {
   private readonly pages = pLimit(PARALLEL_PAGES);
 
   constructor(
-    private readonly tools: Tools,
+    private readonly context: WorkerContext,
     private readonly workload: Workload,
   ) {}
 
@@ -84,9 +84,12 @@ export class FailureCounters {
   }
 
   private async mark(pod: Pod, firstPost: FirstPost): Promise<void> {
-    const { kube, events } = this.tools;
+    const { kube, events } = this.context;
     const annotations = { [KEYS.firstPost]: JSON.stringify(firstPost) };
-    await changeNote(kube, pod, ({ note }) => ({ note: note ?? null, annotations }));
+    await changePreparationRecord(kube, pod, ({ preparationRecord: note }) => ({
+      note: note ?? null,
+      annotations,
+    }));
     metrics.preparationFailures.inc({ namespace: pod.namespace });
     const message = describeFailedPreparation(this.workload, { ...pod, firstPost }) ?? '';
     await events.record(subjectOf(this.workload), {
@@ -97,7 +100,7 @@ export class FailureCounters {
   }
 
   private async read(pod: Pod, readAtMs: number): Promise<{ counters: Counters } | Obstacle> {
-    const { workload, tools } = this;
+    const { workload, context } = this;
     const preparation = valueOr(workload.settings.preparation, undefined);
     if (!preparation?.failureMetrics) return { counters: {} };
     const { failureMetrics } = preparation;
@@ -106,7 +109,7 @@ export class FailureCounters {
     const call = { method: 'GET', workload, pod, readAtMs, endpoint, largestBytes } as const;
 
     return this.pages(async () => {
-      const reply = await callInTurn(tools.kube, call, tools.worker.pods, TIMEOUT_MS);
+      const reply = await callInTurn(context.kube, call, context.worker.pods, TIMEOUT_MS);
       if (reply.kind !== 'answered' || !isSuccess(reply)) {
         const outcome = isFinalRefusal(reply) ? 'final' : 'retry';
         return { answer: `${describeReply(reply)} to GET /metrics`, outcome };

@@ -9,27 +9,32 @@ import { CALL_TIMEOUT_MS } from '../temporal/connection.ts';
 import type { FollowActivities } from '../workflows/contract/activities.ts';
 import { askGroup } from './asking.ts';
 import { reactivate, retire } from './retirement.ts';
-import type { Tools } from './context.ts';
+import type { WorkerContext } from './context.ts';
 
 /** Removing only pods that never ran needs no permit, and so no downscale to write the count. */
 async function takeBack(
-  tools: Tools,
+  context: WorkerContext,
   workload: WorkloadRef,
   from: Range,
   to: Range,
 ): Promise<Verdict> {
-  const zone = await tools.reader.zone(workload);
+  const zone = await context.reader.zone(workload);
   if (!zone || !sameRange(zone.workload.range, from) || dataHolders(zone, to).length > 0) {
     return refuse('stale', 'it has changed meanwhile');
   }
   try {
-    await writeScale(tools.kube, scaleTargetOf(workload), to.count, zone.workload.resourceVersion);
+    await writeScale(
+      context.kube,
+      scaleTargetOf(workload),
+      to.count,
+      zone.workload.resourceVersion,
+    );
     return { kind: 'free' };
   } catch (error) {
     if (hasStatus(error, 409, 429)) return refuse('busy', error.message);
     if (!hasStatus(error, 400, 403, 404, 422)) throw error;
     const message = `Cannot follow down to ${to.count}: ${error.message}`;
-    await tools.events.record(subjectOf(workload), {
+    await context.events.record(subjectOf(workload), {
       type: 'Warning',
       reason: 'FollowFailed',
       message,
@@ -38,11 +43,11 @@ async function takeBack(
   }
 }
 
-export function followActivities(tools: Tools): FollowActivities {
+export function followActivities(context: WorkerContext): FollowActivities {
   return {
     async askToShrink({ group, workload, from, count, mostDataHolders }) {
       const to = { ...from, count };
-      const verdict = await askGroup(tools, group, {
+      const verdict = await askGroup(context, group, {
         kind: 'downscale',
         workload,
         from,
@@ -50,26 +55,27 @@ export function followActivities(tools: Tools): FollowActivities {
         byFollower: true,
         mostDataHolders,
       });
-      return verdict.kind === 'free' ? takeBack(tools, workload, from, to) : verdict;
+      return verdict.kind === 'free' ? takeBack(context, workload, from, to) : verdict;
     },
 
     async retirePods({ group, workload, delay, count }) {
       // The advice may come from a review that was already running when a pause was sent.
-      const pause = (await tools.groups.ledger(group, Date.now() + CALL_TIMEOUT_MS))?.ledger.pause;
+      const pause = (await context.groups.ledger(group, Date.now() + CALL_TIMEOUT_MS))?.ledger
+        .pause;
       const readAtMs = Date.now();
-      const zone = await tools.reader.zone(workload);
+      const zone = await context.reader.zone(workload);
       if (!zone) return { answers: {}, elapsedCount: count };
-      if (!pause) return retire(tools, zone, readAtMs, { delay, count });
+      if (!pause) return retire(context, zone, readAtMs, { delay, count });
       const next = { cause: 'pause', reason: describePause(group, pause) } as const;
       return { answers: {}, elapsedCount: zone.workload.range.count, next };
     },
 
     reactivatePods: ({ group, workload, ...retired }) =>
-      reactivate(tools, group, workload, retired),
+      reactivate(context, group, workload, retired),
 
     async announceGrowth({ workload, from, to, source }) {
       const message = `Grew from ${from} to ${to}, following ${source}.`;
-      await tools.events.record(subjectOf(workload), {
+      await context.events.record(subjectOf(workload), {
         type: 'Normal',
         reason: 'Followed',
         message,

@@ -6,29 +6,29 @@ import { describePause } from '../rules/disruption.ts';
 import { followWorkflowId, rotationWorkflowId } from '../rules/ids.ts';
 import { entryOf, type Ledger, memoryOf, type Situation } from '../rules/ledger.ts';
 import { isSet } from '../rules/parsed.ts';
-import { review, type Review } from '../rules/reconcile.ts';
+import { reconcile, type Reconciliation } from '../rules/reconcile.ts';
 import type { Snapshot } from '../rules/snapshot.ts';
 import { type ReportedWait, waitsOf } from '../rules/status.ts';
 import { gistOf, messageOf } from '../rules/text.ts';
 import { SECOND_MS } from '../rules/time.ts';
 import { type WorkloadRef, zoneName } from '../rules/workload.ts';
 import { metrics } from '../runtime/metrics.ts';
-import type { GroupActivities, ReviewInput } from '../workflows/contract/activities.ts';
+import type { GroupActivities, ReconcileInput } from '../workflows/contract/activities.ts';
 import { writeRecords } from './records.ts';
-import { readSituation, type Tools } from './context.ts';
+import { readSituation, type WorkerContext } from './context.ts';
 
 const TEMPORAL_TIMEOUT_MS = 5 * SECOND_MS;
 const REVIEW_LIFETIME_MS = 10 * SECOND_MS;
 const REPAIR_RETRY_MS = 30 * SECOND_MS;
 
 async function restoredLedger(
-  tools: Tools,
-  { group, ledger, restored, backup }: ReviewInput,
+  context: WorkerContext,
+  { group, ledger, restored, backup }: ReconcileInput,
 ): Promise<Ledger> {
   if (restored) {
-    return { ...ledger, memory: ledger.memory ?? (await readMemory(tools.kube, group)) };
+    return { ...ledger, memory: ledger.memory ?? (await readMemory(context.kube, group)) };
   }
-  const stored = await readBackup(tools.kube, group, tools.now());
+  const stored = await readBackup(context.kube, group, context.now());
   // A pause or resume that came with the start is newer than the copy.
   return backup === 'stale' ? { ...stored, pause: ledger.pause } : stored;
 }
@@ -51,23 +51,23 @@ function settledMemory({ memory }: Ledger, { downscales }: Ledger): string {
 
 /** Runs before any grant is given out. A spent pod permit may stay in the copy, as its pod is gone. */
 async function backUp(
-  tools: Tools,
-  input: ReviewInput,
+  context: WorkerContext,
+  input: ReconcileInput,
   seen: Situation,
-  { ledger, atMs }: Review,
-): Promise<ReviewInput['backup']> {
+  { ledger, atMs }: Reconciliation,
+): Promise<ReconcileInput['backup']> {
   const isGranting = hasNewPermit(input.ledger, ledger);
   const isSame = settledMemory(seen.ledger, ledger) === settledMemory(ledger, ledger);
   if (input.backup === 'current' && isSame && !isGranting) return 'current';
   // Temporal may have given this review to another worker by now, whose copy is newer.
-  if (tools.now() - atMs > REVIEW_LIFETIME_MS) throw new Error('reading it took too long');
+  if (context.now() - atMs > REVIEW_LIFETIME_MS) throw new Error('reading it took too long');
   try {
-    await writeBackup(tools.kube, input.group, ledger);
+    await writeBackup(context.kube, input.group, ledger);
     return 'current';
   } catch (error) {
     // An installation that may not keep the copy works without it.
     if (isGranting && !hasStatus(error, 403)) throw error;
-    tools.log.warn(
+    context.log.warn(
       input.group,
       `Cannot copy the group's state into the cluster: ${messageOf(error)}`,
     );
@@ -75,7 +75,10 @@ async function backUp(
   }
 }
 
-async function runningChildren({ temporal }: Tools, { group, zones }: Snapshot): Promise<string[]> {
+async function runningChildren(
+  { temporal }: WorkerContext,
+  { group, zones }: Snapshot,
+): Promise<string[]> {
   const followers = zones.filter(({ workload }) => isSet(workload.settings.source));
   const ids = [
     rotationWorkflowId(group),
@@ -87,21 +90,21 @@ async function runningChildren({ temporal }: Tools, { group, zones }: Snapshot):
 }
 
 function checkAnswersAreFresh(
-  tools: Tools,
-  input: ReviewInput,
-  { application, ledger }: Review,
+  context: WorkerContext,
+  input: ReconcileInput,
+  { application, ledger }: Reconciliation,
 ): void {
   const hasAnswer =
     application?.ring?.ok === true ||
     Object.values(application?.queries ?? {}).some(({ kind }) => kind === 'passed');
-  const isOld = hasAnswer && tools.now() - (application?.askedAtMs ?? 0) > ANSWER_LIFETIME_MS;
+  const isOld = hasAnswer && context.now() - (application?.askedAtMs ?? 0) > ANSWER_LIFETIME_MS;
   if (isOld && hasNewPermit(input.ledger, ledger)) {
     throw new Error("the application's answers were out of date before they could be used");
   }
 }
 
 /** With its memory of the zone as it was, the next review finds the same repair again. */
-function repairLater(seen: Situation, result: Review, zone: string, afterMs: number): void {
+function repairLater(seen: Situation, result: Reconciliation, zone: string, afterMs: number): void {
   const { memory } = result.ledger;
   const known = memoryOf(seen.ledger, zone);
   if (memory && known) {
@@ -111,17 +114,21 @@ function repairLater(seen: Situation, result: Review, zone: string, afterMs: num
 }
 
 /** Starts the cooldown of each shrink that no downscale saw, and puts back records that were lost. */
-async function repair(tools: Tools, seen: Situation, result: Review): Promise<void> {
+async function repair(
+  context: WorkerContext,
+  seen: Situation,
+  result: Reconciliation,
+): Promise<void> {
   for (const { name, workload } of seen.snapshot.zones) {
     try {
-      await writeRecords(tools, workload, entryOf(result.repairs, name) ?? {});
+      await writeRecords(context, workload, entryOf(result.repairs, name) ?? {});
     } catch (error) {
       repairLater(seen, result, name, hasStatus(error, 409) ? SECOND_MS : REPAIR_RETRY_MS);
       continue;
     }
     if (!result.unrecorded.includes(name) || !isSet(workload.settings.preparation)) continue;
     const message = `Shrank to ${workload.range.count} without passing Zonegate, so its pods left unprepared. The cooldown starts once they are gone.`;
-    void tools.events.record(subjectOf(workload), {
+    void context.events.record(subjectOf(workload), {
       type: 'Warning',
       reason: 'UngatedShrink',
       message,
@@ -129,11 +136,15 @@ async function repair(tools: Tools, seen: Situation, result: Review): Promise<vo
   }
 }
 
-function recordWait(tools: Tools, workload: WorkloadRef, wait: ReportedWait): Promise<void> {
+function recordWait(
+  context: WorkerContext,
+  workload: WorkloadRef,
+  wait: ReportedWait,
+): Promise<void> {
   const isTrouble = ['stalled', 'health-failed', 'health-unknown', 'unanswered'].includes(
     wait.cause,
   );
-  return tools.events.record(subjectOf(workload), {
+  return context.events.record(subjectOf(workload), {
     type: isTrouble ? 'Warning' : 'Normal',
     reason: wait.cause === 'stalled' ? 'RotationStalled' : 'Waiting',
     message: `The ${wait.operation === 'follow' ? 'shrink' : wait.operation} waits: ${wait.reason}.`,
@@ -141,7 +152,7 @@ function recordWait(tools: Tools, workload: WorkloadRef, wait: ReportedWait): Pr
   });
 }
 
-function postEvents(tools: Tools, input: ReviewInput, result: Review): void {
+function postEvents(context: WorkerContext, input: ReconcileInput, result: Reconciliation): void {
   const { pause } = result.ledger;
   // No news are a rotation's own replacements, a wait of a moment, and a cooldown that holds nobody.
   const waits = waitsOf(result).filter(
@@ -150,27 +161,27 @@ function postEvents(tools: Tools, input: ReviewInput, result: Review): void {
   for (const { name, workload, problems } of result.zones) {
     const subject = subjectOf(workload);
     for (const problem of problems) {
-      void tools.events.record(subject, { type: 'Warning', ...problem });
+      void context.events.record(subject, { type: 'Warning', ...problem });
     }
-    for (const wait of waits) if (wait.zone === name) void recordWait(tools, workload, wait);
+    for (const wait of waits) if (wait.zone === name) void recordWait(context, workload, wait);
     if (pause && input.backup === 'stale') {
       const message = `Shrinks and pod deletions are held: ${describePause(input.group, pause)}.`;
-      void tools.events.record(subject, { type: 'Normal', reason: 'Paused', message });
+      void context.events.record(subject, { type: 'Normal', reason: 'Paused', message });
     }
   }
 }
 
-export function groupActivities(tools: Tools): GroupActivities {
+export function groupActivities(context: WorkerContext): GroupActivities {
   return {
     async reviewGroup(input) {
-      const read = await readSituation(tools, input.group, await restoredLedger(tools, input));
+      const read = await readSituation(context, input.group, await restoredLedger(context, input));
       const situation = { ...read, acknowledgedAtMs: input.acknowledgedAtMs };
-      const found = input.restored ? [] : await runningChildren(tools, situation.snapshot);
-      const result = review(situation, input.requests);
-      await repair(tools, situation, result);
-      const backup = await backUp(tools, input, situation, result);
-      checkAnswersAreFresh(tools, input, result);
-      postEvents(tools, input, result);
+      const found = input.restored ? [] : await runningChildren(context, situation.snapshot);
+      const result = reconcile(situation, input.requests);
+      await repair(context, situation, result);
+      const backup = await backUp(context, input, situation, result);
+      checkAnswersAreFresh(context, input, result);
+      postEvents(context, input, result);
       return { ...result, backup, found };
     },
 
@@ -178,7 +189,7 @@ export function groupActivities(tools: Tools): GroupActivities {
       if (wait.cause === 'stalled') {
         metrics.stalls.inc({ namespace: group.namespace, group: group.name });
       }
-      await recordWait(tools, workload, wait);
+      await recordWait(context, workload, wait);
     },
   };
 }

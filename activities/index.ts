@@ -7,7 +7,7 @@ import { followActivities } from './follow.ts';
 import { groupActivities } from './group.ts';
 import { withHeartbeats } from './progress.ts';
 import { rotationActivities } from './rotation.ts';
-import type { Tools } from './context.ts';
+import type { WorkerContext } from './context.ts';
 import { watchdogActivities } from './watchdog/index.ts';
 
 type Activity = (input: never) => Promise<unknown>;
@@ -15,10 +15,10 @@ type Activity = (input: never) => Promise<unknown>;
 const clusterSchema = z.object({ cluster: z.string() });
 const inGroupSchema = z.object({ group: clusterSchema });
 
-async function refuseOtherCluster(tools: Context, input: unknown): Promise<void> {
+async function refuseOtherCluster(context: Context, input: unknown): Promise<void> {
   const theirs = (inGroupSchema.safeParse(input).data?.group ?? clusterSchema.safeParse(input).data)
     ?.cluster;
-  if (theirs === undefined || theirs === ((await tools.clusterId()) ?? theirs)) return;
+  if (theirs === undefined || theirs === ((await context.clusterId()) ?? theirs)) return;
   const remedy = 'give each cluster a Temporal namespace of its own';
   throw ApplicationFailure.retryable(
     `its workflow belongs to another Kubernetes cluster; ${remedy}`,
@@ -26,27 +26,27 @@ async function refuseOtherCluster(tools: Context, input: unknown): Promise<void>
 }
 
 /** Every activity of the worker's main task queue. */
-export function createActivities(tools: Tools): Record<string, Activity> {
-  return guarded(tools, {
-    ...groupActivities(tools),
-    ...downscaleActivities(tools),
-    ...followActivities(tools),
-    ...rotationActivities(tools),
-    ...watchdogActivities(tools),
-    ...holdActivities(tools),
+export function createActivities(context: WorkerContext): Record<string, Activity> {
+  return guarded(context, {
+    ...groupActivities(context),
+    ...downscaleActivities(context),
+    ...followActivities(context),
+    ...rotationActivities(context),
+    ...watchdogActivities(context),
+    ...holdActivities(context),
   });
 }
 
 /** Each refuses other clusters, and sends heartbeats if its caller set a heartbeat timeout. */
 export function guarded(
-  tools: Context,
+  context: Context,
   activities: Record<string, Activity>,
 ): Record<string, Activity> {
   const guard =
     (activity: Activity): Activity =>
     (input) =>
       withHeartbeats(async () => {
-        await refuseOtherCluster(tools, input);
+        await refuseOtherCluster(context, input);
         return activity(input);
       });
   return Object.fromEntries(

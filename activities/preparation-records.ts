@@ -3,15 +3,15 @@ import { hasStatus, type KubeClient } from '../kube/client.ts';
 import { parsePod } from '../kube/pod.ts';
 import { pathOf, PODS } from '../kube/resources.ts';
 import { KEYS } from '../rules/keys.ts';
-import type { Pod, PreparationNote } from '../rules/snapshot.ts';
+import type { Pod, PreparationRecord } from '../rules/snapshot.ts';
 
-export interface NoteChange {
+export interface PreparationChange {
   /** Null removes the note. */
-  note: PreparationNote | null;
+  note: PreparationRecord | null;
   annotations?: Record<string, string | null>;
 }
 
-export interface Noted {
+export interface FreshPod {
   pod: Pod;
   readAtMs: number;
 }
@@ -22,11 +22,11 @@ const writes = pLimit(32);
  * Changes a pod's note by compare-and-swap, so that two attempts never lose each other's calls.
  * Undefined where the pod is gone, or where `change` declines.
  */
-export function changeNote(
+export function changePreparationRecord(
   kube: KubeClient,
   seen: Pod,
-  change: (pod: Pod) => NoteChange | undefined,
-): Promise<Noted | undefined> {
+  change: (pod: Pod) => PreparationChange | undefined,
+): Promise<FreshPod | undefined> {
   const path = pathOf(PODS, seen.namespace, seen.name);
   return writes(async () => {
     for (let pod = seen; pod.uid === seen.uid;) {
@@ -52,13 +52,13 @@ export function changeNote(
 }
 
 /** Calls are told apart by their deadlines, so two that share one must stay two. */
-export function withoutCall(note: PreparationNote, deadlineMs: number): PreparationNote {
+export function withoutCall(note: PreparationRecord, deadlineMs: number): PreparationRecord {
   const index = note.openCallsMs.indexOf(deadlineMs);
   return { ...note, openCallsMs: note.openCallsMs.filter((_, at) => at !== index) };
 }
 
 /** Announces a call, and forgets those whose deadline has passed. */
-export function withCall(note: PreparationNote, deadlineMs: number): PreparationNote {
+export function withCall(note: PreparationRecord, deadlineMs: number): PreparationRecord {
   const open = note.openCallsMs.filter((openMs) => openMs > Date.now());
   return { ...note, preparedAs: undefined, openCallsMs: [...open, deadlineMs] };
 }
@@ -66,8 +66,13 @@ export function withCall(note: PreparationNote, deadlineMs: number): Preparation
 // The ReplicaSet controller removes the cheapest pod first.
 export const LOWEST_COST = String(-(2 ** 31) + 1);
 
-export function removal(pod: Pod, annotations?: NoteChange['annotations']): NoteChange {
+export function removal(
+  pod: Pod,
+  annotations?: PreparationChange['annotations'],
+): PreparationChange {
   const wasSteered = pod.deletionCost === LOWEST_COST;
-  const cost = wasSteered ? { [KEYS.deletionCost]: pod.note?.costBefore ?? null } : undefined;
+  const cost = wasSteered
+    ? { [KEYS.deletionCost]: pod.preparationRecord?.costBefore ?? null }
+    : undefined;
   return { note: null, annotations: { ...annotations, ...cost } };
 }

@@ -4,22 +4,22 @@ import { subjectOf } from '../kube/workload.ts';
 import { zoneToShrink } from '../rules/downscale.ts';
 import { KEYS } from '../rules/keys.ts';
 import type { DownscaleOrder } from '../rules/ledger.ts';
-import { recall } from '../rules/memory.ts';
+import { applyMemory } from '../rules/memory.ts';
 import { valid } from '../rules/parsed.ts';
 import { firstPostOf, hadUnrecordedPost } from '../rules/pod.ts';
 import { isFenced, isPrepared } from '../rules/preparation.ts';
-import type { FirstPost, Pod, PreparationNote, Snapshot, Zone } from '../rules/snapshot.ts';
+import type { FirstPost, Pod, PreparationRecord, Snapshot, Zone } from '../rules/snapshot.ts';
 import { listOf } from '../rules/text.ts';
-import { dataHolders, isStateful, type Leaver, stateOf } from '../rules/zone.ts';
+import { dataHolders, isStateful, type LeavingPod, stateOf } from '../rules/zone.ts';
 import { metrics } from '../runtime/metrics.ts';
 import { type DownscaleActivities, OVERTAKEN } from '../workflows/contract/activities.ts';
 import type { DownscaleStart } from '../workflows/contract/starts.ts';
 import { FailureCounters, type Obstacle } from './failure-counters.ts';
 import {
-  changeNote,
+  changePreparationRecord,
   LOWEST_COST,
-  type NoteChange,
-  type Noted,
+  type PreparationChange,
+  type FreshPod,
   removal,
   withCall,
   withoutCall,
@@ -35,7 +35,7 @@ import {
   type Reply,
 } from './pod-http.ts';
 import { reportProgress } from './progress.ts';
-import { readForDownscale, type Tools } from './context.ts';
+import { readForDownscale, type WorkerContext } from './context.ts';
 
 type Preparation = NonNullable<DownscaleOrder['preparation']>;
 
@@ -46,12 +46,12 @@ interface Result {
 }
 
 /** Only a follower's downscale, or one that a ring has a say in, needs the whole group. */
-async function readForOrder(tools: Tools, start: DownscaleStart): Promise<Snapshot> {
+async function readForOrder(context: WorkerContext, start: DownscaleStart): Promise<Snapshot> {
   const { group, order } = start;
   if (order.byFollower || order.hasRing) {
-    return recall(await readForDownscale(tools, start)).situation.snapshot;
+    return applyMemory(await readForDownscale(context, start)).situation.snapshot;
   }
-  const zone = await tools.reader.zone(order.workload);
+  const zone = await context.reader.zone(order.workload);
   return { group, zones: zone ? [zone] : [], budgets: valid([]), drainingNodes: new Map() };
 }
 
@@ -60,13 +60,13 @@ class Attempt {
   private readonly counters: FailureCounters;
 
   constructor(
-    private readonly tools: Tools,
+    private readonly context: WorkerContext,
     private readonly order: DownscaleOrder,
     private readonly preparation: Preparation,
     private readonly zone: Zone,
     private readonly readAtMs: number,
   ) {
-    this.counters = new FailureCounters(tools, zone.workload);
+    this.counters = new FailureCounters(context, zone.workload);
   }
 
   get call(): string {
@@ -75,7 +75,7 @@ class Attempt {
   }
 
   /** Undefined for a pod that an earlier attempt prepared, and that still counts as prepared. */
-  async prepare({ name, pod }: Leaver): Promise<Result | undefined> {
+  async prepare({ name, pod }: LeavingPod): Promise<Result | undefined> {
     const later = (answer: string): Result => ({ name, answer, outcome: 'retry' });
     if (!pod) return later('does not exist yet, and its volume may hold data');
     if (isPrepared(pod, this.order.owner)) {
@@ -95,7 +95,7 @@ class Attempt {
     if (pod.unreadableKey !== undefined) return `has a ${pod.unreadableKey} that cannot be read`;
     // A POST may turn a pod unready.
     const hasHadPost = firstPostOf(this.zone.workload, pod) ?? hadUnrecordedPost(pod);
-    const state = hasHadPost ? undefined : stateOf(this.zone, pod, this.tools.now());
+    const state = hasHadPost ? undefined : stateOf(this.zone, pod, this.context.now());
     // It may be replaying its log, and would answer 2xx and flush only a part.
     return state && state !== 'leaving'
       ? `is ${state}, and is called only once it is available`
@@ -106,8 +106,8 @@ class Attempt {
     const { endpoint, attemptMs } = this.preparation;
     const deadlineMs = Date.now() + attemptMs;
     let isFirstCall = true;
-    const noted = await changeNote(this.tools.kube, pod, (current) => {
-      isFirstCall = current.note === undefined;
+    const noted = await changePreparationRecord(this.context.kube, pod, (current) => {
+      isFirstCall = current.preparationRecord === undefined;
       const isSameStart = current.incarnation === pod.incarnation;
       return isSameStart ? this.announcement(current, deadlineMs, firstPost) : undefined;
     });
@@ -121,7 +121,7 @@ class Attempt {
     // A cancellation does not cut the call short: an answer frees the undo from outwaiting it.
     const { workload } = this.zone;
     const call = { method: 'POST', workload, ...noted, endpoint, deadlineMs } as const;
-    const reply = await callPod(call, this.tools.worker.pods);
+    const reply = await callPod(call, this.context.worker.pods);
     const hadRecord = firstPostOf(workload, pod) !== undefined;
     const settled =
       reply.kind === 'unanswered'
@@ -137,10 +137,14 @@ class Attempt {
     return obstacle ?? { answer, outcome: 'prepared' };
   }
 
-  private announcement(pod: Pod, deadlineMs: number, firstPost: FirstPost): NoteChange | undefined {
+  private announcement(
+    pod: Pod,
+    deadlineMs: number,
+    firstPost: FirstPost,
+  ): PreparationChange | undefined {
     const { owner, grantedAtMs: sinceMs } = this.order;
     const { endpoint } = this.preparation;
-    const fresh: PreparationNote = {
+    const fresh: PreparationRecord = {
       owner,
       sinceMs,
       endpoint,
@@ -149,10 +153,12 @@ class Attempt {
     };
     // What an earlier downscale left is taken over, once none of its calls can land any more.
     const isLeftover =
-      pod.note &&
-      pod.note.sinceMs < sinceMs &&
-      pod.note.openCallsMs.every((openMs) => openMs < Date.now());
-    const note = isLeftover ? { ...fresh, costBefore: pod.note?.costBefore } : (pod.note ?? fresh);
+      pod.preparationRecord &&
+      pod.preparationRecord.sinceMs < sinceMs &&
+      pod.preparationRecord.openCallsMs.every((openMs) => openMs < Date.now());
+    const note = isLeftover
+      ? { ...fresh, costBefore: pod.preparationRecord?.costBefore }
+      : (pod.preparationRecord ?? fresh);
     const isBeingUndone = (pod.undoCallUntilMs ?? 0) > Date.now();
     if (note.owner !== owner || isBeingUndone || this.cancelled.aborted) return undefined;
     const steering = isStateful(this.zone) ? undefined : { [KEYS.deletionCost]: LOWEST_COST };
@@ -166,34 +172,37 @@ class Attempt {
     deadlineMs: number,
     reply: Reply,
     { isFirstCall, hadRecord }: { isFirstCall: boolean; hadRecord: boolean },
-  ): Promise<Noted | undefined> {
+  ): Promise<FreshPod | undefined> {
     const hadNoEffect = reply.kind === 'unsent' || isFinalRefusal(reply);
-    return changeNote(this.tools.kube, called, (pod) => {
-      if (pod.note?.owner !== this.order.owner) return undefined;
-      const isUndisturbed = JSON.stringify(pod.note) === JSON.stringify(called.note);
+    return changePreparationRecord(this.context.kube, called, (pod) => {
+      if (pod.preparationRecord?.owner !== this.order.owner) return undefined;
+      const isUndisturbed =
+        JSON.stringify(pod.preparationRecord) === JSON.stringify(called.preparationRecord);
       // A pod that never got a POST needs no DELETE, which it might never be able to acknowledge.
       if (hadNoEffect && isFirstCall && isUndisturbed) {
         return removal(pod, hadRecord ? {} : { [KEYS.firstPost]: null });
       }
-      const note = withoutCall(pod.note, deadlineMs);
+      const note = withoutCall(pod.preparationRecord, deadlineMs);
       return { note: isSuccess(reply) ? { ...note, preparedAs: called.incarnation } : note };
     });
   }
 }
 
-export function prepareActivities(tools: Tools): Pick<DownscaleActivities, 'preparePods'> {
+export function prepareActivities(
+  context: WorkerContext,
+): Pick<DownscaleActivities, 'preparePods'> {
   return {
     async preparePods(start) {
       const { order } = start;
       const readAtMs = Date.now();
-      const zone = zoneToShrink(await readForOrder(tools, start), order, tools.now());
+      const zone = zoneToShrink(await readForOrder(context, start), order, context.now());
       if ('kind' in zone) throw ApplicationFailure.nonRetryable(zone.reason, OVERTAKEN);
       const { preparation } = order;
       if (!preparation || isFenced(zone, order)) {
         throw ApplicationFailure.nonRetryable('it has been withdrawn', OVERTAKEN);
       }
 
-      const attempt = new Attempt(tools, order, preparation, zone, readAtMs);
+      const attempt = new Attempt(context, order, preparation, zone, readAtMs);
       const leavers = dataHolders(zone, order.to);
       const waiting = new Set(leavers.map(({ name }) => name));
       const results: Result[] = [];
@@ -223,7 +232,7 @@ export function prepareActivities(tools: Tools): Pick<DownscaleActivities, 'prep
       if (results.length > 0) {
         const leaving = listOf(leavers.map(({ name }) => name));
         const message = `Prepared ${leaving} for shutdown (${attempt.call}), in workflow ${order.owner}.`;
-        void tools.events.record(subjectOf(order.workload), {
+        void context.events.record(subjectOf(order.workload), {
           type: 'Normal',
           reason: 'Prepared',
           message,

@@ -1,7 +1,7 @@
 import { Context } from '@temporalio/activity';
 import type { WorkloadRef } from '../rules/workload.ts';
-import { rest } from '../runtime/wait.ts';
-import type { Tools } from './context.ts';
+import { sleep } from '../runtime/wait.ts';
+import type { WorkerContext } from './context.ts';
 
 const HEARTBEAT_MS = 1000;
 
@@ -26,7 +26,7 @@ export async function withHeartbeats<T>(work: () => Promise<T>): Promise<T> {
 
 /** Looks again at each change of the workload, and after `retryMs` in case a watch is cut. */
 export async function lookUntil<T>(
-  tools: Tools,
+  context: WorkerContext,
   workload: WorkloadRef,
   retryMs: () => number,
   look: () => Promise<T | undefined>,
@@ -39,10 +39,10 @@ export async function lookUntil<T>(
     cancellationSignal.addEventListener('abort', endRound);
     try {
       // Subscribed before the look, so that no change falls between the two.
-      const changed = tools.nextChange(workload, round.signal);
+      const changed = context.nextChange(workload, round.signal);
       const found = await look();
       if (found !== undefined) return found;
-      await Promise.race([changed, rest(retryMs(), round.signal)]);
+      await Promise.race([changed, sleep(retryMs(), round.signal)]);
     } finally {
       endRound();
       cancellationSignal.removeEventListener('abort', endRound);

@@ -6,11 +6,11 @@ import { writeTracker } from '../kube/zone-tracker.ts';
 import type { Records } from '../rules/memory.ts';
 import { messageOf } from '../rules/text.ts';
 import type { Workload, WorkloadRef } from '../rules/workload.ts';
-import type { Tools } from './context.ts';
+import type { WorkerContext } from './context.ts';
 
 /** Does nothing where the workload has been deleted or replaced. */
 export async function annotate(
-  { kube, reader }: Tools,
+  { kube, reader }: WorkerContext,
   workload: WorkloadRef,
   annotations: Record<string, string | null>,
   resourceVersion?: string,
@@ -26,37 +26,47 @@ export async function annotate(
 }
 
 /** The lists have several writers, so a change to one fails with 409 if `seen` is out of date. */
-export async function writeRecords(tools: Tools, seen: Workload, records: Records): Promise<void> {
-  const { stampMs, volumes, uncleanExits } = records;
+export async function writeRecords(
+  context: WorkerContext,
+  seen: Workload,
+  records: Records,
+): Promise<void> {
+  const { lastDownscaleMs, volumes, uncleanExits } = records;
   const annotations = annotationsOf(records);
   if (Object.keys(annotations).length === 0) return;
   try {
     // The tracker first, because a retry takes the annotation to mean that all is written.
-    if (stampMs !== undefined) {
-      await writeTracker(tools.kube, tools.settings.zoneTracker, seen, stampMs);
+    if (lastDownscaleMs !== undefined) {
+      await writeTracker(context.kube, context.settings.zoneTracker, seen, lastDownscaleMs);
     }
-    await annotate(tools, seen, annotations, (volumes ?? uncleanExits) && seen.resourceVersion);
+    await annotate(context, seen, annotations, (volumes ?? uncleanExits) && seen.resourceVersion);
   } catch (error) {
     if (hasStatus(error, 409)) throw error;
     const what =
-      stampMs === undefined ? 'what became of its volumes' : 'its shrink, so the other zones wait';
+      lastDownscaleMs === undefined
+        ? 'what became of its volumes'
+        : 'its shrink, so the other zones wait';
     const message = `Cannot record ${what}: ${messageOf(error)}`;
-    void tools.events.record(subjectOf(seen), { type: 'Warning', reason: 'StampFailed', message });
+    void context.events.record(subjectOf(seen), {
+      type: 'Warning',
+      reason: 'StampFailed',
+      message,
+    });
     throw error;
   }
 }
 
 /** Writes what `change` makes of the workload, unless it is gone or replaced. `read` is a fresh read. */
 export function changeRecords(
-  tools: Tools,
+  context: WorkerContext,
   workload: WorkloadRef,
   change: (live: Workload) => Records,
   read?: Workload,
 ): Promise<void> {
   let unused = read;
   return untilNoConflict(async () => {
-    const live = unused ?? (await tools.reader.workload(workload));
+    const live = unused ?? (await context.reader.workload(workload));
     unused = undefined;
-    if (live?.uid === workload.uid) await writeRecords(tools, live, change(live));
+    if (live?.uid === workload.uid) await writeRecords(context, live, change(live));
   });
 }

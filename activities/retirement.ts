@@ -19,7 +19,7 @@ import {
   type WorkloadRef,
   zoneName,
 } from '../rules/workload.ts';
-import { dataHolders, type Leaver } from '../rules/zone.ts';
+import { dataHolders, type LeavingPod } from '../rules/zone.ts';
 import type { Reactivation, Retirement } from '../workflows/contract/activities.ts';
 import type { Retired } from '../workflows/contract/starts.ts';
 import {
@@ -32,7 +32,7 @@ import {
   PARALLEL_CALLS,
   type Reply,
 } from './pod-http.ts';
-import type { Tools } from './context.ts';
+import type { WorkerContext } from './context.ts';
 
 // The delayed downscale's calls need no notes: each pod keeps its own timestamp.
 
@@ -53,25 +53,25 @@ function sinceMsOf(reply: Reply): number | undefined {
 }
 
 function caller(
-  tools: Tools,
+  context: WorkerContext,
   { workload }: Zone,
   endpoint: Endpoint,
   readAtMs: number,
 ): (method: 'POST' | 'DELETE', pod: Pod) => Promise<Reply> {
   return (method, pod) =>
-    callInTurn(tools.kube, { method, workload, pod, readAtMs, endpoint }, tools.worker.pods);
+    callInTurn(context.kube, { method, workload, pod, readAtMs, endpoint }, context.worker.pods);
 }
 
 /** Tells the leaving pods to retire, and reads from their answers how many may go. */
 export async function retire(
-  tools: Tools,
+  context: WorkerContext,
   zone: Zone,
   readAtMs: number,
   { delay, count }: { delay: Delay; count: number },
 ): Promise<Retirement> {
   const { range } = zone.workload;
-  const call = caller(tools, zone, delay.endpoint, readAtMs);
-  const ask = async ({ name, ordinal = 0, pod }: Leaver): Promise<Asked> => {
+  const call = caller(context, zone, delay.endpoint, readAtMs);
+  const ask = async ({ name, ordinal = 0, pod }: LeavingPod): Promise<Asked> => {
     if (!pod) return { name, ordinal, answer: 'does not exist yet' };
     const reply = await call('POST', pod);
     const sinceMs = sinceMsOf(reply);
@@ -90,7 +90,7 @@ export async function retire(
   );
 
   const answers = byAnswer(asked);
-  const nowMs = tools.now();
+  const nowMs = context.now();
   // Only an unbroken run from the top can go.
   const holder = asked.find(({ sinceMs = Infinity }) => sinceMs + delay.lengthMs > nowMs);
   if (!holder) return { answers, elapsedCount: count, elapsedPods: asked.length };
@@ -115,7 +115,7 @@ export async function retire(
 
 /** The workload may have left the group since its pods were told to retire. */
 async function readAround(
-  { reader }: Tools,
+  { reader }: WorkerContext,
   group: GroupId,
   workload: WorkloadRef,
 ): Promise<Snapshot> {
@@ -128,26 +128,26 @@ async function readAround(
 
 /** Sends DELETE to the zone's pods among `ordinals`, except those that any zone is retiring. */
 export async function reactivate(
-  tools: Tools,
+  context: WorkerContext,
   group: GroupId,
   workload: WorkloadRef,
   { endpoint, ordinals }: Retired,
 ): Promise<Reactivation> {
   const readAtMs = Date.now();
-  const snapshot = await readAround(tools, group, workload);
+  const snapshot = await readAround(context, group, workload);
   const zone = findZone(snapshot, zoneName(workload));
   if (!zone) return { answers: {}, pending: [] };
 
-  const call = caller(tools, zone, endpoint, readAtMs);
+  const call = caller(context, zone, endpoint, readAtMs);
   const staying = zone.pods.filter(
     ({ ordinal = -1 }) =>
       inRange(ordinals, ordinal) &&
       inRange(zone.workload.range, ordinal) &&
-      !isRetiring(snapshot, ordinal, tools.now()),
+      !isRetiring(snapshot, ordinal, context.now()),
   );
   const results = await pLimit(PARALLEL_CALLS).map(staying, async (pod) => {
     // A downscale that is under way may still remove it, and it must not take writes until then.
-    if (pod.note) {
+    if (pod.preparationRecord) {
       return { name: pod.name, answer: 'is still prepared for shutdown', isDone: false };
     }
     const reply = await call('DELETE', pod);

@@ -14,7 +14,7 @@ import type { Answers, RotationActivities } from '../workflows/contract/activiti
 import { askGroup } from './asking.ts';
 import { measureHealth } from './health.ts';
 import { byAnswer } from './pod-http.ts';
-import type { Tools } from './context.ts';
+import type { WorkerContext } from './context.ts';
 
 // A permit lasts 40 s, and the API server may take 34 s over a delete.
 const DELETE_WITHIN_MS = 5 * SECOND_MS;
@@ -32,15 +32,15 @@ export function nextOpeningMs(
 
 /** False where the permit has become too old to use. */
 async function deletePod(
-  tools: Tools,
+  context: WorkerContext,
   workload: WorkloadRef,
   { name, uid }: TakenPod,
   grantedAtMs: number,
 ): Promise<boolean> {
-  if (tools.now() > grantedAtMs + DELETE_WITHIN_MS) return false;
+  if (context.now() > grantedAtMs + DELETE_WITHIN_MS) return false;
   const { namespace } = workload;
   try {
-    await tools.kube.remove(pathOf(PODS, namespace, name), { preconditions: { uid } });
+    await context.kube.remove(pathOf(PODS, namespace, name), { preconditions: { uid } });
     metrics.rotatedPods.inc({ namespace });
   } catch (error) {
     if (hasStatus(error, 400, 403, 422)) {
@@ -51,7 +51,7 @@ async function deletePod(
         message,
         topic: 'delete',
       } as const;
-      await tools.events.record(subjectOf(workload), event);
+      await context.events.record(subjectOf(workload), event);
       throw ApplicationFailure.nonRetryable(error.message);
     }
     // Otherwise it is gone already, or replaced.
@@ -61,17 +61,17 @@ async function deletePod(
 }
 
 async function warnOfSchedulableNodes(
-  tools: Tools,
+  context: WorkerContext,
   workload: WorkloadRef,
   deleted: readonly TakenPod[],
 ): Promise<void> {
   const marked = deleted.filter((pod) => pod.marked);
   for (const node of new Set(marked.flatMap((pod) => pod.node ?? []))) {
     // Reading nodes is a right that an installation may not have, and this is only a warning.
-    const object = await tools.kube.find(pathOf(NODES, undefined, node)).catch(() => undefined);
+    const object = await context.kube.find(pathOf(NODES, undefined, node)).catch(() => undefined);
     if (object === undefined || !parseNode(object).isSchedulable) continue;
     const pods = listOf(marked.filter((pod) => pod.node === node).map(({ name }) => name));
-    await tools.events.record(subjectOf(workload), {
+    await context.events.record(subjectOf(workload), {
       type: 'Warning',
       reason: 'NodeStillSchedulable',
       message: `Node ${node} is still schedulable, so what replaces the marked ${pods} may land there again.`,
@@ -79,38 +79,46 @@ async function warnOfSchedulableNodes(
   }
 }
 
-function announce(tools: Tools, workload: WorkloadRef, deleted: readonly TakenPod[]): Answers {
+function announce(
+  context: WorkerContext,
+  workload: WorkloadRef,
+  deleted: readonly TakenPod[],
+): Answers {
   const pods = byAnswer(deleted.map(({ name, why }) => ({ name, answer: why })));
   for (const [why, names] of Object.entries(pods)) {
     const message = `Replacing ${listOf(names)}: ${why}.`;
-    void tools.events.record(subjectOf(workload), { type: 'Normal', reason: 'Rotating', message });
+    void context.events.record(subjectOf(workload), {
+      type: 'Normal',
+      reason: 'Rotating',
+      message,
+    });
   }
-  void warnOfSchedulableNodes(tools, workload, deleted);
+  void warnOfSchedulableNodes(context, workload, deleted);
   return pods;
 }
 
-export function rotationActivities(tools: Tools): RotationActivities {
+export function rotationActivities(context: WorkerContext): RotationActivities {
   return {
     async replacePods({ group, workload, ...step }) {
       const request = { kind: 'rotation', zone: zoneName(workload), ...step } as const;
       const deleted: TakenPod[] = [];
       // A large batch may take several rounds. Asking again renews the permits of what is left.
       for (;;) {
-        const verdict = await askGroup(tools, group, request);
+        const verdict = await askGroup(context, group, request);
         if (verdict.kind === 'refused' && deleted.length === 0) return verdict;
         if (verdict.kind !== 'granted') break;
         const inTime = await pLimit(PARALLEL_DELETES).map(verdict.pods, (pod) =>
-          deletePod(tools, workload, pod, verdict.atMs),
+          deletePod(context, workload, pod, verdict.atMs),
         );
         deleted.push(...verdict.pods.filter((_, index) => inTime[index]));
         if (inTime.every(Boolean)) break;
         if (!inTime.some(Boolean)) throw new Error('the permits were too old to use on arrival');
       }
-      return { kind: 'replaced', pods: announce(tools, workload, deleted) };
+      return { kind: 'replaced', pods: announce(context, workload, deleted) };
     },
 
-    checkHealth: ({ query }) => measureHealth(tools.worker.prometheusUrl, query),
+    checkHealth: ({ query }) => measureHealth(context.worker.prometheusUrl, query),
 
-    findWindow: ({ window }) => Promise.resolve(nextOpeningMs(window, tools.now())),
+    findWindow: ({ window }) => Promise.resolve(nextOpeningMs(window, context.now())),
   };
 }

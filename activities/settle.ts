@@ -1,6 +1,6 @@
 import { Context } from '@temporalio/activity';
 import { subjectOf } from '../kube/workload.ts';
-import { type Departure, describeUnclean, mergedExits, uncleanAmong } from '../rules/exits.ts';
+import { type PodExit, describeUnclean, mergedExits, uncleanAmong } from '../rules/exits.ts';
 import type { DownscaleOrder } from '../rules/ledger.ts';
 import type { Records } from '../rules/memory.ts';
 import { valueOr } from '../rules/parsed.ts';
@@ -10,11 +10,11 @@ import { SECOND_MS } from '../rules/time.ts';
 import { changedVolumes } from '../rules/volumes.ts';
 import { inRange, type UncleanExit, type Workload, zoneName } from '../rules/workload.ts';
 import { isStateful, ordinalsLeaving, podName } from '../rules/zone.ts';
-import { rest } from '../runtime/wait.ts';
+import { sleep } from '../runtime/wait.ts';
 import type { SettleInput, Settled } from '../workflows/contract/activities.ts';
 import { lookUntil, reportProgress } from './progress.ts';
 import { changeRecords } from './records.ts';
-import type { Tools } from './context.ts';
+import type { WorkerContext } from './context.ts';
 import { Undo } from './undo.ts';
 
 // For a watch that lags, and for the stamp that is written alongside. Neither is waited for longer.
@@ -25,7 +25,7 @@ interface Ending {
   input: SettleInput;
   zone: Zone;
   undo: Undo;
-  departures: Departure[];
+  departures: PodExit[];
   nowMs: number;
 }
 
@@ -39,10 +39,17 @@ function stampState(
   order: DownscaleOrder,
   nowMs: number,
 ): 'written' | 'due' | 'edited' {
-  const stampMs = valueOr(settings.stampMs, undefined);
-  if (stampMs !== undefined && stampMs > order.grantedAtMs && stampMs <= nowMs) return 'written';
+  const lastDownscaleMs = valueOr(settings.lastDownscaleMs, undefined);
+  if (
+    lastDownscaleMs !== undefined &&
+    lastDownscaleMs > order.grantedAtMs &&
+    lastDownscaleMs <= nowMs
+  )
+    return 'written';
   const known = order.memory?.zones.find(({ workload }) => workload.uid === order.workload.uid);
-  return stampMs === undefined || stampMs === known?.stampMs ? 'due' : 'edited';
+  return lastDownscaleMs === undefined || lastDownscaleMs === known?.lastDownscaleMs
+    ? 'due'
+    : 'edited';
 }
 
 /** With no cooldown to count, the time of the store serves, and a write and a review are spared. */
@@ -57,25 +64,25 @@ function movesStamp({ order, stored }: SettleInput): boolean {
  * workload if no wait has made the read of it old.
  */
 async function untilCaughtUp(
-  tools: Tools,
+  context: WorkerContext,
   input: SettleInput,
   zone: Zone,
 ): Promise<Workload | undefined> {
   const { order } = input;
   const present = new Set(zone.pods.map(({ uid }) => uid));
-  const hasGone = ({ uid, createdAtMs, note }: Pod): boolean =>
+  const hasGone = ({ uid, createdAtMs, preparationRecord: note }: Pod): boolean =>
     !present.has(uid) && (note !== undefined || createdAtMs < order.grantedAtMs);
-  const isBehind = (): boolean => tools.watchedPods(order.workload)?.some(hasGone) ?? true;
+  const isBehind = (): boolean => context.watchedPods(order.workload)?.some(hasGone) ?? true;
   const awaitsStamp = (workload: Workload | undefined): boolean =>
     workload !== undefined &&
     movesStamp(input) &&
-    stampState(workload, order, tools.now()) === 'due';
+    stampState(workload, order, context.now()) === 'due';
 
   const deadlineMs = Date.now() + CATCH_UP_MS;
   let workload: Workload | undefined = zone.workload;
   while ((isBehind() || awaitsStamp(workload)) && Date.now() < deadlineMs) {
-    await rest(50);
-    workload = awaitsStamp(workload) ? await tools.reader.workload(order.workload) : undefined;
+    await sleep(50);
+    workload = awaitsStamp(workload) ? await context.reader.workload(order.workload) : undefined;
   }
   return workload;
 }
@@ -91,7 +98,7 @@ function goneOrdinals({ input: { order, stored }, zone, departures }: Ending): n
   );
 }
 
-function isConfirmed({ code, hasRestarted }: Departure): boolean {
+function isConfirmed({ code, hasRestarted }: PodExit): boolean {
   return code !== undefined && !hasRestarted;
 }
 
@@ -161,15 +168,15 @@ function recordsAfter(ending: Ending, live: Workload): Records {
   // The data has reached storage only once the last pod is gone, so the cooldown counts from then.
   const sawAll = departures.length > 0 && unconfirmedPods(ending).length === 0;
   const goneAtMs = sawAll ? Math.max(...departures.map(({ atMs }) => atMs)) : nowMs;
-  const isLater = goneAtMs > (valueOr(live.settings.stampMs, undefined) ?? 0);
+  const isLater = goneAtMs > (valueOr(live.settings.lastDownscaleMs, undefined) ?? 0);
   if (movesStamp(input) && isLater && stampState(live, input.order, nowMs) !== 'edited') {
-    records.stampMs = goneAtMs;
+    records.lastDownscaleMs = goneAtMs;
   }
   return records;
 }
 
 async function announce(
-  tools: Tools,
+  context: WorkerContext,
   { order, why }: SettleInput,
   settled: Settled,
 ): Promise<void> {
@@ -177,29 +184,29 @@ async function announce(
   const subject = subjectOf(order.workload);
   if (undone.length > 0) {
     const message = `Undid the preparation of ${listOf(undone)} by ${order.owner}, because ${why}.`;
-    await tools.events.record(subject, { type: 'Normal', reason: 'Undone', message });
+    await context.events.record(subject, { type: 'Normal', reason: 'Undone', message });
   }
   if (restarting.length > 0) {
     const message = `Restarting ${listOf(restarting)} to undo the preparation by ${order.owner}, because ${why}.`;
-    await tools.events.record(subject, { type: 'Normal', reason: 'Undone', message });
+    await context.events.record(subject, { type: 'Normal', reason: 'Undone', message });
   }
   if (unconfirmed.length > 0) {
     const message = `Nobody saw ${listOf(unconfirmed)} exit while prepared, so ${order.owner} is done but unconfirmed.`;
-    await tools.events.record(subject, { type: 'Warning', reason: 'ExitUnconfirmed', message });
+    await context.events.record(subject, { type: 'Warning', reason: 'ExitUnconfirmed', message });
   }
 }
 
 /** Waits until each prepared pod is gone or undone, and records on the workload how they left. */
-export async function settlePods(tools: Tools, input: SettleInput): Promise<Settled> {
+export async function settlePods(context: WorkerContext, input: SettleInput): Promise<Settled> {
   const { group, order } = input;
-  const undo = new Undo(tools, input, Context.current().info.scheduledTimestampMs);
+  const undo = new Undo(context, input, Context.current().info.scheduledTimestampMs);
   reportProgress(() => undo.describe());
   const { zone } = await lookUntil(
-    tools,
+    context,
     order.workload,
     () => undo.nextTryMs(),
     async () => {
-      const read = await tools.reader.zone(order.workload);
+      const read = await context.reader.zone(order.workload);
       return !read || (await undo.advance(read)) ? { zone: read } : undefined;
     },
   );
@@ -210,17 +217,17 @@ export async function settlePods(tools: Tools, input: SettleInput): Promise<Sett
   };
 
   if (zone) {
-    const read = await untilCaughtUp(tools, input, zone);
+    const read = await untilCaughtUp(context, input, zone);
     const ending = {
       input,
       zone,
       undo,
-      departures: tools.departures(order.owner),
-      nowMs: tools.now(),
+      departures: context.departures(order.owner),
+      nowMs: context.now(),
     };
     let unclean: UncleanExit[] = [];
     await changeRecords(
-      tools,
+      context,
       zone.workload,
       (live) => {
         unclean = uncleanExitsOf(ending, live);
@@ -234,6 +241,6 @@ export async function settlePods(tools: Tools, input: SettleInput): Promise<Sett
     }
   }
   if (!zone && input.stored) settled.unconfirmed = [order.leaving];
-  await announce(tools, input, settled);
+  await announce(context, input, settled);
   return settled;
 }

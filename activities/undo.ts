@@ -3,7 +3,7 @@ import { subjectOf } from '../kube/workload.ts';
 import { KEYS } from '../rules/keys.ts';
 import { valueOr } from '../rules/parsed.ts';
 import { applicationOf } from '../rules/pod.ts';
-import { notedPods, stays } from '../rules/preparation.ts';
+import { podsRecordedFor, stays } from '../rules/preparation.ts';
 import type { Pod, Zone } from '../rules/snapshot.ts';
 import { listOf } from '../rules/text.ts';
 import { formatTime, SECOND_MS } from '../rules/time.ts';
@@ -12,7 +12,13 @@ import { metrics } from '../runtime/metrics.ts';
 import { backoffMs } from '../runtime/wait.ts';
 import type { DownscaleStart } from '../workflows/contract/starts.ts';
 import { FailureCounters } from './failure-counters.ts';
-import { changeNote, type NoteChange, removal, withCall, withoutCall } from './preparation-records.ts';
+import {
+  changePreparationRecord,
+  type PreparationChange,
+  removal,
+  withCall,
+  withoutCall,
+} from './preparation-records.ts';
 import {
   callPod,
   describeReply,
@@ -22,7 +28,7 @@ import {
   QUICK_CALL_MS,
   type Reply,
 } from './pod-http.ts';
-import type { Tools } from './context.ts';
+import type { WorkerContext } from './context.ts';
 
 const IDLE_LOOK_MS = 15 * SECOND_MS;
 
@@ -36,7 +42,10 @@ interface Unfinished {
 }
 
 /** What a pod is left with once its DELETE was acknowledged, or refused for good. */
-export function marksAfterUndo(reply: Reply, mayHaveFailed: boolean): NoteChange['annotations'] {
+export function marksAfterUndo(
+  reply: Reply,
+  mayHaveFailed: boolean,
+): PreparationChange['annotations'] {
   const isRefused = isFinalRefusal(reply);
   return {
     [KEYS.undoPending]: null,
@@ -61,7 +70,7 @@ export class Undo {
   private observed?: { generation: number; sinceMs: number };
 
   constructor(
-    private readonly tools: Tools,
+    private readonly context: WorkerContext,
     private readonly start: DownscaleStart,
     /** When the first attempt at this undo was due. */
     private readonly sinceMs: number,
@@ -79,14 +88,14 @@ export class Undo {
 
   /** True once no pod is noted. */
   async advance(zone: Zone): Promise<boolean> {
-    this.noted = notedPods(zone, this.start.order.owner);
+    this.noted = podsRecordedFor(zone, this.start.order.owner);
     for (const pod of this.noted) this.seen.set(pod.uid, pod);
     const settledMs = this.settledMs(zone);
     const isStaying = (pod: Pod): boolean => stays(zone, pod, settledMs);
     for (const pod of this.noted) if (!isStaying(pod)) this.unfinished.delete(pod.uid);
     const due = this.noted.filter((pod) => isStaying(pod) && this.isDue(pod));
     const byRestart = valueOr(zone.workload.settings.preparation, undefined)?.undo === 'restart';
-    const counters = new FailureCounters(this.tools, zone.workload);
+    const counters = new FailureCounters(this.context, zone.workload);
     const finished = await pLimit(PARALLEL_CALLS).map(due, (pod) =>
       byRestart ? this.markForRestart(zone, counters, pod) : this.undo(zone, counters, pod),
     );
@@ -102,7 +111,7 @@ export class Undo {
   }
 
   /** Our own notes wake us too, so a pod is called only when its time has come or its note moved. */
-  private isDue({ uid, note }: Pod): boolean {
+  private isDue({ uid, preparationRecord: note }: Pod): boolean {
     const { retryAtMs = 0, outwaiting } = this.unfinished.get(uid) ?? {};
     const hasMoved = outwaiting !== undefined && outwaiting !== note?.openCallsMs.join();
     return hasMoved || retryAtMs <= Date.now();
@@ -117,8 +126,8 @@ export class Undo {
     // Without a claim, the data that was not flushed would go with the pod.
     const obstacle = workload.claimTemplates.length === 0 && (await counters.check(seen, 0));
     if (obstacle) return this.leavePrepared(seen, `${obstacle.answer}, and has no volume claim`);
-    const marked = await changeNote(this.tools.kube, seen, (pod) => {
-      if (pod.note?.owner !== this.start.order.owner) return undefined;
+    const marked = await changePreparationRecord(this.context.kube, seen, (pod) => {
+      if (pod.preparationRecord?.owner !== this.start.order.owner) return undefined;
       const firstPost = pod.firstPost ?? {
         start: applicationOf(workload, pod)?.start,
         counters: {},
@@ -131,8 +140,8 @@ export class Undo {
 
   private async leavePrepared(seen: Pod, why: string): Promise<boolean> {
     const mark = { [KEYS.undoRefused]: `${formatTime(Date.now())}: not restarted, as it ${why}` };
-    await changeNote(this.tools.kube, seen, (pod) =>
-      pod.note?.owner === this.start.order.owner ? removal(pod, mark) : undefined,
+    await changePreparationRecord(this.context.kube, seen, (pod) =>
+      pod.preparationRecord?.owner === this.start.order.owner ? removal(pod, mark) : undefined,
     );
     this.stuck.push(seen);
     this.warn(`${seen.name} stays prepared for shutdown, and is not restarted: it ${why}.`);
@@ -143,18 +152,18 @@ export class Undo {
     const limitMs =
       this.start.order.preparation?.limitMs ??
       valueOr(settings.preparation, undefined)?.limitMs ??
-      this.tools.worker.limits.prepareLimitMs;
+      this.context.worker.limits.prepareLimitMs;
     return Date.now() > this.sinceMs + limitMs;
   }
 
   private async undo({ workload }: Zone, counters: FailureCounters, seen: Pod): Promise<boolean> {
-    const { kube, worker } = this.tools;
+    const { kube, worker } = this.context;
     const { owner } = this.start.order;
     const deadlineMs = Date.now() + QUICK_CALL_MS;
-    const noted = await changeNote(kube, seen, ({ note }) =>
+    const noted = await changePreparationRecord(kube, seen, ({ preparationRecord: note }) =>
       note?.owner === owner ? { note: withCall(note, deadlineMs) } : undefined,
     );
-    const announced = noted?.pod.note;
+    const announced = noted?.pod.preparationRecord;
     if (!noted || !announced) return true;
 
     const call = {
@@ -170,16 +179,19 @@ export class Undo {
     const mayHaveFailed =
       isSuccess(reply) && (await counters.check(noted.pod, noted.readAtMs)) !== undefined;
     const isLate = !isSuccess(reply) && this.isOutOfTime(workload);
-    const settled = await changeNote(kube, noted.pod, (pod) => {
-      if (pod.note?.owner !== owner) return undefined;
+    const settled = await changePreparationRecord(kube, noted.pod, (pod) => {
+      if (pod.preparationRecord?.owner !== owner) return undefined;
       // Only a DELETE that no other call could overtake is the last word.
       const wasAlone =
         announced.openCallsMs.length === 1 &&
-        JSON.stringify(pod.note) === JSON.stringify(announced);
+        JSON.stringify(pod.preparationRecord) === JSON.stringify(announced);
       if (isRefused || (isSuccess(reply) && wasAlone)) {
         return removal(pod, marksAfterUndo(reply, mayHaveFailed));
       }
-      const note = reply.kind === 'unanswered' ? pod.note : withoutCall(pod.note, deadlineMs);
+      const note =
+        reply.kind === 'unanswered'
+          ? pod.preparationRecord
+          : withoutCall(pod.preparationRecord, deadlineMs);
       if (!isLate) return { note };
       // The background waits for the calls that are still open, so that its DELETE is the last.
       const pending = { endpoint: announced.endpoint, answer };
@@ -190,7 +202,7 @@ export class Undo {
       });
     });
 
-    const note = settled?.pod.note;
+    const note = settled?.pod.preparationRecord;
     if (note && isSuccess(reply)) this.outwait(seen, note.openCallsMs);
     else if (note) this.fail(seen, answer);
     else if (isRefused) this.giveUp(seen, answer);
@@ -235,6 +247,6 @@ export class Undo {
 
   private warn(message: string): void {
     const subject = subjectOf(this.start.order.workload);
-    void this.tools.events.record(subject, { type: 'Warning', reason: 'UndoFailed', message });
+    void this.context.events.record(subject, { type: 'Warning', reason: 'UndoFailed', message });
   }
 }

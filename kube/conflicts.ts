@@ -1,4 +1,4 @@
-import { backoffMs, rest } from '../runtime/wait.ts';
+import { backoffMs, sleep } from '../runtime/wait.ts';
 import { hasStatus } from './client.ts';
 
 const ATTEMPTS = 10;
@@ -10,7 +10,7 @@ export async function untilNoConflict<T>(readAndWrite: () => Promise<T>): Promis
       return await readAndWrite();
     } catch (error) {
       if (!hasStatus(error, 409) || attempt === ATTEMPTS) throw error;
-      await rest(backoffMs(attempt, 20, 500));
+      await sleep(backoffMs(attempt, 20, 500));
     }
   }
 }

@@ -8,7 +8,7 @@ import {
   type Pause,
 } from '../rules/ledger.ts';
 import type { GroupId } from '../rules/snapshot.ts';
-import { SharedCalls } from '../runtime/batcher.ts';
+import { Batcher } from '../runtime/batcher.ts';
 import type { KubeClient } from './client.ts';
 import { patchConfigMap, readConfigMap } from './config-maps.ts';
 import { parseJson } from './decode.ts';
@@ -20,7 +20,7 @@ export const STATE_CONFIG_MAP = 'zonegate-state';
 type Entry = [key: string, value: string | null];
 
 // Patches of one object conflict with each other, so those that come together are made one.
-const writes = new SharedCalls<void, Entry>();
+const writes = new Batcher<void, Entry>();
 
 const timeSchema = z.iso.datetime({ offset: true }).transform((time) => Date.parse(time));
 const pauseSchema = z.object({
@@ -71,7 +71,7 @@ const memorySchema = z.object({
       minReadyMs: z.number(),
       ran: rangeSchema,
       minTimeMs: z.number(),
-      stampMs: z.number().optional(),
+      lastDownscaleMs: z.number().optional(),
       isStopping: z.literal(true).optional(),
       revision: z.string().optional(),
       release: z.int(),

@@ -22,7 +22,7 @@ import {
 } from '../rules/workload.ts';
 import { podName } from '../rules/zone.ts';
 import type { ConnectionSettings } from '../runtime/settings.ts';
-import { SharedCalls } from '../runtime/batcher.ts';
+import { Batcher } from '../runtime/batcher.ts';
 import { readBudgets } from './budget.ts';
 import type { KubeClient } from './client.ts';
 import type { Discovery } from './discovery.ts';
@@ -90,9 +90,9 @@ function isOrphanOf(workload: Workload, pod: Pod): boolean {
 export class GroupReader {
   private readonly kube: KubeClient;
   // The API server may scan a whole namespace for each list, so groups read together share theirs.
-  private readonly budgetReads = new SharedCalls<Parsed<Budget[]>>();
-  private readonly workloadReads = new SharedCalls<Workload[], string>();
-  private readonly podReads = new SharedCalls<Pod[], Workload>();
+  private readonly budgetReads = new Batcher<Parsed<Budget[]>>();
+  private readonly workloadReads = new Batcher<Workload[], string>();
+  private readonly podReads = new Batcher<Pod[], Workload>();
 
   constructor(private readonly options: ReaderOptions) {
     this.kube = options.kube;

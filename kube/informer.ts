@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { messageOf } from '../rules/text.ts';
 import type { Log } from '../runtime/log.ts';
-import { backoffMs, rest } from '../runtime/wait.ts';
+import { backoffMs, sleep } from '../runtime/wait.ts';
 import { hasStatus, type KubeClient } from './client.ts';
 
 export interface InformerOptions<T> {
@@ -74,11 +74,11 @@ export class Informer<T> {
           version = await this.follow(version);
           failures = 0;
           // A server that is shutting down ends every watch at once.
-          await rest(startedAtMs + 1000 - Date.now(), signal);
+          await sleep(startedAtMs + 1000 - Date.now(), signal);
         }
       } catch (error) {
         this.recover(error);
-        await rest(backoffMs(++failures, 250, 5000), signal);
+        await sleep(backoffMs(++failures, 250, 5000), signal);
       }
     }
   }

@@ -58,7 +58,7 @@ const undoPendingSchema = z.object({ endpoint: endpointSchema, answer: z.string(
 
 type OwnRecords = Pick<
   Pod,
-  'note' | 'firstPost' | 'undoPending' | 'undoCallUntilMs' | 'unreadableKey'
+  'preparationRecord' | 'firstPost' | 'undoPending' | 'undoCallUntilMs' | 'unreadableKey'
 >;
 
 function recordsIn(annotations: Record<string, string>): OwnRecords {
@@ -68,7 +68,7 @@ function recordsIn(annotations: Record<string, string>): OwnRecords {
     if (value === undefined && key in annotations) records.unreadableKey ??= key;
     return value;
   };
-  records.note = read(KEYS.preparation, noteSchema);
+  records.preparationRecord = read(KEYS.preparation, noteSchema);
   records.firstPost = read(KEYS.firstPost, firstPostSchema);
   records.undoPending = read(KEYS.undoPending, undoPendingSchema);
   records.undoCallUntilMs = read(KEYS.undoCallUntil, z.number());

@@ -44,14 +44,14 @@ export const UNCLEAN_EXITS: Format<UncleanExit[]> = {
 
 /** For a merge patch. The stamp has milliseconds, so that a cooldown never ends early. */
 export function annotationsOf({
-  stampMs,
+  lastDownscaleMs,
   volumes,
   uncleanExits,
 }: Records): Record<string, string | null> {
   const textOf = (list: unknown[]): string | null =>
     list.length > 0 ? JSON.stringify(list) : null;
   return {
-    ...(stampMs !== undefined && { [KEYS.stamp]: new Date(stampMs).toISOString() }),
+    ...(lastDownscaleMs !== undefined && { [KEYS.stamp]: new Date(lastDownscaleMs).toISOString() }),
     ...(volumes && { [KEYS.volumes]: textOf(volumes) }),
     ...(uncleanExits && { [KEYS.uncleanExits]: textOf(uncleanExits) }),
   };

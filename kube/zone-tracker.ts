@@ -51,7 +51,10 @@ export function withTrackedStamp(zone: Zone, tracked: TrackedStamps): Zone {
   if (workload.kind !== 'StatefulSet') return zone;
   const stamp = tracked.ok ? tracked.value.get(workload.name) : tracked;
   if (!stamp) return zone;
-  const settings = { ...workload.settings, stampMs: later(workload.settings.stampMs, stamp) };
+  const settings = {
+    ...workload.settings,
+    lastDownscaleMs: later(workload.settings.lastDownscaleMs, stamp),
+  };
   return { ...zone, workload: { ...workload, settings } };
 }
 

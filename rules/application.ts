@@ -32,7 +32,10 @@ export interface RingMember {
 /** A pod that leaves or retires on our own order is no trouble. */
 function isExpected(snapshot: Snapshot, zone: Zone, pod: Pod, nowMs: number): boolean {
   const hasDelay = valueOr(zone.workload.settings.delay, undefined) !== undefined;
-  return pod.note !== undefined || (hasDelay && isBeyondTarget(snapshot, zone, pod.ordinal, nowMs));
+  return (
+    pod.preparationRecord !== undefined ||
+    (hasDelay && isBeyondTarget(snapshot, zone, pod.ordinal, nowMs))
+  );
 }
 
 /** The ordinal of a member that is named like one of a StatefulSet's pods. */
@@ -110,13 +113,15 @@ export function waysPastPodless(group: GroupId): string {
   return `have the ring forget a member whose pod is gone, or run "zonegate acknowledge ${group.name}"`;
 }
 
-export function heldByUnknownRing({ snapshot: { application } }: Situation): Refusal | undefined {
+export function blockedByUnknownRing({
+  snapshot: { application },
+}: Situation): Refusal | undefined {
   return application?.ring?.ok === false
     ? refuse('health-unknown', application.ring.error)
     : undefined;
 }
 
-export function heldByHealthQuery({ snapshot }: Situation, zone: Zone): Refusal | undefined {
+export function blockedByHealthQuery({ snapshot }: Situation, zone: Zone): Refusal | undefined {
   const health = entryOf(snapshot.application?.queries ?? {}, zone.name);
   if (!health || health.kind === 'passed') return undefined;
   const verdict = health.kind === 'failed' ? 'failed' : 'could not be measured';
@@ -126,10 +131,10 @@ export function heldByHealthQuery({ snapshot }: Situation, zone: Zone): Refusal 
 /** Names what the application has against a grant, in words that change only when that does. */
 export function applicationTrouble(situation: Situation): string {
   const troubles = situation.snapshot.zones.flatMap((zone) => [
-    heldByHealthQuery(situation, zone)?.cause,
+    blockedByHealthQuery(situation, zone)?.cause,
     ...zone.pods.map(({ name, uid }) => zone.ring?.inactive[uid] && name),
     ...(zone.ring?.podless ?? []).map(({ name }) => name),
   ]);
-  const named = [heldByUnknownRing(situation)?.cause, ...troubles].flatMap((one) => one ?? []);
+  const named = [blockedByUnknownRing(situation)?.cause, ...troubles].flatMap((one) => one ?? []);
   return listOf([...new Set(named)]);
 }

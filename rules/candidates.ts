@@ -10,7 +10,7 @@ export interface Candidate {
   pod: Pod;
   why: string;
   /** It needs no permit: it is dead, its preparation has left it unready, or a person forces it. */
-  mends: boolean;
+  needsNoPermit: boolean;
   isForced?: boolean;
 }
 
@@ -38,18 +38,23 @@ function candidateFor(
 ): Candidate | undefined {
   const { workload } = zone;
   const mends = isDead(workload, pod);
-  if (pod.replaceFor === 'force') return { pod, why: 'forced', mends: true, isForced: true };
+  if (pod.replaceFor === 'force')
+    return { pod, why: 'forced', needsNoPermit: true, isForced: true };
   if (pod.replaceFor === 'undo') {
     // An application that has restarted since its POST may be serving again.
     const isOut = !isUp(zone, pod) && firstPostOf(workload, pod) !== undefined;
-    return { pod, why: 'prepared for a shutdown that was called off', mends: mends || isOut };
+    return {
+      pod,
+      why: 'prepared for a shutdown that was called off',
+      needsNoPermit: mends || isOut,
+    };
   }
   if (valueOr(workload.settings.rolloutPaused, false)) return undefined;
   const isUnjudged = (entryOf(memory.replacing, pod.name) ?? pod.uid) !== pod.uid;
   const isExempt = !isStateful(zone) || isUnjudged || memory.exempt.includes(pod.uid);
   const standing = isExempt ? undefined : standingReason(snapshot, zone, pod);
   const why = isRolledByUs(zone) && isOutdated(zone, pod) ? 'outdated' : standing;
-  return why === undefined ? undefined : { pod, why, mends };
+  return why === undefined ? undefined : { pod, why, needsNoPermit: mends };
 }
 
 /** Those that are down come first, then by ordinal. */

@@ -5,19 +5,19 @@ import { formatDuration, formatTime } from './time.ts';
 import { type Refusal, refuse } from './verdict.ts';
 import { type WorkloadSettings, zoneName } from './workload.ts';
 
-type Cooldown = Pick<WorkloadSettings, 'stampMs' | 'minTimeMs'> & { name: string };
+type Cooldown = Pick<WorkloadSettings, 'lastDownscaleMs' | 'minTimeMs'> & { name: string };
 
 function cooldownAfter(
-  { name, stampMs, minTimeMs }: Cooldown,
+  { name, lastDownscaleMs, minTimeMs }: Cooldown,
   ownMinTimeMs: number,
 ): Refusal | undefined {
-  if (stampMs.ok && stampMs.value === undefined) return undefined;
+  if (lastDownscaleMs.ok && lastDownscaleMs.value === undefined) return undefined;
   if (!minTimeMs.ok) return refuse('bad-value', minTimeMs.error);
   const lengthMs = Math.max(ownMinTimeMs, minTimeMs.value);
   if (lengthMs === 0) return undefined;
-  if (!stampMs.ok) return refuse('bad-value', stampMs.error);
+  if (!lastDownscaleMs.ok) return refuse('bad-value', lastDownscaleMs.error);
 
-  const shrankAtMs = stampMs.value ?? 0;
+  const shrankAtMs = lastDownscaleMs.value ?? 0;
   const untilMs = shrankAtMs + lengthMs;
   const end = formatTime(untilMs);
   const cooldown = `its ${formatDuration(lengthMs)} cooldown ends at ${end}`;
@@ -28,16 +28,18 @@ function cooldownAfter(
 /** A zone's cooldown runs on while its workload is deleted. */
 function cooldownsOf({ snapshot, ledger }: Situation): Cooldown[] {
   const present = snapshot.zones.map(({ name, workload }) => ({ ...workload.settings, name }));
-  const remembered = (ledger.memory?.zones ?? []).map(({ workload, stampMs, minTimeMs }) => ({
-    name: zoneName(workload),
-    stampMs: valid(stampMs),
-    minTimeMs: valid(minTimeMs),
-  }));
+  const remembered = (ledger.memory?.zones ?? []).map(
+    ({ workload, lastDownscaleMs, minTimeMs }) => ({
+      name: zoneName(workload),
+      lastDownscaleMs: valid(lastDownscaleMs),
+      minTimeMs: valid(minTimeMs),
+    }),
+  );
   return [...present, ...remembered.filter(({ name }) => !findZone(snapshot, name))];
 }
 
 /** A zone waits for every other zone's last shrink, by the longer of the two zones' min-times. */
-export function heldByCooldown(situation: Situation, zone: Zone): Refusal | undefined {
+export function blockedByCooldown(situation: Situation, zone: Zone): Refusal | undefined {
   const { minTimeMs } = zone.workload.settings;
   if (!minTimeMs.ok) return refuse('bad-value', minTimeMs.error);
   const endOf = (hold: Refusal): number => hold.untilMs ?? Number.MAX_SAFE_INTEGER;

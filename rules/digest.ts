@@ -30,7 +30,7 @@ export function digestOf(snapshot: Snapshot): string {
 }
 
 /** What tells a change that somebody is waiting for from one that only updates a status. */
-export interface Pulse {
+export interface WorkSummary {
   ran: number;
   down: number;
   toRotate: number;
@@ -38,7 +38,7 @@ export interface Pulse {
   due: string;
 }
 
-export function pulseOf(snapshot: Snapshot, nowMs: number): Pulse {
+export function workSummaryOf(snapshot: Snapshot, nowMs: number): WorkSummary {
   const sum = (count: (zone: Zone) => number): number =>
     snapshot.zones.reduce((total, zone) => total + count(zone), 0);
   const { rotation } = emptyLedger();
@@ -56,7 +56,7 @@ export function pulseOf(snapshot: Snapshot, nowMs: number): Pulse {
 }
 
 /** A group must know at once that a pod has run, or it would take its removal for harmless. */
-export function isUrgent(before: Pulse, after: Pulse): boolean {
+export function isUrgent(before: WorkSummary, after: WorkSummary): boolean {
   if (after.ran > before.ran || after.toRotate > before.toRotate) return true;
   const hasWork = after.toRotate > 0 || after.due !== '';
   return after.due !== before.due || (hasWork && after.down < before.down);

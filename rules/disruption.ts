@@ -13,7 +13,7 @@ import {
   downPods,
   hasExitedForGood,
   isOutdated,
-  leavers,
+  leavingPods,
   MOST_PODS_PER_ZONE,
   stateOf,
 } from './zone.ts';
@@ -24,7 +24,7 @@ export function describePause({ name }: GroupId, pause: Pause): string {
   return `group ${name} is paused until ${end}${reason}`;
 }
 
-export function heldByPause({
+export function blockedByPause({
   snapshot,
   ledger: { pause },
   nowMs,
@@ -40,9 +40,9 @@ function describeDown(down: readonly DownPod[]): string {
 /** The names of the pods that a downscale in progress is taking away. */
 export function leavingNames({ ledger }: Situation, zone: Zone): Set<string> {
   const permit = ledger.downscales.find((held) => held.zone === zone.name);
-  const leaving = permit ? leavers(zone, permit.order.to) : [];
+  const leaving = permit ? leavingPods(zone, permit.order.to) : [];
   const noted = zone.pods.filter(
-    (pod) => (pod.note ?? pod.unreadableKey) && !hasExitedForGood(zone, pod),
+    (pod) => (pod.preparationRecord ?? pod.unreadableKey) && !hasExitedForGood(zone, pod),
   );
   return new Set([...leaving, ...noted].map(({ name }) => name));
 }
@@ -88,7 +88,7 @@ export function disruptionOf(
 }
 
 /** The first promise: nothing is granted in one zone while another is disrupted. */
-export function heldByOtherZone(
+export function blockedByOtherZone(
   situation: Situation,
   zone: Zone,
   excusedUpToMs?: number,
@@ -103,10 +103,10 @@ export function heldByOtherZone(
     return refuse('zone-disrupted', reasons.join('; '));
   }
   const lagging = others.find(({ workload }) => !workload.statusIsCurrent);
-  return lagging && heldByStaleStatus(lagging);
+  return lagging && blockedByStaleStatus(lagging);
 }
 
-export function heldByStaleStatus({ name }: Zone): Refusal {
+export function blockedByStaleStatus({ name }: Zone): Refusal {
   return refuse('busy', `${name} has changed and its controller has not caught up yet`);
 }
 
@@ -126,7 +126,7 @@ export function isOverdue(situation: Situation, zone: Zone, pod: Pod): boolean {
   const dueAtMs = overdueAtMs(situation, zone, pod) ?? Infinity;
   if (dueAtMs > nowMs) return false;
   const afterMs = dueAtMs - (pod.unreadySinceMs ?? 0);
-  return heldByOtherZone(situation, zone, nowMs - afterMs) === undefined;
+  return blockedByOtherZone(situation, zone, nowMs - afterMs) === undefined;
 }
 
 /** Unready pods in two zones hold each other, which only a person can end. */

@@ -1,8 +1,8 @@
-import { heldByHealthQuery, heldByUnknownRing } from './application.ts';
+import { blockedByHealthQuery, blockedByUnknownRing } from './application.ts';
 import { isRolledByUs } from './candidates.ts';
-import { heldByCooldown } from './cooldown.ts';
-import { heldByOtherZone, heldByPause } from './disruption.ts';
-import { heldByUncleanExit } from './exits.ts';
+import { blockedByCooldown } from './cooldown.ts';
+import { blockedByOtherZone, blockedByPause } from './disruption.ts';
+import { blockedByUncleanExit } from './exits.ts';
 import { downscaleWorkflowId } from './ids.ts';
 import { KEYS, OUR_MANAGER } from './keys.ts';
 import {
@@ -12,7 +12,7 @@ import {
   entryOf,
   type Ledger,
   type Situation,
-  withSetback,
+  withFailure,
 } from './ledger.ts';
 import { isSet, valueOr } from './parsed.ts';
 import { livePodPermits } from './permits.ts';
@@ -31,7 +31,7 @@ import {
   type WorkloadRef,
   zoneName,
 } from './workload.ts';
-import { dataHolders, isOutdated, leavers, rangeThatRan } from './zone.ts';
+import { dataHolders, isOutdated, leavingPods, rangeThatRan } from './zone.ts';
 
 export interface Shrink {
   workload: WorkloadRef;
@@ -40,7 +40,7 @@ export interface Shrink {
   byFollower: boolean;
 }
 
-export function heldByNoDownscale({ settings: { noDownscale } }: Workload): Refusal | undefined {
+export function blockedByNoDownscale({ settings: { noDownscale } }: Workload): Refusal | undefined {
   if (!noDownscale.ok) return refuse('bad-value', noDownscale.error);
   if (!noDownscale.value) return undefined;
   return refuse('no-downscale', `it has ${KEYS.noDownscale}=true; remove that first`);
@@ -62,7 +62,7 @@ export function zoneToShrink(snapshot: Snapshot, shrink: Shrink, nowMs: number):
   return stillWanted ? zone : refuse('stale', 'what it follows no longer asks for that');
 }
 
-function heldByRollout({ snapshot }: Situation, zone: Zone): Refusal | undefined {
+function blockedByRollout({ snapshot }: Situation, zone: Zone): Refusal | undefined {
   const rolling = snapshot.zones.find((other) => {
     const isPaused = valueOr(other.workload.settings.rolloutPaused, false);
     if (other === zone || !isRolledByUs(other) || isPaused) return false;
@@ -72,7 +72,7 @@ function heldByRollout({ snapshot }: Situation, zone: Zone): Refusal | undefined
   return refuse('zone-disrupted', `${rolling.name} is in a rollout; try again when it has ended`);
 }
 
-function heldByBackoff({ ledger, nowMs }: Situation, zone: Zone): Refusal | undefined {
+function blockedByBackoff({ ledger, nowMs }: Situation, zone: Zone): Refusal | undefined {
   const setback = entryOf(ledger.setbacks, zone.name);
   if (!setback || backoffEndMs(setback) <= nowMs) return undefined;
   const untilMs = backoffEndMs(setback);
@@ -89,24 +89,24 @@ function withWayOut(refusal: Refusal | undefined, zone: Zone): Refusal | undefin
 }
 
 /** Every check on a shrink. All of them run before any pod is called, and again before the yes. */
-export function heldShrink(situation: Situation, zone: Zone, to: Range): Refusal | undefined {
+export function shrinkBlocker(situation: Situation, zone: Zone, to: Range): Refusal | undefined {
   const { workload } = zone;
-  const always = heldByNoDownscale(workload);
+  const always = blockedByNoDownscale(workload);
   if (always || dataHolders(zone, to).length === 0) return always;
   const { preparation } = workload.settings;
   return (
-    heldByPause(situation) ??
+    blockedByPause(situation) ??
     (preparation.ok ? undefined : refuse('bad-value', preparation.error)) ??
-    heldByUncleanExit(situation, zone) ??
-    heldByCooldown(situation, zone) ??
-    withWayOut(heldByOtherZone(situation, zone), zone) ??
-    heldByRollout(situation, zone) ??
-    heldByUnknownRing(situation)
+    blockedByUncleanExit(situation, zone) ??
+    blockedByCooldown(situation, zone) ??
+    withWayOut(blockedByOtherZone(situation, zone), zone) ??
+    blockedByRollout(situation, zone) ??
+    blockedByUnknownRing(situation)
   );
 }
 
 /** Only a mirror's own workflow knows when its pods have retired for long enough. */
-function heldByDelay(workload: Workload): Refusal | undefined {
+function blockedByDelay(workload: Workload): Refusal | undefined {
   const { delay } = workload.settings;
   if (!delay.ok) return refuse('bad-value', delay.error);
   if (!delay.value) return undefined;
@@ -116,7 +116,7 @@ function heldByDelay(workload: Workload): Refusal | undefined {
   return refuse('delay', `its pods must retire for ${length} first; scale ${source} instead`);
 }
 
-export function heldByNewPod(
+export function blockedByNewPod(
   zone: Zone,
   to: Range,
   mostDataHolders = Infinity,
@@ -127,20 +127,20 @@ export function heldByNewPod(
   return refuse('stale', 'a leaving pod has just started, and must retire first');
 }
 
-function heldByFailedPreparation(zone: Zone, to: Range): Refusal | undefined {
-  const [failure] = leavers(zone, to).flatMap(
+function blockedByFailedPreparation(zone: Zone, to: Range): Refusal | undefined {
+  const [failure] = leavingPods(zone, to).flatMap(
     ({ pod }) => (pod && describeFailedPreparation(zone.workload, pod)) ?? [],
   );
   return failure === undefined ? undefined : refuse('preparation-failed', failure);
 }
 
 /** Why a new downscale of this zone cannot start. */
-export function heldStart(
+export function startBlocker(
   situation: Situation,
   zone: Zone,
   shrink: Pick<Shrink, 'to' | 'byFollower'>,
 ): Refusal | undefined {
-  const held = heldShrink(situation, zone, shrink.to);
+  const held = shrinkBlocker(situation, zone, shrink.to);
   const permit = situation.ledger.downscales.find((running) => running.zone === zone.name);
   if (held) return held;
   if (permit) {
@@ -148,23 +148,27 @@ export function heldStart(
     const what = recovery ? 'an unfinished downscale' : `a downscale ${describeChange(from, to)}`;
     return refuse('busy', `${what} is still being handled by ${permit.holder}`);
   }
-  const leaving = leavers(zone, shrink.to).map(({ pod }) => pod?.uid);
+  const leaving = leavingPods(zone, shrink.to).map(({ pod }) => pod?.uid);
   const taken = livePodPermits(situation).find(({ uid }) => leaving.includes(uid));
   if (taken) return refuse('busy', `the ${taken.kind} of ${taken.pod} has just been allowed`);
   // A person may always take back pods that never ran.
   if (dataHolders(zone, shrink.to).length === 0) {
-    return shrink.byFollower ? heldByBackoff(situation, zone) : undefined;
+    return shrink.byFollower ? blockedByBackoff(situation, zone) : undefined;
   }
   return (
-    (shrink.byFollower ? undefined : heldByDelay(zone.workload)) ??
-    heldByFailedPreparation(zone, shrink.to) ??
-    heldByHealthQuery(situation, zone) ??
-    heldByBackoff(situation, zone)
+    (shrink.byFollower ? undefined : blockedByDelay(zone.workload)) ??
+    blockedByFailedPreparation(zone, shrink.to) ??
+    blockedByHealthQuery(situation, zone) ??
+    blockedByBackoff(situation, zone)
   );
 }
 
 /** The writer that put a follower back up after it had followed to this very count. */
-export function rivalOf({ followed }: Ledger, zone: Zone, count: number): string | undefined {
+export function competingWriterOf(
+  { followed }: Ledger,
+  zone: Zone,
+  count: number,
+): string | undefined {
   const { generation, replicasWriter } = zone.workload;
   const last = entryOf(followed, zone.name);
   // One generation was our write, and one theirs.
@@ -172,15 +176,17 @@ export function rivalOf({ followed }: Ledger, zone: Zone, count: number): string
   return wasUndone && replicasWriter !== OUR_MANAGER ? replicasWriter : undefined;
 }
 
-export function describeRival(rival: string): string {
-  return `${quoted(rival)} keeps setting its replicas, against what it follows`;
+export function describeCompetingWriter(competingWriter: string): string {
+  return `${quoted(competingWriter)} keeps setting its replicas, against what it follows`;
 }
 
 function withFollowing({ ledger, nowMs }: Situation, zone: Zone, { count }: Range): Ledger {
-  const rival = rivalOf(ledger, zone, count);
+  const competingWriter = competingWriterOf(ledger, zone, count);
   const followed = { count, generation: zone.workload.generation };
   const noted = { ...ledger, followed: { ...ledger.followed, [zone.name]: followed } };
-  return rival === undefined ? noted : withSetback(noted, zone.name, describeRival(rival), nowMs);
+  return competingWriter === undefined
+    ? noted
+    : withFailure(noted, zone.name, describeCompetingWriter(competingWriter), nowMs);
 }
 
 function orderFor(situation: Situation, zone: Zone, request: DownscaleRequest): DownscaleOrder {
@@ -197,7 +203,7 @@ function orderFor(situation: Situation, zone: Zone, request: DownscaleRequest): 
     grantedAtMs: nowMs,
     owner: downscaleWorkflowId(workload, to, nowMs),
     recovery: false,
-    leaving: listOf(leavers(zone, to).map(({ name }) => name)),
+    leaving: listOf(leavingPods(zone, to).map(({ name }) => name)),
     preparation: preparation && {
       endpoint: preparation.endpoint,
       attemptMs: preparation.attemptMs ?? limits.prepareAttemptMs,
@@ -207,7 +213,7 @@ function orderFor(situation: Situation, zone: Zone, request: DownscaleRequest): 
     dataHolders: dataHolders(zone, to).length,
     hasRing: situation.snapshot.application?.ring && true,
     memory: situation.ledger.memory,
-    contested: byFollower && rivalOf(situation.ledger, zone, to.count) !== undefined,
+    contested: byFollower && competingWriterOf(situation.ledger, zone, to.count) !== undefined,
   };
 }
 
@@ -215,7 +221,7 @@ export function decideDownscale(situation: Situation, request: DownscaleRequest)
   const { snapshot, ledger, nowMs } = situation;
   const zone = zoneToShrink(snapshot, request, nowMs);
   if ('kind' in zone) return { verdict: zone, ledger };
-  const unretired = heldByNewPod(zone, request.to, request.mostDataHolders);
+  const unretired = blockedByNewPod(zone, request.to, request.mostDataHolders);
   if (unretired) return { verdict: unretired, ledger };
 
   const twin = ledger.downscales.find(
@@ -225,7 +231,9 @@ export function decideDownscale(situation: Situation, request: DownscaleRequest)
       sameRange(order.from, request.from) &&
       sameRange(order.to, request.to),
   );
-  const held = twin ? heldShrink(situation, zone, request.to) : heldStart(situation, zone, request);
+  const held = twin
+    ? shrinkBlocker(situation, zone, request.to)
+    : startBlocker(situation, zone, request);
   if (held) return { verdict: held, ledger };
   if (twin) return { verdict: { kind: 'downscaling', workflowId: twin.holder }, ledger };
 

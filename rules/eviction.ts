@@ -1,8 +1,8 @@
-import { heldByHealthQuery, heldByUnknownRing } from './application.ts';
+import { blockedByHealthQuery, blockedByUnknownRing } from './application.ts';
 import { budgetedPods, lackOfZones, partitionGate, ruleOf } from './budget.ts';
 import {
-  heldByOtherZone,
-  heldByPause,
+  blockedByOtherZone,
+  blockedByPause,
   isOverdue,
   leavingNames,
   takenNames,
@@ -58,7 +58,7 @@ function heldByBudget(
   // An unready pod has taken its room already.
   const hasRoom = taken.length < allowed || stateOf(zone, pod, situation.nowMs) !== undefined;
   return (
-    withWaysOut(situation, zone, [pod], heldByOtherZone(situation, zone)) ??
+    withWaysOut(situation, zone, [pod], blockedByOtherZone(situation, zone)) ??
     (hasRoom ? undefined : refuse('budget', `${usedUp}, taken by ${listOf(taken)}`))
   );
 }
@@ -83,8 +83,8 @@ function heldDisruption(
   const hasBegun = livePodPermits(situation).some(({ uid }) => serving.includes(uid));
   return (
     heldByBudget(situation, zone, pod, request) ??
-    heldByUnknownRing(situation) ??
-    (hasBegun ? undefined : heldByHealthQuery(situation, zone)) ??
+    blockedByUnknownRing(situation) ??
+    (hasBegun ? undefined : blockedByHealthQuery(situation, zone)) ??
     heldForOthersTurn(situation, zone)
   );
 }
@@ -98,7 +98,7 @@ export function decideEviction(situation: Situation, request: EvictionRequest): 
   if (isFreeToEvict(pod)) return { verdict: { kind: 'free' }, ledger };
 
   const held =
-    heldByPause(situation) ??
+    blockedByPause(situation) ??
     (leavingNames(situation, zone).has(pod.name) ? leavingRefusal(pod) : undefined) ??
     (isDead(zone.workload, pod) ? undefined : heldDisruption(situation, zone, pod, request));
   if (held) return { verdict: held, ledger };

@@ -13,7 +13,7 @@ const CLEAN_EXIT_CODES = [0, 143];
 const MOST_EXITS = 50;
 
 /** How a prepared pod left. */
-export interface Departure {
+export interface PodExit {
   pod: string;
   uid: string;
   ordinal?: number;
@@ -24,7 +24,7 @@ export interface Departure {
   atMs: number;
 }
 
-export function departureOf(workload: Workload, lastSeen: Pod, atMs: number): Departure {
+export function podExitOf(workload: Workload, lastSeen: Pod, atMs: number): PodExit {
   const { name: pod, uid, ordinal, terminating, firstPost } = lastSeen;
   const { exitCode, restarts = 0 } = applicationOf(workload, lastSeen) ?? {};
   // A start begins with the count of restarts. Its time is no longer reported after the exit.
@@ -32,7 +32,7 @@ export function departureOf(workload: Workload, lastSeen: Pod, atMs: number): De
   return { pod, uid, ordinal, code: terminating ? exitCode : undefined, hasRestarted, atMs };
 }
 
-export function uncleanAmong(workload: Workload, departures: readonly Departure[]): UncleanExit[] {
+export function uncleanAmong(workload: Workload, departures: readonly PodExit[]): UncleanExit[] {
   const { settings, claimTemplates, range } = workload;
   const clean = valueOr(settings.preparation, undefined)?.cleanExitCodes ?? CLEAN_EXIT_CODES;
   return departures.flatMap(({ pod, uid, ordinal, code, atMs }) => {
@@ -79,7 +79,7 @@ export function describeUnclean(
 }
 
 /** No zone shrinks while another has an unclean exit that nobody has seen to. */
-export function heldByUncleanExit(
+export function blockedByUncleanExit(
   { snapshot, ledger }: Situation,
   zone: Zone,
 ): Refusal | undefined {

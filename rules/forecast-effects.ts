@@ -1,7 +1,7 @@
 import { valid } from './parsed.ts';
 import type { Pod, Snapshot, Zone } from './snapshot.ts';
 import { inRange, type Range } from './workload.ts';
-import { activePods, isStateful, leavers, ordinalsOf, podName } from './zone.ts';
+import { activePods, isStateful, leavingPods, ordinalsOf, podName } from './zone.ts';
 
 // What the controllers and the pods would do, if they did it at once and without fail.
 
@@ -37,7 +37,7 @@ function freshPod(zone: Zone, ordinal: number, nowMs: number, replaced?: Pod): P
 
 export function resized(zone: Zone, to: Range, nowMs: number): Zone {
   const { workload } = zone;
-  const leaving = new Set(leavers(zone, to).map(({ name }) => name));
+  const leaving = new Set(leavingPods(zone, to).map(({ name }) => name));
   const staying = isStateful(zone)
     ? zone.pods.filter(({ ordinal }) => inRange(to, ordinal))
     : activePods(zone).filter(({ name }) => !leaving.has(name));
@@ -48,7 +48,7 @@ export function resized(zone: Zone, to: Range, nowMs: number): Zone {
 }
 
 export function stamped(zone: Zone, nowMs: number): Zone {
-  const settings = { ...zone.workload.settings, stampMs: valid(nowMs) };
+  const settings = { ...zone.workload.settings, lastDownscaleMs: valid(nowMs) };
   return { ...zone, workload: { ...zone.workload, settings } };
 }
 
@@ -63,7 +63,7 @@ export function withReplaced(zone: Zone, uids: readonly string[], nowMs: number)
 export function caughtUp(zone: Zone, nowMs: number): Zone {
   const { pods, workload } = resized(zone, zone.workload.range, nowMs);
   const restarting = pods.filter(({ terminating }) => terminating).map(({ uid }) => uid);
-  const unnoted = pods.map((pod) => ({ ...pod, note: undefined }));
+  const unnoted = pods.map((pod) => ({ ...pod, preparationRecord: undefined }));
   const current = { ...zone, workload: { ...workload, statusIsCurrent: true }, pods: unnoted };
   return withReplaced(current, restarting, nowMs);
 }

@@ -1,15 +1,15 @@
-import type { BatchAdvice, ShrinkAdvice } from './next-step.ts';
+import type { BatchStep, ShrinkStep } from './next-step.ts';
 import { caughtUp, resized, stamped, withReplaced, withZone } from './forecast-effects.ts';
 import type { Situation } from './ledger.ts';
-import { recall } from './memory.ts';
+import { applyMemory } from './memory.ts';
 import { valid, valueOr } from './parsed.ts';
-import { review, type Review } from './reconcile.ts';
+import { reconcile, type Reconciliation } from './reconcile.ts';
 import { findZone, type Zone } from './snapshot.ts';
 import { growthOf } from './target.ts';
 import { formatDuration } from './time.ts';
 import type { Refusal, Request } from './verdict.ts';
 import { isBypassed, isGuardedByKeys, mirrorOf, type Range, refOf, zoneName } from './workload.ts';
-import { dataHolders, leavers } from './zone.ts';
+import { dataHolders, leavingPods } from './zone.ts';
 
 export interface Step {
   /** The earliest that it can happen. */
@@ -20,7 +20,7 @@ export interface Step {
   pods: string[];
 }
 
-export interface Wish {
+export interface PlannedChange {
   zone: string;
   count: number;
 }
@@ -30,12 +30,12 @@ const MOST_ROUNDS = 50_000;
 const ASKED = { askedBy: 'plan', deadlineMs: Infinity };
 
 /** Plays a group forward under the rules that decide for real. Pods take no time. */
-export function forecast(start: Situation, wish?: Wish): Step[] {
+export function forecast(start: Situation, wish?: PlannedChange): Step[] {
   return new Forecast(start, wish).run();
 }
 
-function leavingPods(zone: Zone, to: Range): string[] {
-  return leavers(zone, to).map(({ name }) => name);
+function leavingNames(zone: Zone, to: Range): string[] {
+  return leavingPods(zone, to).map(({ name }) => name);
 }
 
 interface Hold {
@@ -53,7 +53,7 @@ class Forecast {
 
   constructor(
     private situation: Situation,
-    private wish?: Wish,
+    private wish?: PlannedChange,
   ) {}
 
   run(): Step[] {
@@ -61,8 +61,8 @@ class Forecast {
     this.moveMirrored();
     for (let round = 0; round < MOST_ROUNDS; round++) {
       this.holds = [];
-      this.situation = recall(this.situation).situation;
-      const seen = review(this.situation, []);
+      this.situation = applyMemory(this.situation).situation;
+      const seen = reconcile(this.situation, []);
       const hasMoved = this.grantWish() || this.grow() || this.follow(seen) || this.rotate(seen);
       if (!hasMoved && !this.wait(seen)) break;
     }
@@ -99,7 +99,7 @@ class Forecast {
       const order = ledger.downscales.find((permit) => permit.zone === zone.name)?.order;
       if (order && !order.recovery) {
         const text = `finishes its shrink to ${order.to.count}, which is under way`;
-        this.add(zone.name, 'shrink', text, leavingPods(zone, order.to));
+        this.add(zone.name, 'shrink', text, leavingNames(zone, order.to));
         this.set(stamped(resized(zone, order.to, this.nowMs), this.nowMs));
       }
       this.set(caughtUp(this.zone(zone.name), this.nowMs));
@@ -147,7 +147,7 @@ class Forecast {
     const to = { ...range, count };
     this.set(stamped(resized(zone, to, this.nowMs), this.nowMs));
     const text = `shrinks from ${range.count} to ${count}, unguarded and unprepared`;
-    this.add(zone.name, 'shrink', text, leavingPods(zone, to));
+    this.add(zone.name, 'shrink', text, leavingNames(zone, to));
   }
 
   private grow(): boolean {
@@ -166,7 +166,7 @@ class Forecast {
     return this.add(zone.name, 'grow', `grows from ${range.count} to ${count}${why}`, added);
   }
 
-  private follow({ zones }: Review): boolean {
+  private follow({ zones }: Reconciliation): boolean {
     return zones.some(({ name, follow, target, replicas }) => {
       if (target?.growthWaitsFor !== undefined && target.count > replicas) {
         return this.hold(name, {
@@ -181,7 +181,7 @@ class Forecast {
     });
   }
 
-  private isRetired(zone: Zone, { delay, heldBy, from, count }: ShrinkAdvice): boolean {
+  private isRetired(zone: Zone, { delay, heldBy, from, count }: ShrinkStep): boolean {
     if (!delay) return true;
     if (heldBy?.cause === 'pause') return this.hold(zone.name, heldBy);
     const length = formatDuration(delay.lengthMs);
@@ -208,7 +208,7 @@ class Forecast {
       byFollower,
       ...ASKED,
     };
-    const [verdict] = review(this.situation, [request]).verdicts;
+    const [verdict] = reconcile(this.situation, [request]).verdicts;
     if (verdict?.kind === 'refused') {
       const reason = byFollower ? verdict.reason : `the request is refused: ${verdict.reason}`;
       return this.hold(zone.name, { ...verdict, reason });
@@ -224,10 +224,10 @@ class Forecast {
       ...(isFree ? ['removing only pods that never ran'] : []),
       ...(!isFree && preparation ? [`after POST ${preparation.endpoint.path}`] : []),
     ];
-    return this.add(zone.name, 'shrink', facts.join(', '), leavingPods(zone, to));
+    return this.add(zone.name, 'shrink', facts.join(', '), leavingNames(zone, to));
   }
 
-  private rotate({ rotation }: Review): boolean {
+  private rotate({ rotation }: Reconciliation): boolean {
     if (rotation.kind === 'done') return false;
     const name = zoneName(rotation.workload);
     if (rotation.kind === 'held') return this.hold(name, rotation.by);
@@ -239,7 +239,7 @@ class Forecast {
       afterBatches: rotation.batches,
       ...ASKED,
     };
-    const { verdicts, ledger } = review(this.situation, [request]);
+    const { verdicts, ledger } = reconcile(this.situation, [request]);
     const pods = verdicts.flatMap((verdict) => (verdict.kind === 'granted' ? verdict.pods : []));
     if (pods.length === 0) return false;
 
@@ -262,7 +262,7 @@ class Forecast {
     return true;
   }
 
-  private isPaced({ workload: { name }, pacing, mending }: BatchAdvice): boolean {
+  private isPaced({ workload: { name }, pacing, mending }: BatchStep): boolean {
     const { lastBatch } = this;
     if (mending || !lastBatch) return true;
     const isNewZone = lastBatch.zone !== name;
@@ -272,7 +272,7 @@ class Forecast {
   }
 
   /** Moves the clock to the next change. False where time alone changes nothing more. */
-  private wait({ recheckAtMs }: Review): boolean {
+  private wait({ recheckAtMs }: Reconciliation): boolean {
     const moments = [recheckAtMs, ...this.holds.map(({ untilMs }) => untilMs)];
     const nextMs = Math.min(...moments.map((atMs = 0) => (atMs > this.nowMs ? atMs : Infinity)));
     if (this.holds.length === 0 || nextMs === Infinity) {

@@ -16,7 +16,7 @@ export interface Ledger {
   downscales: DownscalePermit[];
   pods: PodPermit[];
   /** By zone. */
-  setbacks: Record<string, Setback>;
+  setbacks: Record<string, FailureRecord>;
   /** By zone: the last count that it was told to follow to. */
   followed: Record<string, { count: number; generation: number }>;
   /** Version 1 kept here, by workload UID, what `memory` now does. Its workers need the field. */
@@ -45,7 +45,7 @@ export interface ZoneMemory {
   /** The shortest range that keeps every pod which may hold data. */
   ran: Range;
   minTimeMs: number;
-  stampMs?: number;
+  lastDownscaleMs?: number;
   /** Pods are stopping that no downscale watches, so the group starts the cooldown once they are gone. */
   isStopping?: true;
   revision?: string;
@@ -108,7 +108,7 @@ export interface PodPermit {
   lapsesAtMs: number;
 }
 
-export interface Setback {
+export interface FailureRecord {
   strikes: number;
   lastAtMs: number;
   reason: string;
@@ -184,19 +184,19 @@ export function filtered<T>(
   return Object.fromEntries(Object.entries(record).filter(([key, value]) => keep(key, value)));
 }
 
-const STRIKES_BEFORE_BACKOFF = 3;
+const FAILURES_BEFORE_BACKOFF = 3;
 const FIRST_BACKOFF_MS = 30 * SECOND_MS;
 const LONGEST_BACKOFF_MS = HOUR_MS;
-export const SETBACK_MEMORY_MS = 2 * LONGEST_BACKOFF_MS;
+export const FAILURE_MEMORY_MS = 2 * LONGEST_BACKOFF_MS;
 
-export function withSetback(ledger: Ledger, zone: string, reason: string, nowMs: number): Ledger {
+export function withFailure(ledger: Ledger, zone: string, reason: string, nowMs: number): Ledger {
   const strikes = (entryOf(ledger.setbacks, zone)?.strikes ?? 0) + 1;
   const setback = { strikes, lastAtMs: nowMs, reason };
   return { ...ledger, setbacks: { ...ledger.setbacks, [zone]: setback } };
 }
 
-export function backoffEndMs({ strikes, lastAtMs }: Setback): number {
-  if (strikes < STRIKES_BEFORE_BACKOFF) return 0;
-  const lengthMs = FIRST_BACKOFF_MS * 2 ** (strikes - STRIKES_BEFORE_BACKOFF);
+export function backoffEndMs({ strikes, lastAtMs }: FailureRecord): number {
+  if (strikes < FAILURES_BEFORE_BACKOFF) return 0;
+  const lengthMs = FIRST_BACKOFF_MS * 2 ** (strikes - FAILURES_BEFORE_BACKOFF);
   return lastAtMs + Math.min(lengthMs, LONGEST_BACKOFF_MS);
 }

@@ -21,12 +21,12 @@ const GONE_ZONE_MEMORY_MS = DAY_MS;
 
 /** Our annotations on a workload. An empty list removes its annotation. */
 export interface Records {
-  stampMs?: number;
+  lastDownscaleMs?: number;
   volumes?: VolumeRecord[];
   uncleanExits?: UncleanExit[];
 }
 
-export interface Recalled {
+export interface WithMemory {
   /** With the memory brought up to date, and as if the repairs were written. */
   situation: Situation;
   /** By zone: what must be written on its workload. */
@@ -40,11 +40,16 @@ function longestMinTimeMs({ snapshot, ledger }: Situation): number {
   return Math.max(0, ...present, ...(ledger.memory?.zones ?? []).map((zone) => zone.minTimeMs));
 }
 
-function isCoolingDown(situation: Situation, { stampMs }: Pick<ZoneMemory, 'stampMs'>): boolean {
-  return stampMs !== undefined && stampMs + longestMinTimeMs(situation) > situation.nowMs;
+function isCoolingDown(
+  situation: Situation,
+  { lastDownscaleMs }: Pick<ZoneMemory, 'lastDownscaleMs'>,
+): boolean {
+  return (
+    lastDownscaleMs !== undefined && lastDownscaleMs + longestMinTimeMs(situation) > situation.nowMs
+  );
 }
 
-interface Shrinks extends Pick<ZoneMemory, 'ran' | 'stampMs' | 'isStopping'> {
+interface Shrinks extends Pick<ZoneMemory, 'ran' | 'lastDownscaleMs' | 'isStopping'> {
   isUnrecorded: boolean;
   /** The stamp to write. */
   repairMs?: number;
@@ -55,30 +60,42 @@ function recallShrinks(situation: Situation, zone: Zone): Shrinks {
   const { ledger, nowMs, readByMs = nowMs } = situation;
   const { uid, range, settings } = zone.workload;
   const remembered = memoryOf(ledger, zone.name);
-  const known = remembered ?? ledger.sizes[uid];
-  const written = valueOr(settings.stampMs, undefined);
-  const stampMs = written ?? known?.stampMs;
+  const fromVersion1 = ledger.sizes[uid];
+  const known =
+    remembered ??
+    (fromVersion1 && { ran: fromVersion1.ran, lastDownscaleMs: fromVersion1.stampMs });
+  const written = valueOr(settings.lastDownscaleMs, undefined);
+  const lastDownscaleMs = written ?? known?.lastDownscaleMs;
   const ran = rangeThatRan(zone);
-  if (!known) return { ran, stampMs, isUnrecorded: false };
+  if (!known) return { ran, lastDownscaleMs, isUnrecorded: false };
 
   const hasShrunk = removesPods(known.ran, range);
-  const isStampUnchanged = stampMs === known.stampMs;
+  const isStampUnchanged = lastDownscaleMs === known.lastDownscaleMs;
   const hasPermit = ledger.downscales.some((permit) => permit.zone === zone.name);
   // A size stands until its shrink is stamped, as a downscale that is being undone stamps none.
   if (hasShrunk && isStampUnchanged && hasPermit) {
-    return { ran: known.ran, stampMs, isUnrecorded: false };
+    return { ran: known.ran, lastDownscaleMs, isUnrecorded: false };
   }
 
   const isUnrecorded = hasShrunk && isStampUnchanged;
   // A stamp that a person has edited meanwhile wins.
   const wasStopping = remembered?.isStopping === true && isStampUnchanged;
-  const hasUnwatched = stoppingPods(zone).some(({ hasRun, note }) => hasRun && !note);
+  const hasUnwatched = stoppingPods(zone).some(
+    ({ hasRun, preparationRecord: note }) => hasRun && !note,
+  );
   const isStopping = ((hasShrunk || wasStopping) && hasUnwatched) || undefined;
   if (isUnrecorded || (wasStopping && !hasUnwatched)) {
-    return { ran, stampMs: readByMs, repairMs: readByMs, isStopping, isUnrecorded };
+    return { ran, lastDownscaleMs: readByMs, repairMs: readByMs, isStopping, isUnrecorded };
   }
-  const isMissing = settings.stampMs.ok && written === undefined && isCoolingDown(situation, known);
-  return { ran, stampMs, repairMs: isMissing ? stampMs : undefined, isStopping, isUnrecorded };
+  const isMissing =
+    settings.lastDownscaleMs.ok && written === undefined && isCoolingDown(situation, known);
+  return {
+    ran,
+    lastDownscaleMs,
+    repairMs: isMissing ? lastDownscaleMs : undefined,
+    isStopping,
+    isUnrecorded,
+  };
 }
 
 function unacknowledged(
@@ -92,10 +109,10 @@ function unlessEmpty<T>(list: T[]): T[] | undefined {
   return list.length > 0 ? list : undefined;
 }
 
-function withRecords(zone: Zone, { stampMs, volumes, uncleanExits }: Records): Zone {
+function withRecords(zone: Zone, { lastDownscaleMs, volumes, uncleanExits }: Records): Zone {
   const settings = {
     ...zone.workload.settings,
-    ...(stampMs !== undefined && { stampMs: valid(stampMs) }),
+    ...(lastDownscaleMs !== undefined && { lastDownscaleMs: valid(lastDownscaleMs) }),
     ...(volumes && { volumes: valid(volumes) }),
     ...(uncleanExits && { uncleanExits: valid(uncleanExits) }),
   };
@@ -139,7 +156,7 @@ function recallZone(situation: Situation, seen: Zone, acknowledged: Memory): Rec
     situation,
     withRecords(seen, repair),
   );
-  if (repairMs !== undefined) repair.stampMs = repairMs;
+  if (repairMs !== undefined) repair.lastDownscaleMs = repairMs;
   const memory = {
     workload: refOf(workload),
     podLabels,
@@ -162,9 +179,9 @@ function absentZones(situation: Situation, memory: Memory): ZoneMemory[] {
     const orphaned = snapshot.orphaned?.find((zone) => zone.name === name);
     const isStopping =
       (orphaned && stoppingPods(orphaned).some(({ hasRun }) => hasRun)) || undefined;
-    const stampMs = earlier.isStopping && !isStopping ? readByMs : earlier.stampMs;
+    const lastDownscaleMs = earlier.isStopping && !isStopping ? readByMs : earlier.lastDownscaleMs;
     const uncleanExits = unlessEmpty(unacknowledged(earlier.uncleanExits, memory));
-    const known = { ...earlier, isStopping, stampMs, uncleanExits };
+    const known = { ...earlier, isStopping, lastDownscaleMs, uncleanExits };
     if (orphaned) return [known];
 
     const { goneAtMs = nowMs } = known;
@@ -187,7 +204,7 @@ function withAcknowledgement({ snapshot, ledger, acknowledgedAtMs = 0 }: Situati
 }
 
 /** Joins what the group remembers to what the cluster shows. Every decision starts from this. */
-export function recall(read: Situation): Recalled {
+export function applyMemory(read: Situation): WithMemory {
   const acknowledged = withAcknowledgement(read);
   const seen = { ...read, snapshot: withRing(read.snapshot, acknowledged.acknowledgedMembers) };
   const places = placesInReleases(seen);

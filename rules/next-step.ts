@@ -1,6 +1,6 @@
 import { withoutApplication } from './application.ts';
 import { candidatesOf } from './candidates.ts';
-import { heldStart } from './downscale.ts';
+import { startBlocker } from './downscale.ts';
 import type { Situation } from './ledger.ts';
 import { pacingOf, planRotation, type RotationPlan } from './rotation.ts';
 import { findZone, type Zone } from './snapshot.ts';
@@ -12,7 +12,7 @@ import { downPods, rangeThatRan } from './zone.ts';
 
 // Advice tells a child workflow what to try next. It grants nothing: the child must still ask.
 
-export interface ShrinkAdvice {
+export interface ShrinkStep {
   kind: 'shrink';
   workload: WorkloadRef;
   from: Range;
@@ -24,8 +24,8 @@ export interface ShrinkAdvice {
   freeCount?: number;
 }
 
-export type FollowAdvice =
-  | ShrinkAdvice
+export type FollowStep =
+  | ShrinkStep
   /** What it should follow is unknown, so a running delay is neither advanced nor cancelled. */
   | { kind: 'unknown'; heldBy: Refusal }
   | { kind: 'settled'; count?: number };
@@ -42,23 +42,23 @@ interface RotationWork {
   lastZone?: { name: string; isWell: boolean };
 }
 
-export interface BatchAdvice extends RotationWork {
+export interface BatchStep extends RotationWork {
   kind: 'batch';
   pods: string;
   mending: boolean;
   pacing: Pacing;
 }
 
-interface HeldAdvice extends RotationWork {
+interface BlockedStep extends RotationWork {
   kind: 'held';
   by: Refusal;
   /** What could go but for the ring and the health query. */
-  ifHurried?: BatchAdvice;
+  ifHurried?: BatchStep;
 }
 
-export type RotationAdvice = BatchAdvice | HeldAdvice | { kind: 'done' };
+export type RotationStep = BatchStep | BlockedStep | { kind: 'done' };
 
-export function adviseFollower(situation: Situation, zone: Zone): FollowAdvice {
+export function nextFollowStep(situation: Situation, zone: Zone): FollowStep {
   const { range: from, settings } = zone.workload;
   const target = targetOf(situation.snapshot, zone, situation.nowMs);
   if (target && !target.ok) return { kind: 'unknown', heldBy: refuse('bad-value', target.error) };
@@ -72,7 +72,7 @@ export function adviseFollower(situation: Situation, zone: Zone): FollowAdvice {
 
   const { count, source } = target.value;
   const heldAt = (wanted: number): Refusal | undefined =>
-    heldStart(situation, zone, { to: { ...from, count: wanted }, byFollower: true });
+    startBlocker(situation, zone, { to: { ...from, count: wanted }, byFollower: true });
   const heldBy = heldAt(count);
   const ranCount = Math.max(count, rangeThatRan(zone).count);
   const mustWait = heldBy !== undefined || delay.value !== undefined;
@@ -81,14 +81,14 @@ export function adviseFollower(situation: Situation, zone: Zone): FollowAdvice {
   return { kind: 'shrink', workload, from, count, source, delay: delay.value, heldBy, freeCount };
 }
 
-function hurriedBatch(situation: Situation): BatchAdvice | undefined {
+function hurriedBatch(situation: Situation): BatchStep | undefined {
   if (!situation.snapshot.application) return undefined;
   const hurried = withoutApplication(situation);
-  const advice = adviseRotation(hurried, planRotation(hurried));
+  const advice = nextRotationStep(hurried, planRotation(hurried));
   return advice.kind === 'batch' ? advice : undefined;
 }
 
-export function adviseRotation(situation: Situation, plan: RotationPlan): RotationAdvice {
+export function nextRotationStep(situation: Situation, plan: RotationPlan): RotationStep {
   if (plan.kind === 'done') return plan;
   const { snapshot, ledger, limits } = situation;
   const found = pacingOf(situation, plan.zone);

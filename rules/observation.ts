@@ -1,4 +1,4 @@
-import { adviseFollower } from './next-step.ts';
+import { nextFollowStep } from './next-step.ts';
 import type { Situation } from './ledger.ts';
 import { problemsOf } from './problems.ts';
 import { planRotation } from './rotation.ts';
@@ -38,7 +38,7 @@ function following(situation: Situation, zone: Zone): Observation[] {
     const { source } = growth;
     return [acting({ operation: 'follow', askedBy: source, deed }, `it follows ${source}`)];
   }
-  const advice = adviseFollower(situation, zone);
+  const advice = nextFollowStep(situation, zone);
   if (advice.kind !== 'shrink') return [];
   const { count, source, delay, heldBy } = advice;
   const deed = `shrink ${zone.name} from ${from} to ${count}`;

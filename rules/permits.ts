@@ -1,4 +1,4 @@
-import { filtered, type Ledger, type PodPermit, type Situation, withSetback } from './ledger.ts';
+import { filtered, type Ledger, type PodPermit, type Situation, withFailure } from './ledger.ts';
 import { allZones } from './snapshot.ts';
 import { SECOND_MS } from './time.ts';
 
@@ -82,7 +82,7 @@ export function released(ledger: Ledger, { holder, outcome }: Release, nowMs: nu
 
   const after = { ...ledger, downscales: others };
   if (outcome.kind === 'failed' || outcome.kind === 'not-stored') {
-    return withSetback(after, permit.zone, outcome.reason, nowMs);
+    return withFailure(after, permit.zone, outcome.reason, nowMs);
   }
   if (outcome.kind !== 'done' || permit.order.contested) return after;
   return { ...after, setbacks: filtered(after.setbacks, (zone) => zone !== permit.zone) };

@@ -30,7 +30,11 @@ export function firstPostOf(workload: Workload, pod: Pod): FirstPost | undefined
 }
 
 /** Version 1 left no record of a POST but these two. */
-export function hadUnrecordedPost({ firstPost, note, undoRefused }: Pod): boolean {
+export function hadUnrecordedPost({
+  firstPost,
+  preparationRecord: note,
+  undoRefused,
+}: Pod): boolean {
   return !firstPost && (note ?? undoRefused) !== undefined;
 }
 

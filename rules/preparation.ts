@@ -1,7 +1,7 @@
-import { heldByNewPod, heldShrink, zoneToShrink } from './downscale.ts';
+import { blockedByNewPod, shrinkBlocker, zoneToShrink } from './downscale.ts';
 import { recoveryWorkflowId } from './ids.ts';
 import type { DownscaleOrder, DownscalePermit, Situation } from './ledger.ts';
-import { recall } from './memory.ts';
+import { applyMemory } from './memory.ts';
 import { firstPostOf, hasExited } from './pod.ts';
 import type { Pod, Zone } from './snapshot.ts';
 import { listOf } from './text.ts';
@@ -13,7 +13,7 @@ import {
   dataHolders,
   hasExitedForGood,
   isStateful,
-  type Leaver,
+  type LeavingPod,
   ordinalsLeaving,
 } from './zone.ts';
 
@@ -26,10 +26,12 @@ export type Confirmation =
 /** A pod that was replaced or restarted since its POST has forgotten it. */
 export function isPrepared(pod: Pod | undefined, owner: string): boolean {
   if (!pod || pod.terminating) return false;
-  return pod.note?.owner === owner && pod.note.preparedAs === pod.incarnation;
+  return (
+    pod.preparationRecord?.owner === owner && pod.preparationRecord.preparedAs === pod.incarnation
+  );
 }
 
-export function unpreparedLeavers(zone: Zone, order: DownscaleOrder): Leaver[] {
+export function unpreparedLeavers(zone: Zone, order: DownscaleOrder): LeavingPod[] {
   if (!order.preparation) return [];
   return dataHolders(zone, order.to).filter(
     ({ pod }) => !pod || !isPrepared(pod, order.owner) || firstPostOf(zone.workload, pod)?.failure,
@@ -48,19 +50,21 @@ export function isFenced({ workload }: Zone, { owner }: DownscaleOrder): boolean
 
 /** The last look before a yes: the preparation may have taken minutes. */
 export function confirmDownscale(seen: Situation, order: DownscaleOrder): Confirmation {
-  const { situation } = recall(seen);
+  const { situation } = applyMemory(seen);
   const zone = zoneToShrink(situation.snapshot, order, situation.nowMs);
   if ('kind' in zone) return zone;
   if (isFenced(zone, order)) return refuse('stale', 'this downscale has been withdrawn');
   const held =
-    heldByNewPod(zone, order.to, order.dataHolders) ?? heldShrink(situation, zone, order.to);
+    blockedByNewPod(zone, order.to, order.dataHolders) ?? shrinkBlocker(situation, zone, order.to);
   if (held) return held;
   if (unpreparedLeavers(zone, order).length > 0) return { kind: 'unprepared' };
   return { kind: 'confirmed', resourceVersion: zone.workload.resourceVersion };
 }
 
-export function notedPods(zone: Zone, owner: string): Pod[] {
-  return zone.pods.filter((pod) => pod.note?.owner === owner && !hasExitedForGood(zone, pod));
+export function podsRecordedFor(zone: Zone, owner: string): Pod[] {
+  return zone.pods.filter(
+    (pod) => pod.preparationRecord?.owner === owner && !hasExitedForGood(zone, pod),
+  );
 }
 
 /** Whether a noted pod must be undone. `settledMs` is how long the controller has known the count. */
@@ -95,12 +99,15 @@ export function hasShrunk(zone: Zone, order: DownscaleOrder): boolean {
   const mayBeTakenBack = order.recovery || mayHaveGoneAndReturned(zone.workload, order);
   const isGoing = (pod: Pod): boolean =>
     (pod.terminating && mayBeTakenBack) || (isStateful(zone) && !inRange(range, pod.ordinal));
-  if (removesPods(order.from, range) || notedPods(zone, order.owner).some(isGoing)) return true;
+  if (removesPods(order.from, range) || podsRecordedFor(zone, order.owner).some(isGoing))
+    return true;
   return mayHaveGoneAndReturned(zone.workload, order) && hasLostPods(zone, order);
 }
 
 function orderFromNotes({ limits }: Situation, zone: Zone): DownscaleOrder | undefined {
-  const note = zone.pods.find((pod) => pod.note && !hasExitedForGood(zone, pod))?.note;
+  const note = zone.pods.find(
+    (pod) => pod.preparationRecord && !hasExitedForGood(zone, pod),
+  )?.preparationRecord;
   if (!note) return undefined;
   const { range } = zone.workload;
   return {
@@ -113,7 +120,7 @@ function orderFromNotes({ limits }: Situation, zone: Zone): DownscaleOrder | und
     grantedAtMs: note.sinceMs,
     owner: note.owner,
     recovery: true,
-    leaving: listOf(notedPods(zone, note.owner).map(({ name }) => name)),
+    leaving: listOf(podsRecordedFor(zone, note.owner).map(({ name }) => name)),
     writeWindowMs: limits.writeWindowMs,
   };
 }

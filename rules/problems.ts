@@ -1,7 +1,7 @@
-import { heldByHealthQuery, heldByUnknownRing, waysPastPodless } from './application.ts';
+import { blockedByHealthQuery, blockedByUnknownRing, waysPastPodless } from './application.ts';
 import { lackOfZones, ruleOf } from './budget.ts';
 import { standingReason } from './candidates.ts';
-import { describeRival, rivalOf } from './downscale.ts';
+import { describeCompetingWriter, competingWriterOf } from './downscale.ts';
 import { describeUnclean } from './exits.ts';
 import { KEYS } from './keys.ts';
 import type { Situation } from './ledger.ts';
@@ -47,8 +47,10 @@ function budgetProblems({ snapshot: { budgets } }: Situation, zone: Zone): strin
 function rivalProblems({ snapshot, ledger, nowMs }: Situation, zone: Zone): string[] {
   const target = targetOf(snapshot, zone, nowMs);
   if (!target?.ok || target.value.count >= zone.workload.range.count) return [];
-  const rival = rivalOf(ledger, zone, target.value.count);
-  return rival === undefined ? [] : [`${describeWorkload(zone.workload)}: ${describeRival(rival)}`];
+  const competingWriter = competingWriterOf(ledger, zone, target.value.count);
+  return competingWriter === undefined
+    ? []
+    : [`${describeWorkload(zone.workload)}: ${describeCompetingWriter(competingWriter)}`];
 }
 
 function rotationProblems({ snapshot, ledger }: Situation, zone: Zone): string[] {
@@ -83,7 +85,7 @@ function exitProblems({ snapshot }: Situation, { name, workload }: Zone): string
 }
 
 function applicationProblems(situation: Situation, zone: Zone): string[] {
-  const holds = [heldByUnknownRing(situation), heldByHealthQuery(situation, zone)];
+  const holds = [blockedByUnknownRing(situation), blockedByHealthQuery(situation, zone)];
   const podless = listOf(zone.ring?.podless.map(({ name }) => name) ?? []);
   const next = waysPastPodless(situation.snapshot.group);
   return [

@@ -1,12 +1,12 @@
 import {
-  adviseFollower,
-  adviseRotation,
-  type FollowAdvice,
-  type RotationAdvice,
+  nextFollowStep,
+  nextRotationStep,
+  type FollowStep,
+  type RotationStep,
 } from './next-step.ts';
 import { applicationTrouble } from './application.ts';
 import { candidatesOf, judgeReplacements } from './candidates.ts';
-import { heldByCooldown } from './cooldown.ts';
+import { blockedByCooldown } from './cooldown.ts';
 import { overdueAtMs } from './disruption.ts';
 import { decideDownscale } from './downscale.ts';
 import { decideEviction } from './eviction.ts';
@@ -14,10 +14,10 @@ import {
   type Decision,
   filtered,
   type Ledger,
-  SETBACK_MEMORY_MS,
+  FAILURE_MEMORY_MS,
   type Situation,
 } from './ledger.ts';
-import { recall, type Records, withMarksOfDownscales } from './memory.ts';
+import { applyMemory, type Records, withMarksOfDownscales } from './memory.ts';
 import { livePodPermits, unspentPodPermits } from './permits.ts';
 import { withRecoveries } from './preparation.ts';
 import { type Problem, problemsOf } from './problems.ts';
@@ -40,17 +40,17 @@ export interface ZoneReport {
   rolloutPaused: boolean;
   target?: { count: number; source: string; growthWaitsFor?: string };
   cooldown?: Refusal;
-  follow: FollowAdvice;
+  follow: FollowStep;
   problems: Problem[];
 }
 
 /** A summary, small enough for a workflow's history. */
-export interface Review {
+export interface Reconciliation {
   /** One for each request, in order. */
   verdicts: Verdict[];
   ledger: Ledger;
   zones: ZoneReport[];
-  rotation: RotationAdvice;
+  rotation: RotationStep;
   /** Zones that shrank outside any downscale. */
   unrecorded: string[];
   /** By zone: what must be written on its workload before the ledger's memory of it counts. */
@@ -79,14 +79,14 @@ function nextPollMs({ ledger: { polling }, nowMs }: Situation): number | undefin
 }
 
 /** Brings the ledger up to date with what the cluster now shows. */
-function reconciled(situation: Situation): Ledger {
+function currentLedger(situation: Situation): Ledger {
   const { snapshot, ledger, nowMs } = situation;
   const isZone = (name: string): boolean => findZone(snapshot, name) !== undefined;
   return {
     ...ledger,
     downscales: withRecoveries(situation),
     pods: unspentPodPermits(situation),
-    setbacks: filtered(ledger.setbacks, (_, { lastAtMs }) => nowMs - lastAtMs < SETBACK_MEMORY_MS),
+    setbacks: filtered(ledger.setbacks, (_, { lastAtMs }) => nowMs - lastAtMs < FAILURE_MEMORY_MS),
     followed: filtered(ledger.followed, isZone),
     polling: pollingOf(situation),
     rotation: judgeReplacements(situation),
@@ -124,7 +124,7 @@ function decideAll(start: Situation, requests: readonly Request[]): [Verdict[], 
 function reportOn(situation: Situation, zone: Zone): ZoneReport {
   const { snapshot, ledger, nowMs } = situation;
   const target = targetOf(snapshot, zone, nowMs);
-  const cooldown = heldByCooldown(situation, zone);
+  const cooldown = blockedByCooldown(situation, zone);
   const { rolloutPaused } = zone.workload.settings;
   return {
     name: zone.name,
@@ -135,7 +135,7 @@ function reportOn(situation: Situation, zone: Zone): ZoneReport {
     rolloutPaused: rolloutPaused.ok && rolloutPaused.value,
     target: target?.ok ? target.value : undefined,
     cooldown: cooldown?.cause === 'cooldown' ? cooldown : undefined,
-    follow: adviseFollower(situation, zone),
+    follow: nextFollowStep(situation, zone),
     problems: problemsOf(situation, zone),
   };
 }
@@ -156,9 +156,9 @@ function nextChangeMs(situation: Situation, holds: (Refusal | undefined)[]): num
 }
 
 /** The one function that grants every downscale, rotation and eviction of a group. */
-export function review(seen: Situation, requests: readonly Request[]): Review {
-  const { situation: recalled, repairs, unrecorded } = recall(seen);
-  const [verdicts, decided] = decideAll({ ...recalled, ledger: reconciled(recalled) }, requests);
+export function reconcile(seen: Situation, requests: readonly Request[]): Reconciliation {
+  const { situation: recalled, repairs, unrecorded } = applyMemory(seen);
+  const [verdicts, decided] = decideAll({ ...recalled, ledger: currentLedger(recalled) }, requests);
   const ledger = withMarksOfDownscales(recalled.snapshot, decided);
 
   const situation = { ...recalled, ledger };
@@ -170,7 +170,7 @@ export function review(seen: Situation, requests: readonly Request[]): Review {
     verdicts,
     ledger: plan.kind === 'done' ? { ...ledger, rotation: finished } : ledger,
     zones,
-    rotation: adviseRotation(situation, plan),
+    rotation: nextRotationStep(situation, plan),
     unrecorded,
     repairs,
     application: seen.snapshot.application,

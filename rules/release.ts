@@ -58,7 +58,7 @@ export function isRollingBack({ ledger }: Situation, zone: Zone): boolean {
 }
 
 /** While a pod fails on a release, no pod of another zone is rotated onto it or an earlier one. */
-export function heldByRelease(situation: Situation, zone: Zone): Refusal | undefined {
+export function blockedByRelease(situation: Situation, zone: Zone): Refusal | undefined {
   const { snapshot, ledger } = situation;
   if (isRollingBack(situation, zone)) return undefined;
   const wanted = memoryOf(ledger, zone.name)?.release ?? 0;

@@ -1,11 +1,11 @@
-import { heldByHealthQuery, heldByUnknownRing, withoutApplication } from './application.ts';
+import { blockedByHealthQuery, blockedByUnknownRing, withoutApplication } from './application.ts';
 import { budgetedPods, partitionGate, ruleOf } from './budget.ts';
 import { type Candidate, candidatesOf } from './candidates.ts';
 import {
   disruptionOf,
-  heldByOtherZone,
-  heldByPause,
-  heldByStaleStatus,
+  blockedByOtherZone,
+  blockedByPause,
+  blockedByStaleStatus,
   isOverdue,
   leavingNames,
   takenNames,
@@ -14,7 +14,7 @@ import {
 import type { Decision, RotationMemory, Situation } from './ledger.ts';
 import { valueOr } from './parsed.ts';
 import { livePodPermits, withPodPermit } from './permits.ts';
-import { heldByRelease, isRollingBack } from './release.ts';
+import { blockedByRelease, isRollingBack } from './release.ts';
 import { findZone, type Zone } from './snapshot.ts';
 import { listOf } from './text.ts';
 import { type Refusal, refuse, type RotationRequest } from './verdict.ts';
@@ -44,10 +44,10 @@ function workOf({ snapshot, ledger }: Situation): Work[] {
     .filter(({ candidates }) => candidates.length > 0);
 }
 
-function heldBySettings(zone: Zone): Refusal | undefined {
+function blockedBySettings(zone: Zone): Refusal | undefined {
   const { statusIsCurrent, settings } = zone.workload;
   if (!settings.rolloutPaused.ok) return refuse('bad-value', settings.rolloutPaused.error);
-  return statusIsCurrent ? undefined : heldByStaleStatus(zone);
+  return statusIsCurrent ? undefined : blockedByStaleStatus(zone);
 }
 
 /** Pacing set on one zone serves the whole group, unless a zone sets its own. */
@@ -112,24 +112,25 @@ function pick(situation: Situation, { zone, candidates }: Work): Candidate[] | R
 }
 
 /** The query is asked before a zone's first batch. After that, the batches themselves may fail it. */
-function heldByApplication(situation: Situation, zone: Zone): Refusal | undefined {
+function blockedByApplication(situation: Situation, zone: Zone): Refusal | undefined {
   const { zone: inHand, batches = 0 } = situation.ledger.rotation;
   const isExempt = (inHand === zone.name && batches > 0) || isRollingBack(situation, zone);
   return (
-    heldByUnknownRing(situation) ?? (isExempt ? undefined : heldByHealthQuery(situation, zone))
+    blockedByUnknownRing(situation) ??
+    (isExempt ? undefined : blockedByHealthQuery(situation, zone))
   );
 }
 
 /** The pods that wait for no other zone and no pacing, or the release that alone holds them. */
-function planMending(situation: Situation, work: readonly Work[]): RotationPlan | undefined {
+function planWithoutPermit(situation: Situation, work: readonly Work[]): RotationPlan | undefined {
   let held: RotationPlan | undefined;
-  for (const { zone, candidates } of work.filter((due) => !heldBySettings(due.zone))) {
+  for (const { zone, candidates } of work.filter((due) => !blockedBySettings(due.zone))) {
     const promised = promisedNames(situation, zone);
-    const isDue = ({ mends, pod }: Candidate): boolean =>
-      mends || (isOverdue(situation, zone, pod) && !heldByApplication(situation, zone));
+    const isDue = ({ needsNoPermit: mends, pod }: Candidate): boolean =>
+      mends || (isOverdue(situation, zone, pod) && !blockedByApplication(situation, zone));
     const due = candidates.filter((one) => !promised.has(one.pod.name) && isDue(one));
     if (due.length === 0) continue;
-    const by = heldByRelease(situation, zone);
+    const by = blockedByRelease(situation, zone);
     const free = due.filter(({ pod, isForced }) => !by || !isOutdated(zone, pod) || isForced);
     if (free.length > 0) {
       return { kind: 'batch', zone, candidates: free.slice(0, LARGEST_BATCH), mending: true };
@@ -158,17 +159,17 @@ export function planRotation(situation: Situation): RotationPlan {
   if (!next) return finishing(situation);
 
   const { zone } = next;
-  const paused = heldByPause(situation);
+  const paused = blockedByPause(situation);
   if (paused) return { kind: 'held', zone, by: paused };
-  const mending = planMending(situation, work);
+  const mending = planWithoutPermit(situation, work);
   if (mending) return mending;
 
   const pacing = pacingOf(situation, zone);
   const pods = next.candidates.map(({ pod }) => pod);
   const picked =
-    heldBySettings(zone) ??
-    withWaysOut(situation, zone, pods, heldByOtherZone(situation, zone)) ??
-    heldByApplication(situation, zone) ??
+    blockedBySettings(zone) ??
+    withWaysOut(situation, zone, pods, blockedByOtherZone(situation, zone)) ??
+    blockedByApplication(situation, zone) ??
     ('kind' in pacing ? pacing : pick(situation, next));
   if ('kind' in picked) return { kind: 'held', zone, by: picked };
   return { kind: 'batch', zone, candidates: picked, mending: false };

@@ -99,7 +99,7 @@ export interface Pod {
   marks: string[];
   /** The value of our own mark, where it asks for more than a rotation in its turn. */
   replaceFor?: 'force' | 'undo';
-  note?: PreparationNote;
+  preparationRecord?: PreparationRecord;
   firstPost?: FirstPost;
   /** It is still prepared, and is asked again in the background. */
   undoPending?: { endpoint: Endpoint; answer: string };
@@ -112,7 +112,7 @@ export interface Pod {
 }
 
 /** Stands on a pod from before its first POST until it is undone, whatever happens to Temporal. */
-export interface PreparationNote {
+export interface PreparationRecord {
   /** The downscale workflow that wrote it. */
   owner: string;
   sinceMs: number;

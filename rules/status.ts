@@ -1,6 +1,6 @@
 import { describeUnclean } from './exits.ts';
 import { entryOf, type Ledger } from './ledger.ts';
-import type { Review, ZoneReport } from './reconcile.ts';
+import type { Reconciliation, ZoneReport } from './reconcile.ts';
 import type { GroupId } from './snapshot.ts';
 import type { Cause } from './verdict.ts';
 import { type WorkloadKind, zoneName } from './workload.ts';
@@ -49,7 +49,7 @@ export interface GroupStatus {
 export interface StatusSources {
   group: GroupId;
   ledger: Ledger;
-  review?: Pick<Review, 'zones' | 'rotation' | 'atMs'>;
+  review?: Pick<Reconciliation, 'zones' | 'rotation' | 'atMs'>;
   /** Why the last review failed, if it did. */
   unreadable?: string;
   children: string[];
@@ -80,7 +80,10 @@ function waitsOfZone({
 }
 
 /** The waits that a review finds. */
-export function waitsOf({ zones, rotation }: Pick<Review, 'zones' | 'rotation'>): ReportedWait[] {
+export function waitsOf({
+  zones,
+  rotation,
+}: Pick<Reconciliation, 'zones' | 'rotation'>): ReportedWait[] {
   const waits = zones.flatMap(waitsOfZone);
   if (rotation.kind !== 'held') return waits;
   return [...waits, { ...rotation.by, operation: 'rotation', zone: rotation.workload.name }];

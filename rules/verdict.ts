@@ -86,6 +86,6 @@ export function refuse(cause: Cause, reason: string, untilMs?: number): Refusal 
 }
 
 /** Whether the same request may well succeed a second from now. */
-export function isPassing({ cause }: Refusal): boolean {
+export function isRetryable({ cause }: Refusal): boolean {
   return cause === 'busy' || cause === 'stale' || cause === 'preparing';
 }

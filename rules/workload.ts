@@ -44,7 +44,7 @@ export interface WorkloadSettings {
   noDownscale: Parsed<boolean>;
   preparation: Parsed<Preparation | undefined>;
   minTimeMs: Parsed<number>;
-  stampMs: Parsed<number | undefined>;
+  lastDownscaleMs: Parsed<number | undefined>;
   bypassUntilMs: Parsed<number | undefined>;
   fence?: string;
   source: Parsed<Leader | Mirror | undefined>;

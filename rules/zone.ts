@@ -17,7 +17,7 @@ export interface DownPod {
 }
 
 /** A leaving ordinal. It has no pod while the controller is replacing it. */
-export interface Leaver {
+export interface LeavingPod {
   name: string;
   ordinal?: number;
   pod?: Pod;
@@ -82,7 +82,7 @@ export function downPods(zone: Zone, nowMs: number): DownPod[] {
     const missing = ordinalsOf(range).filter((ordinal) => !present.has(ordinal));
     return [...down, ...missing.map((ordinal) => asDown(podName(zone, ordinal), 'missing'))];
   }
-  const surplus = leavers(zone, range).map(({ name }) => asDown(name, 'leaving'));
+  const surplus = leavingPods(zone, range).map(({ name }) => asDown(name, 'leaving'));
   const isShort = activePods(zone).length < range.count;
   return [...down, ...surplus, ...(isShort ? [asDown('a replica', 'missing')] : [])];
 }
@@ -100,7 +100,7 @@ export function isOutdated({ workload }: Zone, pod: Pod): boolean {
 }
 
 /** Who goes if the workload is set to `to`. A missing ordinal counts only if it has a volume. */
-export function leavers(zone: Zone, to: Range): Leaver[] {
+export function leavingPods(zone: Zone, to: Range): LeavingPod[] {
   if (!isStateful(zone)) {
     const active = activePods(zone);
     const victims = rankVictims(active).slice(0, Math.max(0, active.length - to.count));
@@ -121,7 +121,7 @@ function isFirstOnClaim(pod: Pod | undefined, claimMs: number): boolean {
 }
 
 /** A pod that never ran holds nothing, unless an earlier pod may have left data on its volume. */
-function mayHoldData({ claimedAtMs, workload }: Zone, { ordinal, pod }: Leaver): boolean {
+function mayHoldData({ claimedAtMs, workload }: Zone, { ordinal, pod }: LeavingPod): boolean {
   if (pod?.hasRun) return true;
   if (ordinal === undefined) return false;
   if (!claimedAtMs.ok) return true;
@@ -144,12 +144,12 @@ export function unusedOrdinals({ claimedAtMs, pods }: Zone): number[] {
 export function stoppingPods(zone: Zone): Pod[] {
   const { range } = zone.workload;
   if (isStateful(zone)) return zone.pods.filter(({ ordinal }) => !inRange(range, ordinal));
-  const surplus = leavers(zone, range).flatMap(({ pod }) => pod ?? []);
+  const surplus = leavingPods(zone, range).flatMap(({ pod }) => pod ?? []);
   return [...surplus, ...zone.pods.filter(({ terminating }) => terminating)];
 }
 
-export function dataHolders(zone: Zone, to: Range): Leaver[] {
-  return leavers(zone, to).filter((leaver) => mayHoldData(zone, leaver));
+export function dataHolders(zone: Zone, to: Range): LeavingPod[] {
+  return leavingPods(zone, to).filter((leaver) => mayHoldData(zone, leaver));
 }
 
 /** The shortest range that keeps every pod which may hold data. */

@@ -1,13 +1,13 @@
-interface Turn<T, Wish> {
+interface Turn<T, Item> {
   running: Promise<unknown>;
-  next?: { result: Promise<T>; wishes: Wish[] };
+  next?: { result: Promise<T>; wishes: Item[] };
 }
 
 /**
  * Lets callers that arrive together share one call. Each gets a call that began after it asked, so
  * sharing never makes an answer stale. The call gets the wishes of all who share it.
  */
-export class SharedCalls<T, Wish = never> {
+export class Batcher<T, Wish = never> {
   private readonly turns = new Map<string, Turn<T, Wish>>();
 
   call(key: string, fetch: (wishes: Wish[]) => Promise<T>, own: readonly Wish[] = []): Promise<T> {

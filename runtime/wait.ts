@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { setTimeout } from 'node:timers/promises';
 
 /** Sleeps, but returns early and without an error once the signal aborts. */
-export async function rest(delayMs: number, signal?: AbortSignal): Promise<void> {
+export async function sleep(delayMs: number, signal?: AbortSignal): Promise<void> {
   // Hundreds of groups may rest on one signal, and Node's warning would break the JSON log.
   if (signal) setMaxListeners(0, signal);
   await setTimeout(Math.max(0, delayMs), undefined, { signal }).catch(() => undefined);
@@ -20,7 +20,7 @@ export async function within<T>(deadlineMs: number, work: Promise<T>): Promise<T
   try {
     return await Promise.race([
       work,
-      rest(deadlineMs - Date.now(), over.signal).then(() => undefined),
+      sleep(deadlineMs - Date.now(), over.signal).then(() => undefined),
     ]);
   } finally {
     over.abort();

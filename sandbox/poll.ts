@@ -1,4 +1,4 @@
-import { rest } from '../runtime/wait.ts';
+import { sleep } from '../runtime/wait.ts';
 
 export interface PollOptions {
   timeoutMs?: number;
@@ -20,6 +20,6 @@ export async function eventually<T>(
     } catch (error) {
       if (Date.now() >= deadlineMs) throw error;
     }
-    await rest(Math.min(pauseMs, intervalMs), signal);
+    await sleep(Math.min(pauseMs, intervalMs), signal);
   }
 }

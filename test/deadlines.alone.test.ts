@@ -20,9 +20,9 @@ test(
     );
     const calledAtMs = world.kubelet.calls.map(({ atMs }) => atMs);
     for (const [index, before] of [A, B].entries()) {
-      const stampMs = Date.parse((await stampOf(world, before))!);
-      expect(calledAtMs[index + 1] - stampMs).toBeGreaterThanOrEqual(6000);
-      expect(world.kubelet.removals[index + 1].atMs - stampMs).toBeLessThanOrEqual(8000);
+      const lastDownscaleMs = Date.parse((await stampOf(world, before))!);
+      expect(calledAtMs[index + 1] - lastDownscaleMs).toBeGreaterThanOrEqual(6000);
+      expect(world.kubelet.removals[index + 1].atMs - lastDownscaleMs).toBeLessThanOrEqual(8000);
     }
   }),
 );

@@ -17,8 +17,8 @@ export const reviewSchema = z.object({
   }),
 });
 
-export type Review = z.infer<typeof reviewSchema>;
-export type AdmissionRequest = Review['request'];
+export type AdmissionReview = z.infer<typeof reviewSchema>;
+export type AdmissionRequest = AdmissionReview['request'];
 
 interface Remarks {
   /** For metrics and logs: `passed`, `admitted`, `bypassed`, or the cause of a refusal. */
@@ -48,7 +48,7 @@ export const PASS: Answer = { allowed: true, outcome: 'passed' };
 
 const STATUS_REASONS = { 400: 'BadRequest', 403: 'Forbidden', 429: 'TooManyRequests' };
 
-export function responseTo({ apiVersion, request }: Review, answer: Answer): object {
+export function responseTo({ apiVersion, request }: AdmissionReview, answer: Answer): object {
   const status = answer.allowed
     ? undefined
     : {

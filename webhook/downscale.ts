@@ -3,15 +3,15 @@ import { readBudgets } from '../kube/budget.ts';
 import type { Context } from '../context/context.ts';
 import type { GroupReader } from '../kube/group-reader.ts';
 import { subjectOf } from '../kube/workload.ts';
-import { heldByNoDownscale } from '../rules/downscale.ts';
+import { blockedByNoDownscale } from '../rules/downscale.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
 import { valid } from '../rules/parsed.ts';
 import { budgetsOver, groupOf } from '../rules/snapshot.ts';
 import { gistOf, messageOf } from '../rules/text.ts';
-import { isPassing, type Refusal, refuse, type Verdict } from '../rules/verdict.ts';
+import { isRetryable, type Refusal, refuse, type Verdict } from '../rules/verdict.ts';
 import { describeChange, isGuardedByKeys, refOf, sameRange } from '../rules/workload.ts';
 import { dataHolders } from '../rules/zone.ts';
-import { rest, within } from '../runtime/wait.ts';
+import { sleep, within } from '../runtime/wait.ts';
 import { type Admission, admitUpdate, STILL_PREPARING } from '../workflows/contract/messages.ts';
 import { admitByBypass } from './bypass.ts';
 import type { Gate } from './gate.ts';
@@ -49,7 +49,7 @@ abstract class ShrinkHandler implements Handler {
   protected refuse(shrink: ShrinkRequest, request: AdmissionRequest, refusal: Refusal): Answer {
     const { settings } = shrink.workload;
     const message = `Cannot shrink ${describeShrink(shrink)}: ${refusal.reason}.`;
-    const retry = isPassing(refusal);
+    const retry = isRetryable(refusal);
     if (!request.dryRun && !retry) {
       void this.context.events.record(subjectOf(shrink.workload), {
         type: 'Warning',
@@ -81,7 +81,7 @@ abstract class ShrinkHandler implements Handler {
 
 export class NoDownscaleHandler extends ShrinkHandler {
   protected answerShrink(shrink: ShrinkRequest, request: AdmissionRequest): Promise<Answer> {
-    const held = heldByNoDownscale(shrink.workload);
+    const held = blockedByNoDownscale(shrink.workload);
     if (!held) return Promise.resolve(PASS);
     return Promise.resolve(
       shrink.isBypassed ? this.bypass(shrink, request) : this.refuse(shrink, request, held),
@@ -114,7 +114,7 @@ export class PrepareDownscaleHandler extends ShrinkHandler {
       return PASS;
     }
     if (shrink.isBypassed) return this.bypass(shrink, request);
-    const held = heldByNoDownscale(workload);
+    const held = blockedByNoDownscale(workload);
     if (held) return this.refuse(shrink, request, held);
     if (await this.isHarmless(shrink)) return this.admit(shrink, request);
     if (!budgets.ok) return this.refuse(shrink, request, refuse('unreadable', budgets.error));
@@ -192,7 +192,7 @@ export class PrepareDownscaleHandler extends ShrinkHandler {
         }
         // It has let so many callers wait that the rest must do their waiting here.
         if (waitMs < ASK_AGAIN_MS) return refuse('preparing', cause.message);
-        await rest(ASK_AGAIN_MS);
+        await sleep(ASK_AGAIN_MS);
       }
     }
   }

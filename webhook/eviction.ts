@@ -13,7 +13,7 @@ import { type Budget, groupOf, type Pod, selects } from '../rules/snapshot.ts';
 import { gistOf, listOf } from '../rules/text.ts';
 import { type Refusal, refuse, type Verdict } from '../rules/verdict.ts';
 import { isBypassed, type Workload } from '../rules/workload.ts';
-import { SharedCalls } from '../runtime/batcher.ts';
+import { Batcher } from '../runtime/batcher.ts';
 import { admitByBypass } from './bypass.ts';
 import type { Gate } from './gate.ts';
 import { type AdmissionRequest, type Answer, type Handler, PASS } from './admission-review.ts';
@@ -29,8 +29,8 @@ export function isDryEviction({ object }: AdmissionRequest): boolean {
 }
 
 export class EvictionHandler implements Handler {
-  private readonly budgets = new SharedCalls<Parsed<Budget[]>>();
-  private readonly owners = new SharedCalls<Workload | undefined>();
+  private readonly budgets = new Batcher<Parsed<Budget[]>>();
+  private readonly owners = new Batcher<Workload | undefined>();
 
   constructor(
     private readonly context: Context,
@@ -59,7 +59,7 @@ export class EvictionHandler implements Handler {
     const over = budgets.ok ? budgets.value.filter((budget) => selects(budget, labels)) : [];
     // Only a StatefulSet's pods can be under a budget that works, so no other waits on an unknown one.
     const mayBeBudgeted = budgets.ok ? over.length > 0 : pod.owner?.kind === 'StatefulSet';
-    if (!mayBeBudgeted && !pod.note && pod.unreadableKey === undefined) return PASS;
+    if (!mayBeBudgeted && !pod.preparationRecord && pod.unreadableKey === undefined) return PASS;
 
     const dryRun = Boolean(request.dryRun) || isDryEviction(request);
     const owner = await this.ownerOf(pod);

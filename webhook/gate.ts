@@ -4,7 +4,7 @@ import { readBackup } from '../kube/group-backup.ts';
 import { ANSWER_LIFETIME_MS, withoutApplication } from '../rules/application.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
 import { DEFAULT_LIMITS, type Situation } from '../rules/ledger.ts';
-import { review } from '../rules/reconcile.ts';
+import { reconcile } from '../rules/reconcile.ts';
 import type { GroupId } from '../rules/snapshot.ts';
 import { messageOf } from '../rules/text.ts';
 import { type Refusal, refuse, type Request, type Verdict } from '../rules/verdict.ts';
@@ -127,7 +127,7 @@ export class Gate {
     const real = batch.filter(({ dryRun }) => !dryRun);
     const dryRuns = batch.filter(({ dryRun }) => dryRun).map((question) => [question]);
     return [real, ...dryRuns].flatMap((questions) => {
-      const { verdicts } = review(
+      const { verdicts } = reconcile(
         questions === real ? withoutOldAnswers(situation) : situation,
         questions.map(({ request }) => request),
       );

@@ -2,7 +2,7 @@ import { fastify } from 'fastify';
 import type { Context } from '../context/context.ts';
 import { type Address, cannotListen, type Service } from '../runtime/health-server.ts';
 import { beforeScrape, readiness } from '../runtime/metrics.ts';
-import { rest } from '../runtime/wait.ts';
+import { sleep } from '../runtime/wait.ts';
 import { Credentials, type TlsSettings } from './certificate/credentials.ts';
 import { addAdmissionRoutes } from './routes.ts';
 
@@ -52,7 +52,7 @@ export async function startWebhook(context: Context, settings: WebhookSettings):
     unready,
     async stop() {
       isDraining = true;
-      await rest(settings.shutdownDelayMs);
+      await sleep(settings.shutdownDelayMs);
       credentials.stop();
       await server.close();
     },

@@ -7,12 +7,12 @@ import { BUDGETS, PODS, WORKLOAD_RESOURCES } from '../kube/resources.ts';
 import { subjectOf } from '../kube/workload.ts';
 import { DEFAULT_LIMITS, emptyLedger } from '../rules/ledger.ts';
 import type { Observation } from '../rules/observation.ts';
-import { review } from '../rules/reconcile.ts';
+import { reconcile } from '../rules/reconcile.ts';
 import type { GroupId, Snapshot } from '../rules/snapshot.ts';
 import { SECOND_MS } from '../rules/time.ts';
 import { refuse, type Request, type Verdict } from '../rules/verdict.ts';
 import { describeChange, type WorkloadRef, zoneName } from '../rules/workload.ts';
-import { SharedCalls } from '../runtime/batcher.ts';
+import { Batcher } from '../runtime/batcher.ts';
 import { within } from '../runtime/wait.ts';
 import { isDryEviction } from './eviction.ts';
 import { Gate } from './gate.ts';
@@ -48,7 +48,7 @@ class ObservingGate extends Gate {
   override async ask(group: GroupId, request: Request): Promise<Verdict> {
     const snapshot = await this.read(group);
     const situation = { snapshot, ledger: emptyLedger(), limits: DEFAULT_LIMITS };
-    const { verdicts, ledger } = review({ ...situation, nowMs: Date.now() }, [request]);
+    const { verdicts, ledger } = reconcile({ ...situation, nowMs: Date.now() }, [request]);
     if (request.kind === 'eviction') {
       const zone = snapshot.zones.find(({ pods }) => pods.some(({ uid }) => uid === request.uid));
       const means = `budget ${request.budget} has room`;
@@ -112,7 +112,7 @@ export function observingHandlers(
   handlersWith: (gate: Gate) => Record<string, Handler>,
 ): Record<string, Handler> {
   const observations = new Observations(context);
-  const snapshots = new SharedCalls<Snapshot>();
+  const snapshots = new Batcher<Snapshot>();
   const read = (group: GroupId): Promise<Snapshot> =>
     snapshots.call(`${group.namespace} ${group.name}`, () => reader.group(group));
 

@@ -6,7 +6,7 @@ import { messageOf } from '../rules/text.ts';
 import { MINUTE_MS, SECOND_MS } from '../rules/time.ts';
 import { takeUpHold } from '../temporal/holds.ts';
 import { scopesOf } from '../runtime/settings.ts';
-import { backoffMs, rest } from '../runtime/wait.ts';
+import { backoffMs, sleep } from '../runtime/wait.ts';
 
 // Each custom kind costs a list. Between searches, only those that have a hold are listed.
 const SEARCH_MS = 10 * MINUTE_MS;
@@ -34,7 +34,7 @@ async function resync(context: Context, signal: AbortSignal): Promise<void> {
     } catch (error) {
       if (++failures === 1) context.log.warn(`Cannot look after the holds: ${messageOf(error)}`);
     }
-    await rest(failures > 0 ? backoffMs(failures, SECOND_MS, MINUTE_MS) : MINUTE_MS, signal);
+    await sleep(failures > 0 ? backoffMs(failures, SECOND_MS, MINUTE_MS) : MINUTE_MS, signal);
   }
 }
 

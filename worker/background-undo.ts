@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import { changeNote } from '../activities/preparation-records.ts';
+import { changePreparationRecord } from '../activities/preparation-records.ts';
 import {
   callPod,
   describeReply,
@@ -10,7 +10,7 @@ import {
 } from '../activities/pod-http.ts';
 import { changeRecords } from '../activities/records.ts';
 import { reactivate } from '../activities/retirement.ts';
-import type { Tools } from '../activities/context.ts';
+import type { WorkerContext } from '../activities/context.ts';
 import { marksAfterUndo } from '../activities/undo.ts';
 import { subjectOf } from '../kube/workload.ts';
 import { KEYS } from '../rules/keys.ts';
@@ -28,7 +28,7 @@ import type { ZoneJobs } from './zone-jobs.ts';
 /** The pods that no downscale is handling, and that stay. */
 function stayingPods(zone: Zone): Pod[] {
   return zone.pods
-    .filter((pod) => !pod.note && !pod.terminating && !hasExited(pod))
+    .filter((pod) => !pod.preparationRecord && !pod.terminating && !hasExited(pod))
     .filter(({ ordinal }) => !isStateful(zone) || inRange(zone.workload.range, ordinal));
 }
 
@@ -44,7 +44,7 @@ function undoEndpoint(workload: Workload, pod: Pod): Endpoint | undefined {
 /** Sends the DELETEs that no workflow waits for. They hold nothing, and need no Temporal. */
 export class BackgroundUndo {
   constructor(
-    private readonly tools: Tools,
+    private readonly context: WorkerContext,
     private readonly jobs: ZoneJobs,
   ) {}
 
@@ -73,7 +73,7 @@ export class BackgroundUndo {
 
   private async undoAll(cached: Workload, pods: readonly Pod[]): Promise<boolean> {
     // A watch that lags would have the same DELETEs sent again and again.
-    const workload = await this.tools.reader.workload(cached);
+    const workload = await this.context.reader.workload(cached);
     if (workload?.uid !== cached.uid) return false;
     const results = await pLimit(PARALLEL_CALLS).map(pods, (pod) => this.undo(workload, pod));
     const done = pods.filter((_, index) => results[index]);
@@ -82,12 +82,13 @@ export class BackgroundUndo {
   }
 
   private async undo(workload: Workload, seen: Pod): Promise<boolean> {
-    const { kube, worker, events } = this.tools;
+    const { kube, worker, events } = this.context;
     const endpoint = undoEndpoint(workload, seen);
     const deadlineMs = Date.now() + QUICK_CALL_MS;
     // A downscale sends no POST while this stands, so the DELETE cannot overtake one.
-    const claimed = await changeNote(kube, seen, (pod) => {
-      const isTaken = pod.note ?? pod.unreadableKey ?? (pod.undoCallUntilMs ?? 0) > Date.now();
+    const claimed = await changePreparationRecord(kube, seen, (pod) => {
+      const isTaken =
+        pod.preparationRecord ?? pod.unreadableKey ?? (pod.undoCallUntilMs ?? 0) > Date.now();
       if (isTaken || !undoEndpoint(workload, pod)) return undefined;
       return { note: null, annotations: { [KEYS.undoCallUntil]: String(deadlineMs) } };
     });
@@ -99,7 +100,7 @@ export class BackgroundUndo {
     );
     const answer = describeReply(reply);
     const isOver = isSuccess(reply) || isFinalRefusal(reply);
-    await changeNote(kube, claimed.pod, (pod) => {
+    await changePreparationRecord(kube, claimed.pod, (pod) => {
       if (pod.undoCallUntilMs !== deadlineMs) return undefined;
       // An application without a DELETE has no mark on its volume either.
       const hasOwnMark = isSuccess(reply) || pod.undoPending !== undefined;
@@ -110,7 +111,7 @@ export class BackgroundUndo {
         ...(isOver && hasOwnMark && marksAfterUndo(reply, hasCounters)),
         ...(!isOver && { [KEYS.undoPending]: JSON.stringify({ endpoint, answer }) }),
       };
-      return { note: pod.note ?? null, annotations };
+      return { note: pod.preparationRecord ?? null, annotations };
     });
 
     if (isFinalRefusal(reply) && !seen.undoPending) return true;
@@ -137,7 +138,7 @@ export class BackgroundUndo {
       const numbers = pods.flatMap(({ ordinal }) => ordinal ?? []);
       const first = Math.min(...numbers);
       const ordinals = { first, count: Math.max(...numbers) + 1 - first };
-      const { answers, pending, obstacle } = await reactivate(this.tools, group, workload, {
+      const { answers, pending, obstacle } = await reactivate(this.context, group, workload, {
         endpoint: delay.endpoint,
         ordinals,
       });
@@ -145,7 +146,7 @@ export class BackgroundUndo {
       done = pods.filter(({ name }) => asked.has(name) && !pending.includes(name));
       if (obstacle !== undefined) {
         const message = `${listOf(pending)} came back and cannot be reactivated yet: ${obstacle}.`;
-        void this.tools.events.record(subjectOf(workload), {
+        void this.context.events.record(subjectOf(workload), {
           type: 'Warning',
           reason: 'UndoFailed',
           message,
@@ -163,7 +164,7 @@ export class BackgroundUndo {
   ): Promise<void> {
     const ordinals = pods.flatMap(({ ordinal }) => ordinal ?? []);
     if (!changedVolumes(workload, [ordinals, change])) return;
-    await changeRecords(this.tools, workload, (live) => {
+    await changeRecords(this.context, workload, (live) => {
       // An ordinal that has left again meanwhile has a new mark.
       const staying = ordinals.filter((ordinal) => inRange(live.range, ordinal));
       return { volumes: changedVolumes(live, [staying, change]) };

@@ -202,11 +202,16 @@ export class Cache {
     const siblings = this.podsByOwner.get(after.owner.uid) ?? new Map<string, Pod>();
     this.podsByOwner.set(after.owner.uid, siblings.set(after.name, after));
     const group = this.ownerChanged(after.owner.uid);
-    if (group && after.note && after.note.owner !== before?.note?.owner) this.listener.noted(group);
+    if (
+      group &&
+      after.preparationRecord &&
+      after.preparationRecord.owner !== before?.preparationRecord?.owner
+    )
+      this.listener.noted(group);
   }
 
   /** A pod that the break-glass removes has no note, and its exit matters all the more. */
-  private workloadLeftBy({ owner, note, ordinal }: Pod): Workload | undefined {
+  private workloadLeftBy({ owner, preparationRecord: note, ordinal }: Pod): Workload | undefined {
     const workload = owner && this.workloads.get(this.workloadUidOf(owner.uid))?.workload;
     if (!workload || note) return workload;
     const isOutOfRange = ordinal !== undefined && !inRange(workload.range, ordinal);

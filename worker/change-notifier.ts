@@ -7,7 +7,7 @@ import { MINUTE_MS, SECOND_MS } from '../rules/time.ts';
 import { hasExitedForGood } from '../rules/zone.ts';
 import { endIfStranded } from '../temporal/stranded.ts';
 import { CALL_TIMEOUT_MS } from '../temporal/connection.ts';
-import { backoffMs, rest } from '../runtime/wait.ts';
+import { backoffMs, sleep } from '../runtime/wait.ts';
 import { changedSignal, releasedSignal } from '../workflows/contract/messages.ts';
 import { WORKFLOW_TYPES } from '../workflows/contract/starts.ts';
 
@@ -19,7 +19,7 @@ const LONGEST_GAP_MS = 400;
 const placeSchema = z.object({ namespace: z.string(), group: z.string() });
 
 /** Tells group workflows when to look again, and when a child of theirs has vanished. */
-export class Prompter {
+export class ChangeNotifier {
   /** Groups with a signal on its way. True where yet another must follow it. */
   private readonly sending = new Map<string, boolean>();
   private isFailing = false;
@@ -30,7 +30,7 @@ export class Prompter {
   ) {}
 
   /** Keeps trying until Temporal has taken the signal. */
-  async prompt(group: GroupId): Promise<void> {
+  async notify(group: GroupId): Promise<void> {
     const id = groupWorkflowId(group);
     const isBusy = this.sending.has(id);
     this.sending.set(id, true);
@@ -41,14 +41,14 @@ export class Prompter {
         await this.context.groups.signal(group, Date.now() + CALL_TIMEOUT_MS, changedSignal);
         this.isFailing = false;
         failures = 0;
-        await rest(backoffMs(sent, FIRST_GAP_MS, LONGEST_GAP_MS), this.stopping);
+        await sleep(backoffMs(sent, FIRST_GAP_MS, LONGEST_GAP_MS), this.stopping);
       } catch (error) {
         this.sending.set(id, true);
         if (!this.isFailing) {
           this.context.log.warn({ workflowId: id }, `Cannot signal Temporal: ${messageOf(error)}`);
         }
         this.isFailing = true;
-        await rest(backoffMs(++failures, 250, 2 * SECOND_MS), this.stopping);
+        await sleep(backoffMs(++failures, 250, 2 * SECOND_MS), this.stopping);
       }
     }
     this.sending.delete(id);
@@ -78,7 +78,7 @@ export class Prompter {
         if (!(await this.endIfStranded(snapshot))) throw error;
         return undefined;
       });
-    if (!view) return this.prompt(group);
+    if (!view) return this.notify(group);
 
     const { downscales } = view.ledger;
     const holders = [
@@ -97,10 +97,10 @@ export class Prompter {
 
     const hasOrphans = zones.some(
       (zone) =>
-        zone.pods.some((pod) => pod.note && !hasExitedForGood(zone, pod)) &&
+        zone.pods.some((pod) => pod.preparationRecord && !hasExitedForGood(zone, pod)) &&
         !downscales.some((permit) => permit.zone === zone.name),
     );
-    if (hasOrphans) await this.prompt(group);
+    if (hasOrphans) await this.notify(group);
   }
 
   private async endIfStranded({ group, zones }: Snapshot): Promise<boolean> {

@@ -84,7 +84,7 @@ function publishStatus({ namespace, group, paused, problems, waits, zones }: Gro
 function publishPods({ group, zones }: Snapshot): void {
   const labels = { namespace: group.namespace, group: group.name };
   const pods = zones.flatMap((zone) => zone.pods).filter(({ terminating }) => !terminating);
-  gauges.prepared.set(labels, pods.filter(({ note }) => note).length);
+  gauges.prepared.set(labels, pods.filter(({ preparationRecord: note }) => note).length);
   gauges.undoRefused.set(labels, pods.filter(({ undoRefused }) => undoRefused).length);
   gauges.undoPending.set(labels, pods.filter(({ undoPending }) => undoPending).length);
   for (const { name: zone, workload } of zones) {

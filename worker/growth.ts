@@ -3,7 +3,7 @@ import type { Context } from '../context/context.ts';
 import { readReference } from '../kube/reference.ts';
 import { readScale, writeScale } from '../kube/scale.ts';
 import { scaleTargetOf, subjectOf } from '../kube/workload.ts';
-import { describeRival } from '../rules/downscale.ts';
+import { describeCompetingWriter } from '../rules/downscale.ts';
 import { growthWorkflowId } from '../rules/ids.ts';
 import { OUR_MANAGER } from '../rules/keys.ts';
 import { valueOr } from '../rules/parsed.ts';
@@ -14,7 +14,7 @@ import { MINUTE_MS, SECOND_MS } from '../rules/time.ts';
 import { describeWorkload, refOf, type Workload, zoneName } from '../rules/workload.ts';
 import { backoffMs } from '../runtime/wait.ts';
 import { type GrowthRecord, WORKFLOW_TYPES } from '../workflows/contract/starts.ts';
-import type { Story } from '../workflows/contract/visibility.ts';
+import type { WorkflowMemo } from '../workflows/contract/visibility.ts';
 
 interface LastTry {
   count: number;
@@ -66,9 +66,9 @@ export class Growth {
     if (last?.generation === generation) return SECOND_MS;
     if (last && last.retryAtMs > Date.now()) return last.retryAtMs - Date.now();
 
-    const rival =
+    const competingWriter =
       last?.generation !== undefined && replicasWriter !== OUR_MANAGER ? replicasWriter : undefined;
-    const isRepeat = last && (rival !== undefined || last.generation === undefined);
+    const isRepeat = last && (competingWriter !== undefined || last.generation === undefined);
     const attempt = {
       count: target.count,
       strikes: isRepeat ? last.strikes : 0,
@@ -89,9 +89,14 @@ export class Growth {
     const written = { ...attempt, generation };
     this.tries.set(
       uid,
-      rival === undefined
+      competingWriter === undefined
         ? written
-        : this.struck(workload, written, 'CompetingWriter', describeRival(rival)),
+        : this.struck(
+            workload,
+            written,
+            'CompetingWriter',
+            describeCompetingWriter(competingWriter),
+          ),
     );
     void this.record(group, workload, target);
     return 0;
@@ -127,7 +132,7 @@ export class Growth {
     const workload = zoneName(grown);
     const from = grown.range.count;
     const attributes = { namespace: id.namespace, group: id.name, workload };
-    const story: Story = {
+    const story: WorkflowMemo = {
       ...attributes,
       askedBy: source,
       summary: `${workload} follows up from ${from} to ${to}`,

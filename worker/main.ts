@@ -1,12 +1,12 @@
 import { createActivities } from '../activities/index.ts';
-import type { Tools } from '../activities/context.ts';
+import type { WorkerContext } from '../activities/context.ts';
 import type { Context } from '../context/context.ts';
 import { GroupReader } from '../kube/group-reader.ts';
 import type { Service } from '../runtime/health-server.ts';
 import type { WorkerSettings } from '../runtime/worker-settings.ts';
 import { lookAfterHolds } from './autoscale.ts';
 import { BackgroundUndo } from './background-undo.ts';
-import { Departures } from './pod-exits.ts';
+import { PodExits } from './pod-exits.ts';
 import { GroupMetrics } from './group-metrics.ts';
 import { sweep } from './sweep.ts';
 import { installRuntime, TemporalWorker } from './temporal-worker.ts';
@@ -16,9 +16,13 @@ import { Watcher } from './watcher.ts';
 import { ZoneJobs } from './zone-jobs.ts';
 import { pollZoneTracker } from './zone-tracker.ts';
 
-export function createTools(context: Context, worker: WorkerSettings, watcher: Watcher): Tools {
-  const departures = new Departures(watcher.stopping.signal);
-  const tools: Tools = {
+export function createWorkerContext(
+  context: Context,
+  worker: WorkerSettings,
+  watcher: Watcher,
+): WorkerContext {
+  const departures = new PodExits(watcher.stopping.signal);
+  const workerContext: WorkerContext = {
     ...context,
     worker,
     reader: new GroupReader({
@@ -31,8 +35,8 @@ export function createTools(context: Context, worker: WorkerSettings, watcher: W
     watchedPods: (workload) => watcher.podsOf(workload),
     departures: (owner) => departures.of(owner),
   };
-  watcher.events.on('departure', (workload, pod) => departures.add(tools, workload, pod));
-  return tools;
+  watcher.events.on('departure', (workload, pod) => departures.add(workerContext, workload, pod));
+  return workerContext;
 }
 
 /** The watcher runs whether or not Temporal can be reached, since growth depends on it. */
@@ -46,15 +50,18 @@ export async function startWorker(
   const holds = lookAfterHolds(context);
   const watcher = new Watcher(context, settings);
   new GroupMetrics(context, watcher).start(settings.resyncMs);
-  const tools = createTools(context, settings, watcher);
-  const worker = new TemporalWorker(context, createActivities(tools));
+  const workerContext = createWorkerContext(context, settings, watcher);
+  const worker = new TemporalWorker(context, createActivities(workerContext));
   const jobs = new ZoneJobs(watcher, context.log);
-  for (const part of [new EmptyVolumes(tools, jobs), new BackgroundUndo(tools, jobs)]) {
+  for (const part of [
+    new EmptyVolumes(workerContext, jobs),
+    new BackgroundUndo(workerContext, jobs),
+  ]) {
     watcher.events.on('look', (snapshot) => part.apply(snapshot));
   }
   void watcher.repeat(settings.sweepMs, async (group) => {
     const snapshot = watcher.snapshot(group);
-    if (snapshot) await sweep(tools, snapshot);
+    if (snapshot) await sweep(workerContext, snapshot);
   });
   void pollZoneTracker(context, watcher, settings.resyncMs);
   return {

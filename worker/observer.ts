@@ -5,7 +5,7 @@ import { Observations } from '../context/observations.ts';
 import { subjectOf } from '../kube/workload.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
 import { emptyLedger } from '../rules/ledger.ts';
-import { recall } from '../rules/memory.ts';
+import { applyMemory } from '../rules/memory.ts';
 import { intentionsFor } from '../rules/observation.ts';
 import type { GroupId } from '../rules/snapshot.ts';
 import { gistOf, messageOf } from '../rules/text.ts';
@@ -13,7 +13,7 @@ import { SECOND_MS } from '../rules/time.ts';
 import { mirrorOf } from '../rules/workload.ts';
 import type { Service } from '../runtime/health-server.ts';
 import { scopesOf } from '../runtime/settings.ts';
-import { rest } from '../runtime/wait.ts';
+import { sleep } from '../runtime/wait.ts';
 import type { WorkerSettings } from '../runtime/worker-settings.ts';
 import { Cache } from './cache.ts';
 import { DrainingNodes } from './nodes.ts';
@@ -97,7 +97,7 @@ class Observer implements Service {
           this.context.log.warn(watched.group, `Cannot read the group: ${messageOf(error)}`),
         );
       }
-      await rest(ROUND_MS, signal);
+      await sleep(ROUND_MS, signal);
     }
   }
 
@@ -105,7 +105,7 @@ class Observer implements Service {
     const { group } = watched;
     const read = await withApplication(await this.reader.group(group), this.settings, Date.now());
     const { limits } = this.settings;
-    const { situation } = recall({
+    const { situation } = applyMemory({
       snapshot: read,
       ledger: emptyLedger(),
       limits,

@@ -1,6 +1,6 @@
 import { changeRecords } from '../activities/records.ts';
-import type { Tools } from '../activities/context.ts';
-import { type Departure, departureOf, mergedExits, uncleanAmong } from '../rules/exits.ts';
+import type { WorkerContext } from '../activities/context.ts';
+import { type PodExit, podExitOf, mergedExits, uncleanAmong } from '../rules/exits.ts';
 import type { Records } from '../rules/memory.ts';
 import { valueOr } from '../rules/parsed.ts';
 import type { Pod } from '../rules/snapshot.ts';
@@ -8,32 +8,32 @@ import { messageOf } from '../rules/text.ts';
 import { DAY_MS, MINUTE_MS, SECOND_MS } from '../rules/time.ts';
 import { changedVolumes } from '../rules/volumes.ts';
 import type { Workload } from '../rules/workload.ts';
-import { SharedCalls } from '../runtime/batcher.ts';
-import { backoffMs, rest } from '../runtime/wait.ts';
+import { Batcher } from '../runtime/batcher.ts';
+import { backoffMs, sleep } from '../runtime/wait.ts';
 
 // A downscale asks within seconds, unless Temporal is down or another of its pods is slow to stop.
 const MEMORY_MS = DAY_MS;
 
 /** How leaving pods left. A pod's exit code is gone with its object, so only a watch can see it. */
-export class Departures {
+export class PodExits {
   /** By the downscale that noted them, the one that was heard of longest ago first. */
-  private readonly byOwner = new Map<string, Departure[]>();
-  private readonly writes = new SharedCalls<void, Departure>();
+  private readonly byOwner = new Map<string, PodExit[]>();
+  private readonly writes = new Batcher<void, PodExit>();
 
   constructor(private readonly stopping: AbortSignal) {}
 
-  of(owner: string): Departure[] {
+  of(owner: string): PodExit[] {
     return this.byOwner.get(owner) ?? [];
   }
 
-  add(tools: Tools, workload: Workload, lastSeen: Pod): void {
-    const departure = departureOf(workload, lastSeen, tools.now());
-    if (lastSeen.note) this.remember(lastSeen.note.owner, departure);
+  add(context: WorkerContext, workload: Workload, lastSeen: Pod): void {
+    const departure = podExitOf(workload, lastSeen, context.now());
+    if (lastSeen.preparationRecord) this.remember(lastSeen.preparationRecord.owner, departure);
     if (uncleanAmong(workload, [departure]).length === 0) return;
-    void this.writes.call(workload.uid, (all) => this.record(tools, workload, all), [departure]);
+    void this.writes.call(workload.uid, (all) => this.record(context, workload, all), [departure]);
   }
 
-  private remember(owner: string, departure: Departure): void {
+  private remember(owner: string, departure: PodExit): void {
     for (const [other, known] of this.byOwner) {
       if (departure.atMs - (known.at(-1)?.atMs ?? 0) < MEMORY_MS) break;
       this.byOwner.delete(other);
@@ -44,7 +44,11 @@ export class Departures {
   }
 
   /** At once and without Temporal, so that the record outlives this worker. */
-  private async record(tools: Tools, workload: Workload, departures: Departure[]): Promise<void> {
+  private async record(
+    context: WorkerContext,
+    workload: Workload,
+    departures: PodExit[],
+  ): Promise<void> {
     const ordinals = departures.flatMap(({ ordinal }) => ordinal ?? []);
     const change = (live: Workload): Records => ({
       uncleanExits: mergedExits(
@@ -57,18 +61,18 @@ export class Departures {
     for (let tries = 1; !this.stopping.aborted && Date.now() < endMs; tries++) {
       try {
         // By name: the workload may have been deleted, and is often applied again.
-        const current = await tools.reader.workload(workload);
+        const current = await context.reader.workload(workload);
         if (current) {
-          await changeRecords(tools, current, change);
+          await changeRecords(context, current, change);
           return;
         }
       } catch (error) {
-        tools.log.debug(
+        context.log.debug(
           { namespace: workload.namespace },
           `Cannot record an exit: ${messageOf(error)}`,
         );
       }
-      await rest(backoffMs(tries, SECOND_MS / 4, MINUTE_MS), this.stopping);
+      await sleep(backoffMs(tries, SECOND_MS / 4, MINUTE_MS), this.stopping);
     }
   }
 }

@@ -8,7 +8,7 @@ import type { Parsed } from '../rules/parsed.ts';
 import type { GroupId } from '../rules/snapshot.ts';
 import { SECOND_MS } from '../rules/time.ts';
 import type { Mirror } from '../rules/workload.ts';
-import { SharedCalls } from '../runtime/batcher.ts';
+import { Batcher } from '../runtime/batcher.ts';
 
 const POLL_MS = 2 * SECOND_MS;
 
@@ -19,7 +19,7 @@ class WatchedReference {
   private informer?: Informer<true>;
   private watchedPath?: string;
   private isStopped = false;
-  private readonly reads = new SharedCalls<void>();
+  private readonly reads = new Batcher<void>();
   private readonly poller = setInterval(() => {
     if (this.informer?.state !== 'watching' || !this.value?.ok) this.refresh();
   }, POLL_MS);

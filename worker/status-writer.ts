@@ -9,7 +9,7 @@ import { mirrorOf, type Workload } from '../rules/workload.ts';
 import type { References } from './references.ts';
 
 /** Status fields that only inform. They are written from the cache, and a failure holds nothing. */
-export class Bookkeeping {
+export class StatusWriter {
   private readonly inFlight = new Set<string>();
 
   constructor(

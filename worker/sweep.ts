@@ -1,18 +1,18 @@
 import { reactivate } from '../activities/retirement.ts';
-import type { Tools } from '../activities/context.ts';
+import type { WorkerContext } from '../activities/context.ts';
 import { valueOr } from '../rules/parsed.ts';
 import type { Snapshot } from '../rules/snapshot.ts';
 
 /** Reactivates pods that a lost workflow, or the operator before us, left retiring. */
-export async function sweep(tools: Tools, { group, zones }: Snapshot): Promise<void> {
+export async function sweep(context: WorkerContext, { group, zones }: Snapshot): Promise<void> {
   for (const { name, workload } of zones) {
     const delay = valueOr(workload.settings.delay, undefined);
     if (!delay) continue;
-    const { answers } = await reactivate(tools, group, workload, {
+    const { answers } = await reactivate(context, group, workload, {
       endpoint: delay.endpoint,
       ordinals: workload.range,
     });
-    tools.log.debug(
+    context.log.debug(
       { namespace: group.namespace, zone: name, answers },
       'Swept for pods left retiring',
     );

@@ -12,7 +12,7 @@ import {
   histogram,
   nondeterminismErrors,
 } from '../runtime/metrics.ts';
-import type { GroupActivities, ReviewInput } from '../workflows/contract/activities.ts';
+import type { GroupActivities, ReconcileInput } from '../workflows/contract/activities.ts';
 
 type Labels = Record<string, string>;
 type Recorder = (labels: Labels, value: number) => void;
@@ -66,12 +66,12 @@ export function bufferIntoRegistry(): MetricsBuffer {
 }
 
 /** A review is what rollout-operator calls a reconcile. */
-export const measureReviews: ActivityInterceptorsFactory = ({ info }) => {
+export const measureReconciles: ActivityInterceptorsFactory = ({ info }) => {
   if (info.activityType !== REVIEW) return {};
   return {
     inbound: {
       async execute(input, next) {
-        const labels = reconcileLabels((input.args[0] as ReviewInput).group);
+        const labels = reconcileLabels((input.args[0] as ReconcileInput).group);
         const stop = reconciles.duration.startTimer(labels);
         reconciles.total.inc(labels);
         try {

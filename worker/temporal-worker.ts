@@ -11,8 +11,8 @@ import { messageOf } from '../rules/text.ts';
 import type { Service } from '../runtime/health-server.ts';
 import type { Log } from '../runtime/log.ts';
 import { beforeScrape, readiness } from '../runtime/metrics.ts';
-import { backoffMs, rest } from '../runtime/wait.ts';
-import { bufferIntoRegistry, measureReviews } from './temporal-metrics.ts';
+import { backoffMs, sleep } from '../runtime/wait.ts';
+import { bufferIntoRegistry, measureReconciles } from './temporal-metrics.ts';
 
 const BUNDLE = fileURLToPath(new URL('../workflow-bundle.js', import.meta.url));
 
@@ -78,7 +78,7 @@ export class TemporalWorker implements Service {
         if (trouble !== this.trouble) this.context.log.warn(trouble);
         this.trouble = trouble;
       }
-      await rest(backoffMs(failures, 250, 2000), signal);
+      await sleep(backoffMs(failures, 250, 2000), signal);
     }
   }
 
@@ -94,7 +94,7 @@ export class TemporalWorker implements Service {
         taskQueue: temporal.taskQueue,
         workflowBundle: { codePath: BUNDLE },
         activities: this.activities,
-        interceptors: { activity: [measureReviews] },
+        interceptors: { activity: [measureReconciles] },
         // Most activities only wait, for a pod or for a write.
         maxConcurrentActivityTaskExecutions: 1000,
         maxCachedWorkflows: 1000,

@@ -1,5 +1,5 @@
 import { changeRecords } from '../activities/records.ts';
-import type { Tools } from '../activities/context.ts';
+import type { WorkerContext } from '../activities/context.ts';
 import type { Snapshot, Zone } from '../rules/snapshot.ts';
 import { MINUTE_MS } from '../rules/time.ts';
 import { changedVolumes, volumeOf } from '../rules/volumes.ts';
@@ -18,7 +18,7 @@ export class EmptyVolumes {
   private readonly checked = new Map<string, string>();
 
   constructor(
-    private readonly tools: Tools,
+    private readonly context: WorkerContext,
     private readonly jobs: ZoneJobs,
   ) {}
 
@@ -43,11 +43,11 @@ export class EmptyVolumes {
   }
 
   private async record(workload: Workload, waiting: string): Promise<boolean> {
-    const { tools } = this;
+    const { context } = this;
     const used = [...(this.used.get(workload.uid) ?? [])];
-    const emptyAtMs = tools.now();
-    const zone = waiting === '' ? undefined : await tools.reader.zone(workload);
-    await changeRecords(tools, workload, (live) => {
+    const emptyAtMs = context.now();
+    const zone = waiting === '' ? undefined : await context.reader.zone(workload);
+    await changeRecords(context, workload, (live) => {
       const unused = (zone ? unusedOrdinals(zone) : []).filter(
         (ordinal) => volumeOf(live, ordinal).emptyAtMs === undefined,
       );

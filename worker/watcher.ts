@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
 import type { Context } from '../context/context.ts';
 import { rememberedGroups } from '../kube/group-backup.ts';
-import { digestOf, isUrgent, type Pulse, pulseOf } from '../rules/digest.ts';
+import { digestOf, isUrgent, type WorkSummary, workSummaryOf } from '../rules/digest.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
 import { valid } from '../rules/parsed.ts';
 import type { GroupId, Pod, Snapshot, Zone } from '../rules/snapshot.ts';
@@ -11,13 +11,13 @@ import { SECOND_MS } from '../rules/time.ts';
 import { mirrorOf, type Workload, type WorkloadRef } from '../rules/workload.ts';
 import { availableAtMs } from '../rules/zone.ts';
 import { scopesOf } from '../runtime/settings.ts';
-import { backoffMs, rest } from '../runtime/wait.ts';
+import { backoffMs, sleep } from '../runtime/wait.ts';
 import type { WorkerSettings } from '../runtime/worker-settings.ts';
-import { Bookkeeping } from './status-writer.ts';
+import { StatusWriter } from './status-writer.ts';
 import { Cache } from './cache.ts';
 import { Growth } from './growth.ts';
 import { DrainingNodes } from './nodes.ts';
-import { Prompter } from './change-notifier.ts';
+import { ChangeNotifier } from './change-notifier.ts';
 import { References } from './references.ts';
 
 // Long enough for a downscale's own note to be covered by its permit, or gone again.
@@ -38,12 +38,12 @@ export class Watcher {
   private readonly nodes: DrainingNodes;
   private readonly caches: Map<string | undefined, Cache>;
   private readonly references: References;
-  private readonly prompter: Prompter;
+  private readonly notifier: ChangeNotifier;
   private readonly growth: Growth;
-  private readonly bookkeeping: Bookkeeping;
+  private readonly statusWriter: StatusWriter;
   private readonly workloadChanges = new EventEmitter().setMaxListeners(0);
   private readonly dirty = new Map<string, GroupId>();
-  private readonly seen = new Map<string, { digest: string; pulse: Pulse }>();
+  private readonly seen = new Map<string, { digest: string; pulse: WorkSummary }>();
   private readonly timers = new Map<string, { timer: NodeJS.Timeout; atMs: number }>();
 
   constructor(
@@ -51,10 +51,10 @@ export class Watcher {
     private readonly settings: WorkerSettings,
   ) {
     const markDirty = (group: GroupId): void => this.markDirty(group);
-    this.prompter = new Prompter(context, this.stopping.signal);
+    this.notifier = new ChangeNotifier(context, this.stopping.signal);
     this.references = new References(context, settings.watchReferences, markDirty);
     this.growth = new Growth(context, (group, afterMs) => this.lookAfter(group, afterMs));
-    this.bookkeeping = new Bookkeeping(context, this.references);
+    this.statusWriter = new StatusWriter(context, this.references);
     this.nodes = new DrainingNodes(context, settings, () => this.groupIds().forEach(markDirty));
     const listener = {
       changed: (group: GroupId | undefined, workloadUid?: string): void => {
@@ -95,7 +95,7 @@ export class Watcher {
   /** Waits for the first list. A review that saw no draining node would end a running rotation. */
   async drainingNodes(): Promise<ReadonlyMap<string, string>> {
     const { signal } = this.stopping;
-    while (!this.nodes.isSynced() && !signal.aborted) await rest(50, signal);
+    while (!this.nodes.isSynced() && !signal.aborted) await sleep(50, signal);
     return this.nodes.reasons;
   }
 
@@ -128,9 +128,9 @@ export class Watcher {
     const visiting = new Set<string>();
     while (!isStopped()) {
       const groups = this.groupIds();
-      if (groups.length === 0) await rest(Math.min(periodMs, SECOND_MS), signal);
+      if (groups.length === 0) await sleep(Math.min(periodMs, SECOND_MS), signal);
       for (const group of groups) {
-        await rest(periodMs / groups.length, signal);
+        await sleep(periodMs / groups.length, signal);
         const id = groupWorkflowId(group);
         if (isStopped() || visiting.has(id)) continue;
         visiting.add(id);
@@ -160,12 +160,12 @@ export class Watcher {
   private async endDeletedGroups(): Promise<void> {
     const { signal } = this.stopping;
     for (let tries = 1; !signal.aborted; tries++) {
-      await rest(backoffMs(tries, SECOND_MS, this.settings.resyncMs), signal);
+      await sleep(backoffMs(tries, SECOND_MS, this.settings.resyncMs), signal);
       if (!this.isSynced()) continue;
-      const running = await this.prompter.runningGroups().catch(() => undefined);
+      const running = await this.notifier.runningGroups().catch(() => undefined);
       if (!running) continue;
       const deleted = running.filter((group) => this.snapshot(group)?.zones.length === 0);
-      for (const group of deleted) await this.prompter.prompt(group);
+      for (const group of deleted) await this.notifier.notify(group);
       return;
     }
   }
@@ -175,7 +175,7 @@ export class Watcher {
     const { signal } = this.stopping;
     const { kube, settings, log } = this.context;
     for (;;) {
-      await rest(this.settings.sweepMs, signal);
+      await sleep(this.settings.sweepMs, signal);
       if (signal.aborted) return;
       const inUse = this.groupIds().map(({ namespace }) => namespace);
       for (const namespace of new Set(
@@ -186,7 +186,7 @@ export class Watcher {
           return [];
         });
         const deleted = remembered.filter((group) => this.snapshot(group)?.zones.length === 0);
-        for (const group of deleted) await this.prompter.prompt(group);
+        for (const group of deleted) await this.notifier.notify(group);
       }
     }
   }
@@ -194,7 +194,7 @@ export class Watcher {
   private async audit(group: GroupId): Promise<void> {
     const snapshot = this.snapshot(group);
     if (!snapshot || snapshot.zones.length === 0) return;
-    await this.prompter.audit(snapshot).catch((error: unknown) => this.logFailure(group, error));
+    await this.notifier.audit(snapshot).catch((error: unknown) => this.logFailure(group, error));
   }
 
   private logFailure(group: GroupId, error: unknown): void {
@@ -224,7 +224,7 @@ export class Watcher {
       snapshot.zones.flatMap(({ workload }) => mirrorOf(workload)?.reference ?? []),
     );
     this.growth.apply(snapshot);
-    this.bookkeeping.apply(snapshot);
+    this.statusWriter.apply(snapshot);
     this.events.emit('look', snapshot);
 
     // A follower may be waiting to grow until its leader's pods have been ready for long enough.
@@ -245,11 +245,11 @@ export class Watcher {
     const before = this.seen.get(id);
     const isGone = snapshot.zones.length === 0;
     if (digest === before?.digest || (isGone && !before)) return;
-    const pulse = pulseOf(snapshot, Date.now());
+    const pulse = workSummaryOf(snapshot, Date.now());
     if (isGone) this.seen.delete(id);
     else this.seen.set(id, { digest, pulse });
     const delayMs = !before || isUrgent(before.pulse, pulse) ? 0 : UNHURRIED_MS;
-    this.schedule(`prompt ${id}`, delayMs, () => void this.prompter.prompt(group));
+    this.schedule(`prompt ${id}`, delayMs, () => void this.notifier.notify(group));
   }
 
   /** Keeps one timer for each key: the earliest. */

@@ -2,7 +2,7 @@ import type { GroupId } from '../rules/snapshot.ts';
 import { messageOf } from '../rules/text.ts';
 import { MINUTE_MS, SECOND_MS } from '../rules/time.ts';
 import type { Log } from '../runtime/log.ts';
-import { backoffMs, rest } from '../runtime/wait.ts';
+import { backoffMs, sleep } from '../runtime/wait.ts';
 import type { Watcher } from './watcher.ts';
 
 // Lets a job's own writes come back through the watch before the zone is judged again.
@@ -34,7 +34,7 @@ export class ZoneJobs {
     const failures = isDone ? 0 : (this.failures.get(key) ?? 0) + 1;
     if (isDone) this.failures.delete(key);
     else this.failures.set(key, failures);
-    await rest(
+    await sleep(
       isDone ? SETTLE_MS : backoffMs(failures, SECOND_MS, MINUTE_MS / 2),
       this.watcher.stopping.signal,
     );

@@ -5,17 +5,17 @@ import {
   setHandler,
   workflowInfo,
 } from '@temporalio/workflow';
-import type { FollowAdvice, RotationAdvice } from '../rules/next-step.ts';
+import type { FollowStep, RotationStep } from '../rules/next-step.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
 import type { Operation, Wait } from '../rules/status.ts';
 import { SECOND_MS } from '../rules/time.ts';
-import { isPassing, type Refusal } from '../rules/verdict.ts';
+import { isRetryable, type Refusal } from '../rules/verdict.ts';
 import { type WorkloadRef, zoneName } from '../rules/workload.ts';
 import { trySignal } from './calls.ts';
 import type { GroupActivities } from './contract/activities.ts';
-import { adviceSignal, waitingSignal } from './contract/messages.ts';
+import { nextStepSignal, waitingSignal } from './contract/messages.ts';
 import type { GroupRef } from './contract/starts.ts';
-import { Narrator } from './progress.ts';
+import { ProgressReporter } from './progress.ts';
 import { summary } from './timing.ts';
 
 const { announceWait } = proxyLocalActivities<GroupActivities>({ startToCloseTimeout: '10s' });
@@ -30,7 +30,7 @@ export interface Rest {
 
 /** New advice normally follows a refusal. The timer is for when it does not. */
 export function restAfter(refusal: Refusal): Rest {
-  return { reason: refusal.reason, waitMs: isPassing(refusal) ? 2 * SECOND_MS : 30 * SECOND_MS };
+  return { reason: refusal.reason, waitMs: isRetryable(refusal) ? 2 * SECOND_MS : 30 * SECOND_MS };
 }
 
 export function restFor(own: Wait, waitMs: number): Rest {
@@ -38,8 +38,8 @@ export function restFor(own: Wait, waitMs: number): Rest {
 }
 
 /** What a follow and a rotation share: they act on their group's latest advice, and wait aloud. */
-export class Advisee<Advice extends FollowAdvice | RotationAdvice> {
-  readonly narrator = new Narrator();
+export class Advisee<Advice extends FollowStep | RotationStep> {
+  readonly reporter = new ProgressReporter();
   hasNews = false;
 
   constructor(
@@ -49,7 +49,7 @@ export class Advisee<Advice extends FollowAdvice | RotationAdvice> {
     /** The reason of the wait that stands in the group's status. */
     public told?: string,
   ) {
-    setHandler(adviceSignal, (news, from) => {
+    setHandler(nextStepSignal, (news, from) => {
       // A follow goes with its workload into another group. The one that it left dismisses it.
       if (from && from.name !== this.group.name && patched('follow-changes-group')) {
         if (news.kind === 'settled' && news.count === undefined) return;
@@ -69,7 +69,7 @@ export class Advisee<Advice extends FollowAdvice | RotationAdvice> {
   async rest(workload: WorkloadRef, rest: Rest, isWoken = (): boolean => false): Promise<void> {
     const { reason, waitMs, own } = rest;
     const untilMs = waitMs === undefined ? undefined : Date.now() + waitMs;
-    this.narrator.say(`Waiting: ${reason}`, untilMs);
+    this.reporter.say(`Waiting: ${reason}`, untilMs);
     await this.report(workload, own);
     const isOver = (): boolean => this.hasNews || isWoken();
     if (isOver()) return;

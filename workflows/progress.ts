@@ -19,7 +19,7 @@ export function isIndexed(): boolean {
 }
 
 /** Tells the Temporal UI and the `status` query what a workflow is doing. */
-export class Narrator {
+export class ProgressReporter {
   private status: ChildStatus = { doing: 'Starting' };
   private facts: string[] = [];
 

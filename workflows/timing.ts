@@ -32,7 +32,7 @@ export async function firstOf<T>(rivals: () => Promise<T>[]): Promise<T> {
 }
 
 /** A timer that is restarted only when its time changes, so that looking again costs no events. */
-export class Alarm {
+export class ResettableTimer {
   private armed?: { atMs: number; scope: CancellationScope };
 
   constructor(private readonly ring: () => void) {}

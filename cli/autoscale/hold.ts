@@ -12,7 +12,7 @@ import { formatTime, SECOND_MS } from '../../rules/time.ts';
 import { UserError } from '../../runtime/errors.ts';
 import { orderRelease } from '../../temporal/holds.ts';
 import type { Temporal } from '../../temporal/connection.ts';
-import { rest } from '../../runtime/wait.ts';
+import { sleep } from '../../runtime/wait.ts';
 import { type HoldStatus, holdStatusQuery } from '../../workflows/contract/hold.ts';
 import { note, say } from '../output.ts';
 import { type SetCount, setCountAndHold } from './count-and-hold.ts';
@@ -67,7 +67,7 @@ async function settle(
     return found?.untilMs === untilMs && found.kind !== 'count';
   };
   for (let corrections = 0; await isPinned(); corrections++) {
-    await rest(SETTLE_MS);
+    await sleep(SETTLE_MS);
     const count = (await readScale(session.kube, subject))?.replicas ?? replicas;
     if (count === replicas || !(await isPinned())) return;
     const astray = `The hold stands, but ${labelOf(subject.reference)} is at ${count}`;
@@ -116,7 +116,7 @@ async function follow(
   const endMs = Date.now() + patienceMs;
   let shown: string | undefined;
   for (let pauseMs = 100; Date.now() < endMs; pauseMs = Math.min(SECOND_MS, pauseMs * 2)) {
-    await rest(pauseMs);
+    await sleep(pauseMs);
     const status = await temporal
       .before(Date.now() + CALL_TIMEOUT_MS, () => handle.query(holdStatusQuery))
       .catch(() => undefined);

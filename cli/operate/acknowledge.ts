@@ -3,7 +3,7 @@ import { groupWorkflowId } from '../../rules/ids.ts';
 import type { Memory } from '../../rules/ledger.ts';
 import { listOf } from '../../rules/text.ts';
 import { UserError } from '../../runtime/errors.ts';
-import { rest } from '../../runtime/wait.ts';
+import { sleep } from '../../runtime/wait.ts';
 import { acknowledgeSignal } from '../../workflows/contract/messages.ts';
 import { say } from '../output.ts';
 import { chooseGroup, labelOf } from './groups.ts';
@@ -34,7 +34,7 @@ export async function acknowledge(session: Session, typed: string): Promise<void
   const before = await readMemory();
   await signalRunning(session, groupWorkflowId(group), acknowledgeSignal);
   for (const endMs = Date.now() + session.timeoutMs; Date.now() < endMs;) {
-    await rest(POLL_MS);
+    await sleep(POLL_MS);
     const after = await readMemory();
     if (!after || after.acknowledgedAtMs === before?.acknowledgedAtMs) continue;
     const lines = acceptedLines(before, after);

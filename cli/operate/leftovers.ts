@@ -11,7 +11,7 @@ import type { Session } from './session.ts';
 /** Pods that got a POST, are not on their way out, and have not acknowledged a DELETE. */
 export async function preparedPods(session: Session): Promise<string[]> {
   const pods = (await listInScope(session, PODS)).map((object) => parsePod(object));
-  return pods.flatMap(({ namespace, name, note, terminating }) =>
+  return pods.flatMap(({ namespace, name, preparationRecord: note, terminating }) =>
     note && !terminating
       ? [`${namespace}/${name} (DELETE ${note.endpoint.path}, port ${note.endpoint.port})`]
       : [],
@@ -59,7 +59,7 @@ function onWorkloads(groups: readonly Group[]): string[] {
       'Any delayed downscale, which the pods remember and rollout-operator continues',
     ),
     ...those(
-      ({ stampMs }) => valueOr(stampMs, undefined),
+      ({ lastDownscaleMs }) => valueOr(lastDownscaleMs, undefined),
       `${KEYS.stamp}, which rollout-operator reads`,
     ),
     ...those(({ fence }) => fence, `${KEYS.fence}, which has no effect`),

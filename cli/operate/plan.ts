@@ -1,6 +1,6 @@
 import { GroupReader } from '../../kube/group-reader.ts';
 import { readBackup } from '../../kube/group-backup.ts';
-import { forecast, type Step, type Wish } from '../../rules/forecast.ts';
+import { forecast, type Step, type PlannedChange } from '../../rules/forecast.ts';
 import { DEFAULT_LIMITS } from '../../rules/ledger.ts';
 import { valueOr } from '../../rules/parsed.ts';
 import type { Snapshot } from '../../rules/snapshot.ts';
@@ -17,7 +17,7 @@ export interface PlanOptions extends OutputOptions {
   replicas?: number;
 }
 
-function wishOf({ name, workloads }: Group, typed: string, count: number): Wish {
+function wishOf({ name, workloads }: Group, typed: string, count: number): PlannedChange {
   const named = workloads.length === 1 ? workloads : workloads.filter((one) => isNamed(one, typed));
   const [workload] = named;
   if (!workload) {

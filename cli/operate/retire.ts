@@ -10,7 +10,7 @@ import { UserError } from '../../runtime/errors.ts';
 import { scopesOf } from '../../runtime/settings.ts';
 import { unlessEnded } from '../../temporal/stranded.ts';
 import { Temporal } from '../../temporal/connection.ts';
-import { rest } from '../../runtime/wait.ts';
+import { sleep } from '../../runtime/wait.ts';
 import { pauseSignal } from '../../workflows/contract/messages.ts';
 import { WORKFLOW_TYPES } from '../../workflows/contract/starts.ts';
 import { DUTY_WORKFLOWS } from '../../workflows/contract/watchdog.ts';
@@ -83,7 +83,8 @@ async function untilPauseIsCopied(session: Session, { workflowId }: Running): Pr
   const [, namespace = '', ...name] = workflowId.split(':');
   const entry = pauseEntry(namespace, name.join(':'));
   const deadlineMs = Date.now() + session.timeoutMs;
-  while (!(await readPause(session.kube, entry)) && Date.now() < deadlineMs) await rest(REFRESH_MS);
+  while (!(await readPause(session.kube, entry)) && Date.now() < deadlineMs)
+    await sleep(REFRESH_MS);
 }
 
 /** Returns what is still open at the deadline. */
@@ -105,7 +106,7 @@ async function untilUndone(
     ];
     if (open.length === 0 || Date.now() >= deadlineMs) return open;
     show(open);
-    await rest(REFRESH_MS);
+    await sleep(REFRESH_MS);
   }
 }
 

@@ -11,7 +11,7 @@ import { formatDuration } from '../../rules/time.ts';
 import { inRange, type Workload } from '../../rules/workload.ts';
 import { downPods } from '../../rules/zone.ts';
 import { UserError } from '../../runtime/errors.ts';
-import { rest } from '../../runtime/wait.ts';
+import { sleep } from '../../runtime/wait.ts';
 import { liveView } from '../live.ts';
 import { note, say } from '../output.ts';
 import { type Group, labelOf, listGroups, listInScope } from './groups.ts';
@@ -150,7 +150,7 @@ async function untilReplaced(
       const late = `After ${formatDuration(timeoutMs)}, still waiting for ${listOf(left)}.`;
       throw new UserError(`${late} The rotation goes on; see zonegate status.`);
     }
-    await rest(REFRESH_MS);
+    await sleep(REFRESH_MS);
   }
 }
 

@@ -3,7 +3,7 @@ import type { GroupId } from '../../rules/snapshot.ts';
 import { messageOf } from '../../rules/text.ts';
 import { SECOND_MS } from '../../rules/time.ts';
 import { UserError } from '../../runtime/errors.ts';
-import { rest } from '../../runtime/wait.ts';
+import { sleep } from '../../runtime/wait.ts';
 import { childStatusQuery } from '../../workflows/contract/messages.ts';
 import { liveView } from '../live.ts';
 import { jsonLines, note, type OutputOptions, say } from '../output.ts';
@@ -81,7 +81,7 @@ export async function showStatus(
   for (let seen = first, troubles = first.unwatched; ;) {
     show([...render(seen), ...(warn ? [] : troubles)]);
     warn?.(troubles);
-    await rest(REFRESH_MS);
+    await sleep(REFRESH_MS);
     try {
       seen = await survey(session, groups);
       troubles = seen.unwatched;

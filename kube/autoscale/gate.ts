@@ -1,5 +1,5 @@
 import { SECOND_MS } from '../../rules/time.ts';
-import { rest } from '../../runtime/wait.ts';
+import { sleep } from '../../runtime/wait.ts';
 import { hasStatus } from '../client.ts';
 
 /** client-go, and so kubectl, sends a request again this often when it is told to retry. */
@@ -18,7 +18,7 @@ export async function throughGate<T>(
       return await ask();
     } catch (error) {
       if (!hasStatus(error, 429) || !goOn(error.message, resends)) throw error;
-      await rest(SECOND_MS);
+      await sleep(SECOND_MS);
     }
   }
 }

@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
 import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import { rest } from '../../runtime/wait.ts';
+import { sleep } from '../../runtime/wait.ts';
 import type { Reply } from './application.ts';
 import type { ActiveAnswer, Faults } from './faults.ts';
 import type { SimulatedPod } from './pod.ts';
@@ -54,7 +54,7 @@ export async function answer(exchange: Exchange, call: PodCall, faults: Faults):
 
   const hungUp = new AbortController();
   response.once('close', () => hungUp.abort());
-  if (fault.delayMs) await rest(fault.delayMs, hungUp.signal);
+  if (fault.delayMs) await sleep(fault.delayMs, hungUp.signal);
   if (fault.hang) await fault.released;
   if (fault.drop) response.destroy();
   if (fault.drop || hungUp.signal.aborted) return;

@@ -3,7 +3,7 @@ import { availableParallelism, cpus, tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { Command } from 'commander';
 import { messageOf } from '../../rules/text.ts';
-import { rest } from '../../runtime/wait.ts';
+import { sleep } from '../../runtime/wait.ts';
 import { ControlPlane } from '../../sandbox/control-plane.ts';
 import { scratchFolder } from '../../sandbox/leftovers.ts';
 import type { Service } from '../../sandbox/service.ts';
@@ -49,8 +49,8 @@ async function openWorld(): Promise<World> {
 async function clear(world: World): Promise<void> {
   world.kubelet.startDelayMs = 0;
   await world.kubectl('delete', 'sts,zpdb', '--all', '--wait=false');
-  while (world.kubelet.pods().length > 0) await rest(200);
-  await rest(1000);
+  while (world.kubelet.pods().length > 0) await sleep(200);
+  await sleep(1000);
 }
 
 const shown = (value: number) => Number(value.toPrecision(3));
@@ -89,7 +89,7 @@ const RESYNC_MS = 60_000;
 
 async function cpuPercent(services: Service[], forMs: number): Promise<number> {
   const before = cpuSeconds(services);
-  await rest(forMs);
+  await sleep(forMs);
   return shown(((cpuSeconds(services) - before) / forMs) * 100_000);
 }
 
@@ -112,7 +112,7 @@ async function measureGrowth(subject: Subject): Promise<void> {
     await worker.start();
     // Every group is reviewed once after a start.
     while ((await cpuPercent([controlPlane.apiServer, worker], 3000)) > 25);
-    await rest(RESYNC_MS);
+    await sleep(RESYNC_MS);
     const [own, temporals] = await Promise.all([
       cpuPercent(processes, RESYNC_MS),
       cpuPercent([temporal], RESYNC_MS),

@@ -1,5 +1,5 @@
 import { pathOf, STATEFUL_SETS } from '../../kube/resources.ts';
-import { rest } from '../../runtime/wait.ts';
+import { sleep } from '../../runtime/wait.ts';
 import { eventually } from '../../sandbox/poll.ts';
 import type { Service } from '../../sandbox/service.ts';
 import {
@@ -56,7 +56,7 @@ async function until(isDone: () => boolean, limitMs = LIMIT_MS): Promise<void> {
   const deadlineMs = Date.now() + limitMs;
   while (!isDone()) {
     if (Date.now() > deadlineMs) throw new Error(`over ${limitMs / 1000} s`);
-    await rest(2);
+    await sleep(2);
   }
 }
 
@@ -69,7 +69,7 @@ async function scale(world: World, name: string, replicas: number, limitMs = LIM
       return await world.kube.patch(path, { spec: { replicas } });
     } catch {
       if (Date.now() > deadlineMs) throw new Error(`over ${limitMs / 1000} s`);
-      await rest(1000);
+      await sleep(1000);
     }
   }
 }
@@ -78,7 +78,7 @@ async function scale(world: World, name: string, replicas: number, limitMs = LIM
 export async function deploy(world: World, manifests: Manifest[], quietMs = 2000): Promise<void> {
   await world.apply(manifests);
   await world.settled({ timeoutMs: 600_000, intervalMs: 2000 });
-  await rest(quietMs);
+  await sleep(quietMs);
 }
 
 /** Shrinks a zone by one pod at a time, and lets each shrink finish before the next. */
@@ -87,7 +87,7 @@ export async function medianShrinkMs(world: World, name: string, from: number): 
   for (let replicas = from - 1; replicas > 0; replicas--) {
     samples.push(await timed(() => scale(world, name, replicas)));
     await until(() => world.kubelet.pods(`${name}-${replicas}`).length === 0);
-    await rest(1000);
+    await sleep(1000);
   }
   return median(samples);
 }
@@ -112,7 +112,7 @@ export const WORK: Work[] = [
       for (let edit = 0; edit < 100; edit++) {
         const patch = { metadata: { annotations: { edit: String(edit) } } };
         samples.push(await timed(() => world.patch('edit-zone-a', patch)));
-        await rest(20);
+        await sleep(20);
       }
       return { value: median(samples) };
     },
@@ -149,7 +149,7 @@ export const WORK: Work[] = [
           await until(() => world.kubelet.pods(`grow-zone-c-${ordinal}`).length > 0);
         };
         samples.push(await timed(grow));
-        await rest(1000);
+        await sleep(1000);
       }
       return { value: median(samples) / 1000 };
     },
@@ -183,7 +183,7 @@ export const WORK: Work[] = [
       const statuses = new Set<number>();
       const deadlineMs = Date.now() + LIMIT_MS;
       const evict = async (pod: string) => {
-        for (; Date.now() < deadlineMs; await rest(1000)) {
+        for (; Date.now() < deadlineMs; await sleep(1000)) {
           const { status } = await world.evict(pod);
           statuses.add(status);
           if (status === 201) return;
@@ -230,7 +230,7 @@ export const WORK: Work[] = [
       await deploy(world, groupsOfThirty(20), 0);
       await Promise.all(processes.map((process) => process.start()));
       await eventually(() => scale(world, 'big-0-zone-a', 9));
-      await rest(20_000);
+      await sleep(20_000);
       return { value: residentMiB(processes) };
     },
   },

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { planLines } from '../../cli/operate/plan.ts';
-import { forecast, type Wish } from '../../rules/forecast.ts';
+import { forecast, type PlannedChange } from '../../rules/forecast.ts';
 import { valid } from '../../rules/parsed.ts';
 import { HOUR_MS, MINUTE_MS } from '../../rules/time.ts';
 import {
@@ -35,11 +35,11 @@ const mirror = {
 };
 const pacing = valid({ batchWaitMs: 5 * MINUTE_MS, zoneSoakMs: HOUR_MS });
 
-const CASES: [string, SituationSketch, Wish?][] = [
+const CASES: [string, SituationSketch, PlannedChange?][] = [
   ['growth waits for no cooldown', chain, { zone: 'a', count: 30 }],
   [
     'a running cooldown',
-    { ...chain, c: { settings: { stampMs: valid(NOW_MS - 11 * HOUR_MS) } } },
+    { ...chain, c: { settings: { lastDownscaleMs: valid(NOW_MS - 11 * HOUR_MS) } } },
     { zone: 'a', count: 2 },
   ],
   [

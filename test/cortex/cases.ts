@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { rest } from '../../runtime/wait.ts';
+import { sleep } from '../../runtime/wait.ts';
 import { eventually } from '../../sandbox/poll.ts';
 import { checkSettled } from '../../sandbox/settled.ts';
 import { LaterWebhook } from '../soak/later-webhook.ts';
@@ -133,7 +133,7 @@ async function killWorkerInMidShrink(stage: Stage): Promise<void> {
   stage.log('the worker was killed');
   assert.equal(await stage.world.replicas(ZONE_A), 2, 'The shrink was over before the kill.');
   // The call ends meanwhile, with nobody to hear its answer.
-  await rest(5000);
+  await sleep(5000);
   await worker.start();
 }
 

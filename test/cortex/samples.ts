@@ -1,5 +1,5 @@
 import { messageOf } from '../../rules/text.ts';
-import { rest } from '../../runtime/wait.ts';
+import { sleep } from '../../runtime/wait.ts';
 import { REMOTE_WRITE_HEADERS, writeRequest } from './remote-write.ts';
 
 export const SAMPLES_PER_PUSH = 32;
@@ -71,7 +71,7 @@ export class Writer {
       } catch (error) {
         this.failures.push(`${new Date().toISOString()} ${messageOf(error)}`);
       }
-      await rest(PAUSE_MS, signal);
+      await sleep(PAUSE_MS, signal);
     }
   }
 }

@@ -1,8 +1,8 @@
 import { expect, test } from '@jest/globals';
-import { SharedCalls } from '../../runtime/batcher.ts';
+import { Batcher } from '../../runtime/batcher.ts';
 
 test('gives those who arrive during a call one later call, also after a failure', async () => {
-  const calls = new SharedCalls<string, string>();
+  const calls = new Batcher<string, string>();
   const made: string[][] = [];
   const fetch = async (wishes: string[]) => {
     made.push(wishes);

@@ -114,11 +114,11 @@ test.concurrent(
 
     const waitsOfB = async () =>
       (await groupStatus(world)).waits.filter((wait: any) => wait.zone === B);
-    const stampMs = Date.parse((await stampOf(world, A))!);
+    const lastDownscaleMs = Date.parse((await stampOf(world, A))!);
     for (const name of [A, B]) {
       await world.patch(name, { metadata: { labels: { [MIN_TIME]: '1h30m' } } });
     }
-    const until = new Date(stampMs + 90 * 60_000).toISOString();
+    const until = new Date(lastDownscaleMs + 90 * 60_000).toISOString();
     await eventually(async () =>
       expect(await waitsOfB()).toMatchObject([{ cause: 'cooldown', until }]),
     );

@@ -1,4 +1,4 @@
-import { rest } from '../../runtime/wait.ts';
+import { sleep } from '../../runtime/wait.ts';
 
 const PAUSE_MS = 50;
 
@@ -47,7 +47,7 @@ export class Writer {
       } catch {
         // The member is stopping, or a leader is being elected. Nothing was promised.
       }
-      await rest(PAUSE_MS, signal);
+      await sleep(PAUSE_MS, signal);
     }
   }
 }

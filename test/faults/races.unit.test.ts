@@ -3,7 +3,7 @@ import type { DownscaleOrder } from '../../rules/ledger.ts';
 import { valid } from '../../rules/parsed.ts';
 import { released } from '../../rules/permits.ts';
 import { hasShrunk, stays } from '../../rules/preparation.ts';
-import { review } from '../../rules/reconcile.ts';
+import { reconcile } from '../../rules/reconcile.ts';
 import { HOUR_MS } from '../../rules/time.ts';
 import type { DownscaleRequest } from '../../rules/verdict.ts';
 import { refOf } from '../../rules/workload.ts';
@@ -19,13 +19,13 @@ const SHRINK: DownscaleRequest = {
 };
 
 function grantedOrder(): DownscaleOrder {
-  return review(situation(), [SHRINK]).ledger.downscales[0].order;
+  return reconcile(situation(), [SHRINK]).ledger.downscales[0].order;
 }
 
 function verdictAfterEviction(pod: string) {
   const budgets = [budget()];
-  const { ledger } = review(situation({ budgets }), [eviction(pod)]);
-  return review(situation({ budgets, ledger }), [SHRINK]).verdicts[0];
+  const { ledger } = reconcile(situation({ budgets }), [eviction(pod)]);
+  return reconcile(situation({ budgets, ledger }), [SHRINK]).verdicts[0];
 }
 
 test('prepares no pod whose eviction is still in flight', () => {
@@ -50,14 +50,14 @@ test('undoes no pod while the controller may still act on a count that was taken
 
 test('starts the cooldown for a break-glass shrink during an undo', () => {
   const all = { settings: { minTimeMs: valid(HOUR_MS) } };
-  const granted = review(situation({ all }), [SHRINK]).ledger;
+  const granted = reconcile(situation({ all }), [SHRINK]).ledger;
   const shrunk = { all, a: { replicas: 2 } };
-  const undoing = review(situation({ ...shrunk, ledger: granted }), []).ledger;
+  const undoing = reconcile(situation({ ...shrunk, ledger: granted }), []).ledger;
   const outcome = { kind: 'failed', reason: 'a-2 did not answer' } as const;
   const ledger = released(undoing, { holder: granted.downscales[0].holder, outcome }, NOW_MS);
 
   const ofB = { ...SHRINK, workload: refOf(workload('b')) };
-  expect(review(situation({ ...shrunk, ledger }), [ofB])).toMatchObject({
+  expect(reconcile(situation({ ...shrunk, ledger }), [ofB])).toMatchObject({
     unrecorded: ['a'],
     verdicts: [{ cause: 'cooldown' }],
   });
@@ -65,7 +65,7 @@ test('starts the cooldown for a break-glass shrink during an undo', () => {
 
 function noted(order: DownscaleOrder) {
   const endpoint = { scheme: 'http', port: 80, path: '/' } as const;
-  return { note: { owner: order.owner, sinceMs: NOW_MS, endpoint, openCallsMs: [] } };
+  return { preparationRecord: { owner: order.owner, sinceMs: NOW_MS, endpoint, openCallsMs: [] } };
 }
 
 test('takes a leaving pod that somebody deleted for no shrink', () => {

@@ -32,7 +32,7 @@ const LEADER = 'grafana.com/rollout-downscale-leader';
 const countsOf = (world: World) => Promise.all([A, B, C].map((name) => world.replicas(name)));
 const expectCounts = (world: World, counts: number[]) =>
   eventually(async () => expect(await countsOf(world)).toEqual(counts));
-const stampMs = (world: World, name: string) =>
+const lastDownscaleMs = (world: World, name: string) =>
   eventually(async () => Date.parse((await stampOf(world, name))!.toString()));
 
 async function expectWait(world: World, wait: object): Promise<void> {
@@ -254,14 +254,16 @@ test.concurrent(
     await groupKnown(world);
     await scaleTo(world, A, 2);
     await expectWait(world, { zone: B, cause: 'cooldown' });
-    const leaderStampMs = await stampMs(world, A);
+    const leaderStampMs = await lastDownscaleMs(world, A);
     await world.worker.kill();
     await world.worker.start();
 
     await expectCounts(world, [2, 2, 2]);
-    expect(await stampMs(world, A)).toBe(leaderStampMs);
-    expect((await stampMs(world, B)) - leaderStampMs).toBeGreaterThanOrEqual(8000);
-    expect((await stampMs(world, C)) - (await stampMs(world, B))).toBeGreaterThanOrEqual(8000);
+    expect(await lastDownscaleMs(world, A)).toBe(leaderStampMs);
+    expect((await lastDownscaleMs(world, B)) - leaderStampMs).toBeGreaterThanOrEqual(8000);
+    expect(
+      (await lastDownscaleMs(world, C)) - (await lastDownscaleMs(world, B)),
+    ).toBeGreaterThanOrEqual(8000);
     expect(world.kubelet.calls).toMatchObject([{ pod: `${C}-2`, method: 'POST' }]);
     expect(await workflows(world, 'follow')).toHaveLength(2);
   }),

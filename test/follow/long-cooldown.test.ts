@@ -13,7 +13,7 @@ import { createActivities } from '../../activities/index.ts';
 import { withWorkerOptions, workerSettingsFrom } from '../../cli/server-options.ts';
 import { closeContext, createContext } from '../../context/context.ts';
 import { createLog } from '../../runtime/log.ts';
-import { createTools } from '../../worker/main.ts';
+import { createWorkerContext } from '../../worker/main.ts';
 import { Watcher } from '../../worker/watcher.ts';
 import { A, B, groupHandle, groupKnown, groupStatus, scaleTo, stampOf } from '../support/gate.ts';
 import { consistently, eventually, withCluster, type World, zone } from '../support/index.ts';
@@ -33,7 +33,7 @@ async function startWorker(world: World, clock: { aheadMs: number }): Promise<vo
   );
   const watcher = new Watcher(context, settings);
   const tools = {
-    ...createTools(context, settings, watcher),
+    ...createWorkerContext(context, settings, watcher),
     now: () => Date.now() + clock.aheadMs,
   };
   const connection = await NativeConnection.connect({ address: temporalAddress });

@@ -45,7 +45,7 @@ export function settings(changes: Partial<WorkloadSettings> = {}): WorkloadSetti
     noDownscale: valid(false),
     preparation: valid(undefined),
     minTimeMs: valid(0),
-    stampMs: valid(undefined),
+    lastDownscaleMs: valid(undefined),
     bypassUntilMs: valid(undefined),
     source: valid(undefined),
     forcedReplicas: valid(undefined),

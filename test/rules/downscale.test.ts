@@ -2,7 +2,7 @@ import { expect, test } from '@jest/globals';
 import { invalid, valid } from '../../rules/parsed.ts';
 import { released } from '../../rules/permits.ts';
 import { hasShrunk } from '../../rules/preparation.ts';
-import { review } from '../../rules/reconcile.ts';
+import { reconcile } from '../../rules/reconcile.ts';
 import { HOUR_MS } from '../../rules/time.ts';
 import { rankVictims } from '../../rules/victims.ts';
 import {
@@ -23,7 +23,7 @@ import {
 } from './builders.ts';
 
 const verdictOn = (sketch: SituationSketch, request = shrink('a')) =>
-  review(situation(sketch), [request]).verdicts[0];
+  reconcile(situation(sketch), [request]).verdicts[0];
 const GRANTED = { kind: 'downscaling' };
 
 test.each([
@@ -58,7 +58,7 @@ test("does not trust another zone's status while it lags behind the spec", () =>
 });
 
 test('grants one zone of a batch, joins its repeat, and makes another target wait', () => {
-  const { verdicts, ledger } = review(situation(), [
+  const { verdicts, ledger } = reconcile(situation(), [
     shrink('a'),
     shrink('b'),
     shrink('a'),
@@ -74,7 +74,10 @@ test('grants one zone of a batch, joins its repeat, and makes another target wai
 });
 
 test('does not prepare a pod whose eviction has just been allowed', () => {
-  const { verdicts } = review(situation({ budgets: [budget()] }), [eviction('a-2'), shrink('a')]);
+  const { verdicts } = reconcile(situation({ budgets: [budget()] }), [
+    eviction('a-2'),
+    shrink('a'),
+  ]);
   expect(verdicts).toMatchObject([{ kind: 'granted' }, { cause: 'busy' }]);
 });
 
@@ -91,7 +94,7 @@ test.each([
 ])('cools down for the longer of %d h and %d h, to the millisecond', (own, other) => {
   const sketch = {
     a: { settings: { minTimeMs: valid(own * HOUR_MS) } },
-    b: { settings: { minTimeMs: valid(other * HOUR_MS), stampMs: valid(NOW_MS) } },
+    b: { settings: { minTimeMs: valid(other * HOUR_MS), lastDownscaleMs: valid(NOW_MS) } },
   };
   const untilMs = NOW_MS + 12 * HOUR_MS;
   expect(verdictOn({ ...sketch, nowMs: untilMs - 1 })).toMatchObject({
@@ -103,17 +106,17 @@ test.each([
 });
 
 test('takes a stamp that cannot be read for a running cooldown, unless there is no min-time', () => {
-  const stampMs = invalid('b has a bad stamp');
-  expect(verdictOn({ b: { settings: { stampMs, minTimeMs: valid(1) } } })).toMatchObject({
+  const lastDownscaleMs = invalid('b has a bad stamp');
+  expect(verdictOn({ b: { settings: { lastDownscaleMs, minTimeMs: valid(1) } } })).toMatchObject({
     reason: 'b has a bad stamp',
   });
-  expect(verdictOn({ b: { settings: { stampMs } } })).toMatchObject(GRANTED);
+  expect(verdictOn({ b: { settings: { lastDownscaleMs } } })).toMatchObject(GRANTED);
 });
 
 test('starts the cooldown of a shrink that it did not grant, in the review that notices it', () => {
   const all = { settings: { minTimeMs: valid(HOUR_MS) } };
-  const { ledger } = review(situation({ all }), []);
-  const noticed = review(situation({ all, ledger, b: { replicas: 2 } }), [shrink('a')]);
+  const { ledger } = reconcile(situation({ all }), []);
+  const noticed = reconcile(situation({ all, ledger, b: { replicas: 2 } }), [shrink('a')]);
   expect(noticed).toMatchObject({ unrecorded: ['b'], verdicts: [{ cause: 'cooldown' }] });
 });
 
@@ -148,9 +151,11 @@ test('takes back a count of two billion, and names the way out of a partial scal
 });
 
 test('hands the permit of a terminated downscale to a recovery, and holds the other zones', () => {
-  const granted = review(situation(), [shrink('a')]).ledger;
+  const granted = reconcile(situation(), [shrink('a')]).ledger;
   const [{ holder }] = granted.downscales;
-  const after = review(situation({ ledger: released(granted, { holder }, NOW_MS) }), [shrink('b')]);
+  const after = reconcile(situation({ ledger: released(granted, { holder }, NOW_MS) }), [
+    shrink('b'),
+  ]);
   expect(after.verdicts).toMatchObject([{ cause: 'zone-disrupted' }]);
   expect(after.ledger.downscales).toMatchObject([
     { holder: expect.stringContaining('recovery'), order: { owner: holder, recovery: true } },
@@ -158,7 +163,7 @@ test('hands the permit of a terminated downscale to a recovery, and holds the ot
 });
 
 test('sees a shrink that was stored and reversed, but not a mere edit', () => {
-  const [{ order }] = review(situation(), [shrink('a')]).ledger.downscales;
+  const [{ order }] = reconcile(situation(), [shrink('a')]).ledger.downscales;
   const twiceEdited = { workload: { generation: 3 } };
   expect(hasShrunk(zone('a', twiceEdited), order)).toBe(false);
   expect(

@@ -1,8 +1,8 @@
 import { expect, test } from '@jest/globals';
 import { emptyLedger } from '../../rules/ledger.ts';
 import { invalid } from '../../rules/parsed.ts';
-import { review } from '../../rules/reconcile.ts';
-import type { PreparationNote } from '../../rules/snapshot.ts';
+import { reconcile } from '../../rules/reconcile.ts';
+import type { PreparationRecord } from '../../rules/snapshot.ts';
 import {
   budget,
   byOrdinal,
@@ -20,7 +20,7 @@ const byPartition = (rule = {}) => ({ budgets: [budget({ partitionOf: byOrdinal,
 
 /** For each pod in turn, the verdict's kind or the reason of its refusal. */
 function evict(sketch: SituationSketch, ...pods: string[]): string[] {
-  const { verdicts } = review(situation({ budgets: [budget()], ...sketch }), pods.map(eviction));
+  const { verdicts } = reconcile(situation({ budgets: [budget()], ...sketch }), pods.map(eviction));
   return verdicts.map((verdict) => (verdict.kind === 'refused' ? verdict.reason : verdict.kind));
 }
 
@@ -33,7 +33,11 @@ test.each<[string, SituationSketch, string]>([
   ['beside one that is missing', { a: { pods: { 1: MISSING } } }, 'taken by a-1'],
   ['with another zone down', { b: { pods: { 1: UNREADY } } }, 'b-1 is not ready'],
   ['that has been replaced', { a: { pods: { 0: { uid: 'new' } } } }, 'just deleted or replaced'],
-  ['that is being prepared', { a: { pods: { 0: { note: {} as PreparationNote } } } }, 'downscale'],
+  [
+    'that is being prepared',
+    { a: { pods: { 0: { preparationRecord: {} as PreparationRecord } } } },
+    'downscale',
+  ],
   ['in a pause', { ledger: { pause: { sinceMs: 0, reason: 'why' } } }, 'resumed ("why")'],
   ['under a budget of 0', { budgets: [budget({ maxUnavailable: { pods: 0 } })] }, 'no evictions'],
   ['under 0%', { budgets: [budget({ maxUnavailable: { percent: 0 } })] }, 'no evictions'],
@@ -88,7 +92,7 @@ test.each<[string, SituationSketch, string[], string[]]>([
 });
 
 test('a permit ends once its pod is seen to go, or lapses after 40 s', () => {
-  const { ledger, recheckAtMs } = review(situation({ budgets: [budget()] }), [eviction('a-0')]);
+  const { ledger, recheckAtMs } = reconcile(situation({ budgets: [budget()] }), [eviction('a-0')]);
   expect(recheckAtMs).toBe(NOW_MS + 40_000);
   expect(evict({ ledger, nowMs: NOW_MS + 39_999 }, 'b-0')[0]).toContain('was just allowed');
   expect(evict({ ledger, nowMs: NOW_MS + 40_000 }, 'b-0')).toEqual(['granted']);
@@ -100,7 +104,7 @@ function turnsOf(pods: string[]): string[] {
   let ledger = emptyLedger();
   const turns: string[] = [];
   for (let nowMs = NOW_MS; nowMs < NOW_MS + 300_000; nowMs += 5000) {
-    const result = review(situation({ budgets: [budget()], ledger, nowMs }), pods.map(eviction));
+    const result = reconcile(situation({ budgets: [budget()], ledger, nowMs }), pods.map(eviction));
     ledger = result.ledger;
     const granted = pods.find((_, index) => result.verdicts[index].kind === 'granted');
     if (granted && granted !== turns.at(-1)) turns.push(granted);
@@ -117,7 +121,7 @@ test.each([
   ['spans groups', [budget({}, { otherGroups: ['x'] })], 'spans several groups'],
   ['overlaps another', [budget(), budget({}, { name: 'second' })], 'overlap on a'],
 ])('a budget that %s is reported', (_, budgets, message) => {
-  expect(review(situation({ budgets }), []).zones[0].problems).toEqual([
+  expect(reconcile(situation({ budgets }), []).zones[0].problems).toEqual([
     { reason: 'InvalidBudget', message: expect.stringContaining(message) },
   ]);
 });

@@ -1,9 +1,9 @@
 import { describe, expect, test } from '@jest/globals';
 import { ringTroubles } from '../../rules/application.ts';
-import { departureOf } from '../../rules/exits.ts';
+import { podExitOf } from '../../rules/exits.ts';
 import type { Situation } from '../../rules/ledger.ts';
 import { invalid, valid } from '../../rules/parsed.ts';
-import { review } from '../../rules/reconcile.ts';
+import { reconcile } from '../../rules/reconcile.ts';
 import type { Health } from '../../rules/snapshot.ts';
 import { HOUR_MS, MINUTE_MS } from '../../rules/time.ts';
 import { changedVolumes } from '../../rules/volumes.ts';
@@ -27,28 +27,28 @@ import {
   zone,
 } from './builders.ts';
 
-const ledgerAfter = (sketch: SituationSketch) => review(situation(sketch), []).ledger;
+const ledgerAfter = (sketch: SituationSketch) => reconcile(situation(sketch), []).ledger;
 
-function outcome(seen: Situation, request: Parameters<typeof review>[1][0] = shrink('b')) {
-  const [verdict] = review(seen, [request]).verdicts;
+function outcome(seen: Situation, request: Parameters<typeof reconcile>[1][0] = shrink('b')) {
+  const [verdict] = reconcile(seen, [request]).verdicts;
   return verdict.kind === 'refused' ? verdict.cause : verdict.kind;
 }
 
 describe('a cooldown', () => {
   const minTimeMs = valid(HOUR_MS);
   const all = { settings: { minTimeMs } };
-  const stampMs = NOW_MS - MINUTE_MS;
-  const ledger = ledgerAfter({ all, a: { settings: { stampMs: valid(stampMs) } } });
+  const lastDownscaleMs = NOW_MS - MINUTE_MS;
+  const ledger = ledgerAfter({ all, a: { settings: { lastDownscaleMs: valid(lastDownscaleMs) } } });
 
   test('runs on while its workload is deleted, and is written on the one that replaces it', () => {
     expect(outcome(situation({ zones: [zone('b')], ledger }))).toBe('cooldown');
     const again = situation({ all, a: { workload: { uid: 'new' } }, ledger });
     expect(outcome(again)).toBe('cooldown');
-    expect(review(again, []).repairs).toEqual({ a: { stampMs } });
+    expect(reconcile(again, []).repairs).toEqual({ a: { lastDownscaleMs } });
   });
 
   test('ends when a person edits it, or its zone joins another group', () => {
-    const a = { settings: { stampMs: valid(NOW_MS - 2 * HOUR_MS) } };
+    const a = { settings: { lastDownscaleMs: valid(NOW_MS - 2 * HOUR_MS) } };
     expect(outcome(situation({ all, a, ledger }))).toBe('downscaling');
     const moved = situation({ zones: [zone('b')], snapshot: { moved: ['a'] }, ledger });
     expect(outcome(moved)).toBe('downscaling');
@@ -56,11 +56,11 @@ describe('a cooldown', () => {
 
   test('starts again once the pods of a shrink that no downscale saw are gone', () => {
     const stopping = ledgerAfter({ all, a: { replicas: 2, pods: { 2: TERMINATING } }, ledger });
-    const a = { replicas: 2, settings: { stampMs: valid(NOW_MS) } };
+    const a = { replicas: 2, settings: { lastDownscaleMs: valid(NOW_MS) } };
     const nowMs = NOW_MS + 2 * HOUR_MS;
-    const gone = review(situation({ all, a, ledger: stopping, nowMs }), [shrink('b')]);
+    const gone = reconcile(situation({ all, a, ledger: stopping, nowMs }), [shrink('b')]);
     expect(gone).toMatchObject({
-      repairs: { a: { stampMs: nowMs } },
+      repairs: { a: { lastDownscaleMs: nowMs } },
       verdicts: [{ cause: 'cooldown' }],
     });
   });
@@ -76,7 +76,7 @@ describe('a cooldown', () => {
 
   test('is all that is kept of a group that was deleted, and only while it runs', () => {
     const kept = (nowMs: number) => ledgerAfter({ zones: [], ledger, nowMs }).memory?.zones;
-    expect(kept(NOW_MS)).toMatchObject([{ workload: { name: 'a' }, stampMs }]);
+    expect(kept(NOW_MS)).toMatchObject([{ workload: { name: 'a' }, lastDownscaleMs }]);
     expect(kept(NOW_MS + HOUR_MS)).toEqual([]);
   });
 
@@ -102,7 +102,7 @@ describe('an unclean exit', () => {
   test("holds other zones' shrinks and nothing else, and names pod, code and volume", () => {
     const seen = situation({ a, c: { everyPod: OUTDATED }, budgets: [budget()] });
     const reason = expect.stringMatching(/a-2 exited with 137 \(volume data-a-2\).*acknowledge/);
-    expect(review(seen, [shrink('b')]).verdicts).toMatchObject([{ cause: 'unclean', reason }]);
+    expect(reconcile(seen, [shrink('b')]).verdicts).toMatchObject([{ cause: 'unclean', reason }]);
     expect([outcome(seen, eviction('b-0')), outcome(seen, rotation('c'))]).toEqual([
       'granted',
       'granted',
@@ -118,7 +118,7 @@ describe('an unclean exit', () => {
 
   test('ends once the zone has grown back and is available', () => {
     expect(outcome(situation({ a: { settings: unclean, pods: { 2: UNREADY } } }))).toBe('unclean');
-    expect(review(situation({ a: { settings: unclean } }), [shrink('b')])).toMatchObject({
+    expect(reconcile(situation({ a: { settings: unclean } }), [shrink('b')])).toMatchObject({
       repairs: { a: { uncleanExits: [] } },
       verdicts: [{ kind: 'downscaling' }],
     });
@@ -158,9 +158,9 @@ describe('a volume', () => {
       workload: { uid, claimTemplates: ['data'] },
       settings: { preparation: valid({ endpoint }) },
     });
-    const { ledger } = review(situation({ b: b('uid-b') }), [shrink('b')]);
+    const { ledger } = reconcile(situation({ b: b('uid-b') }), [shrink('b')]);
     const again = situation({ b: b('new'), ledger: { ...ledger, downscales: [] } });
-    expect(review(again, []).repairs).toEqual({
+    expect(reconcile(again, []).repairs).toEqual({
       b: { volumes: [{ first: 2, count: 1, prepared: true }] },
     });
   });
@@ -225,9 +225,9 @@ describe('the application', () => {
 
   test('has a member acknowledged only until it has left the ring', () => {
     const stale = { 'a-7': 'LEAVING' };
-    const { ledger } = review({ ...withRing(stale), acknowledgedAtMs: NOW_MS }, []);
+    const { ledger } = reconcile({ ...withRing(stale), acknowledgedAtMs: NOW_MS }, []);
     expect(outcome(withRing(stale, { ledger }))).toBe('downscaling');
-    const forgotten = review(withRing({}, { ledger }), []).ledger;
+    const forgotten = reconcile(withRing({}, { ledger }), []).ledger;
     expect(outcome(withRing(stale, { ledger: forgotten }))).toBe('zone-disrupted');
   });
 
@@ -241,26 +241,26 @@ describe('the application', () => {
     const seen = withQuery(FAILED, { b: { workload: { updateRevision: 'next' } } });
     const outcomes = [shrink('b'), eviction('b-0'), rotation('b')].map((one) => outcome(seen, one));
     expect(outcomes).toEqual(Array(3).fill('health-failed'));
-    expect(review(seen, []).recheckAtMs).toBe(NOW_MS + 1000);
+    expect(reconcile(seen, []).recheckAtMs).toBe(NOW_MS + 1000);
     expect(outcome(seen, { ...rotation('b'), isHurried: true })).toBe('granted');
   });
 
   test("is asked for a serving pod although a dead one's eviction is under way", () => {
     const seen = withQuery(FAILED, { a: { pods: { 0: CRASHING, 1: UNREADY } } });
-    const { verdicts } = review(seen, [eviction('a-0'), eviction('a-1')]);
+    const { verdicts } = reconcile(seen, [eviction('a-0'), eviction('a-1')]);
     expect(verdicts).toMatchObject([{ kind: 'granted' }, { cause: 'health-failed' }]);
   });
 
   test('does not hold the return to what the group last ran whole', () => {
     const b = { everyPod: OUTDATED, settings: { pacing: valid({ healthQuery: 'up' }) } };
-    const { rotation: advice } = review(withQuery(FAILED, { b, ledger: ledgerAfter({}) }), []);
+    const { rotation: advice } = reconcile(withQuery(FAILED, { b, ledger: ledgerAfter({}) }), []);
     expect(advice).toMatchObject({ kind: 'batch', pacing: { healthQuery: undefined } });
   });
 });
 
 test('tells a pod that restarted between its POST and its exit', () => {
   const leaving = (start: string) =>
-    departureOf(
+    podExitOf(
       workload('a'),
       pod(workload('a'), 2, { ...CRASHING, ...TERMINATING, firstPost: { start, counters: {} } }),
       NOW_MS,

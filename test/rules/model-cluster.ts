@@ -1,4 +1,4 @@
-import type { FirstPost, PreparationNote } from '../../rules/snapshot.ts';
+import type { FirstPost, PreparationRecord } from '../../rules/snapshot.ts';
 import type { UncleanExit, VolumeRecord } from '../../rules/workload.ts';
 
 // A cluster as plain data, with a controller that moves only when told to.
@@ -70,7 +70,7 @@ export interface ModelPod {
   retiringSinceMs?: number;
 
   mark?: 'rotate' | 'force' | 'undo';
-  note?: PreparationNote;
+  note?: PreparationRecord;
   firstPost?: FirstPost;
   undoPending?: boolean;
 }
@@ -85,7 +85,7 @@ export interface Volume {
 
 /** Zonegate's annotations. They are lost with the workload. */
 export interface Annotations {
-  stampMs?: number;
+  lastDownscaleMs?: number;
   fence?: string;
   volumes?: VolumeRecord[];
   uncleanExits?: UncleanExit[];
@@ -208,7 +208,7 @@ export function annotate(zone: ModelZone, change: Annotations): void {
   const entries = Object.entries(change).filter(([, value]) => value !== undefined);
   if (!zone.uid || entries.length === 0) return;
   zone.annotations = { ...zone.annotations, ...Object.fromEntries(entries) };
-  zone.lastStampMs = change.stampMs ?? zone.lastStampMs;
+  zone.lastStampMs = change.lastDownscaleMs ?? zone.lastStampMs;
   zone.version++;
 }
 

@@ -71,8 +71,8 @@ export class Downscale {
   private end(kind: DownscaleEnding): void {
     const { cluster, order, zone } = this;
     this.ending = { kind, sinceMs: cluster.nowMs };
-    const isStamped = (zone.annotations.stampMs ?? 0) > order.grantedAtMs;
-    if (kind === 'done' && !isStamped) annotate(zone, { stampMs: cluster.nowMs });
+    const isStamped = (zone.annotations.lastDownscaleMs ?? 0) > order.grantedAtMs;
+    if (kind === 'done' && !isStamped) annotate(zone, { lastDownscaleMs: cluster.nowMs });
   }
 
   private podWith(uid: string | undefined): ModelPod | undefined {
@@ -127,7 +127,7 @@ export class Downscale {
     let { kind } = this.ending!;
     if (zone.uid) {
       const read = readZone(cluster, zone);
-      for (const seen of preparation.notedPods(read, order.owner)) {
+      for (const seen of preparation.podsRecordedFor(read, order.owner)) {
         const pod = this.podWith(seen.uid)!;
         this.noted.add(pod);
         if (preparation.stays(read, seen)) this.undo(pod);
@@ -145,7 +145,7 @@ export class Downscale {
     const isStored = this.ending!.kind === 'done';
     const departures = this.gate.worker.departures.get(order.owner) ?? [];
     const isUnclean = uncleanAmong(workload, departures).length > 0;
-    if (isStored) annotate(zone, { stampMs: cluster.nowMs });
+    if (isStored) annotate(zone, { lastDownscaleMs: cluster.nowMs });
 
     const departed = departures.map(({ ordinal }) => ordinal!);
     const gone = ordinals(order.to.count, isStored ? order.from.count : 0).filter(

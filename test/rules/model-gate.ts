@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { memoryText } from '../../kube/group-backup.ts';
 import * as ledgers from '../../rules/ledger.ts';
 import { type Release, released } from '../../rules/permits.ts';
-import { review, type Review } from '../../rules/reconcile.ts';
+import { reconcile, type Reconciliation } from '../../rules/reconcile.ts';
 import type { DownscaleRequest, Request, Verdict } from '../../rules/verdict.ts';
 import { forgetPodless } from './model-application.ts';
 import {
@@ -34,7 +34,7 @@ export class Gate {
   ledger = ledgers.emptyLedger();
   downscales: Downscale[] = [];
   /** The last review, whose advice may well be out of date. */
-  advice?: Review;
+  advice?: Reconciliation;
   /** What is copied into the cluster. */
   private backup = this.ledger;
   private acknowledgedAtMs?: number;
@@ -77,7 +77,7 @@ export class Gate {
     const seen = this.early?.ledger === this.ledger ? this.early.cluster : copyOf(cluster);
     if (seen === this.early?.cluster) this.count('stale read');
     const before = { ...this.ledger, memory: this.ledger.memory ?? this.copiedMemory() };
-    const result = review({ ...this.situationOf(seen, before), acknowledgedAtMs }, requests);
+    const result = reconcile({ ...this.situationOf(seen, before), acknowledgedAtMs }, requests);
     this.advice = result;
     this.ledger = JSON.parse(JSON.stringify(result.ledger));
     this.repair(seen, before, result);
@@ -179,7 +179,7 @@ export class Gate {
     return JSON.parse(memoryText(this.backup.memory) ?? 'null') ?? ledgers.emptyMemory();
   }
 
-  private repair(seen: Cluster, before: Ledger, { repairs }: Review): void {
+  private repair(seen: Cluster, before: Ledger, { repairs }: Reconciliation): void {
     for (const [name, records] of Object.entries(repairs)) {
       const [read, live] = [zoneNamed(seen, name), zoneNamed(this.cluster, name)];
       if (read.uid !== live.uid) continue;

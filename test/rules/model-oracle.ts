@@ -119,7 +119,7 @@ export class Oracle {
       assert(!isUnclean, `granted a shrink of ${name} after a pod of ${other.name} was killed`);
       const goneAtMs = this.goneAtMs.get(other.name);
       if (goneAtMs === undefined) continue;
-      const isUnknown = other.garbled && other.annotations.stampMs !== undefined;
+      const isUnknown = other.garbled && other.annotations.lastDownscaleMs !== undefined;
       assert(!isUnknown, `granted a shrink after ${other.name}, whose cooldown is unknown`);
       const endMs = goneAtMs + Math.max(zone.minTimeMs, other.minTimeMs);
       assert(this.cluster.nowMs >= endMs, `granted ${name} within the cooldown of ${other.name}`);

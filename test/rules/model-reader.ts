@@ -38,7 +38,7 @@ function readSettings({ setup }: Cluster, zone: ModelZone): WorkloadSettings {
   return build.settings({
     preparation: valid({ endpoint: ENDPOINT, undo }),
     minTimeMs: zone.garbled ? invalid(`${name} has a bad min-time`) : valid(zone.minTimeMs),
-    stampMs: valid(annotations.stampMs),
+    lastDownscaleMs: valid(annotations.lastDownscaleMs),
     fence: annotations.fence,
     volumes: valid(annotations.volumes ?? []),
     uncleanExits: valid(annotations.uncleanExits ?? []),
@@ -92,7 +92,7 @@ export function readPod(workload: Workload, pod: ModelPod, exitCode?: number): P
     deletionCost: pod.note && '-1000',
     marks: pod.mark ? ['zonegate.io/rotate'] : [],
     replaceFor: pod.mark === 'rotate' ? undefined : pod.mark,
-    note: pod.note,
+    preparationRecord: pod.note,
     firstPost: pod.firstPost,
     undoPending: pod.undoPending ? { endpoint: ENDPOINT, answer: 'did not answer' } : undefined,
   });

@@ -1,5 +1,5 @@
-import type { ShrinkAdvice } from '../../rules/next-step.ts';
-import { type Departure, departureOf, mergedExits, uncleanAmong } from '../../rules/exits.ts';
+import type { ShrinkStep } from '../../rules/next-step.ts';
+import { type PodExit, podExitOf, mergedExits, uncleanAmong } from '../../rules/exits.ts';
 import { growthOf, isRetiring } from '../../rules/target.ts';
 import { changedVolumes, volumeOf } from '../../rules/volumes.ts';
 import { dataHolders, unusedOrdinals } from '../../rules/zone.ts';
@@ -19,7 +19,7 @@ import { readGroup, readPod, readWorkload, readZone } from './model-reader.ts';
 /** Stands in for what a worker does from its watch, and for its calls about a delay. */
 export class Worker {
   /** By the downscale that noted them. */
-  readonly departures = new Map<string, Departure[]>();
+  readonly departures = new Map<string, PodExit[]>();
 
   constructor(private readonly cluster: Cluster) {}
 
@@ -40,7 +40,7 @@ export class Worker {
   }
 
   /** Tells the leaving pods to retire, and returns the count that their timestamps allow. */
-  retire({ workload, from, count, delay }: ShrinkAdvice): {
+  retire({ workload, from, count, delay }: ShrinkStep): {
     count: number;
     mostDataHolders?: number;
   } {
@@ -91,7 +91,7 @@ export class Worker {
     const isOutOfRange = isStateful(this.cluster) && pod.ordinal >= zone.replicas;
     if (!zone.uid || !(pod.note || isOutOfRange)) return;
     const workload = readWorkload(this.cluster, zone);
-    const departure = departureOf(workload, readPod(workload, pod, code), atMs);
+    const departure = podExitOf(workload, readPod(workload, pod, code), atMs);
     const owner = pod.note?.owner;
     if (owner) this.departures.set(owner, [...(this.departures.get(owner) ?? []), departure]);
     const unclean = uncleanAmong(workload, [departure]);

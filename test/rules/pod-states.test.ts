@@ -3,7 +3,7 @@ import { parsePod } from '../../kube/pod.ts';
 import type { Ledger } from '../../rules/ledger.ts';
 import { valid } from '../../rules/parsed.ts';
 import { isDead } from '../../rules/pod.ts';
-import { review } from '../../rules/reconcile.ts';
+import { reconcile } from '../../rules/reconcile.ts';
 import { MINUTE_MS } from '../../rules/time.ts';
 import {
   budget,
@@ -75,12 +75,14 @@ describe('a pod that is not Ready', () => {
 });
 
 function next(sketch: SituationSketch) {
-  const { rotation } = review(situation(sketch), []);
+  const { rotation } = reconcile(situation(sketch), []);
   return rotation.kind === 'held' ? rotation.by.cause : rotation.kind === 'batch' && rotation.pods;
 }
 
 function evict(sketch: SituationSketch, pod: string) {
-  const [verdict] = review(situation({ budgets: [budget()], ...sketch }), [eviction(pod)]).verdicts;
+  const [verdict] = reconcile(situation({ budgets: [budget()], ...sketch }), [
+    eviction(pod),
+  ]).verdicts;
   return verdict.kind === 'refused' ? verdict.cause : verdict.kind;
 }
 
@@ -90,7 +92,7 @@ describe('unready pods', () => {
   const patient = { replaceUnreadyAfterMs: valid(30 * MINUTE_MS) };
 
   test('in several zones hold each other, and the wait names the ways out', () => {
-    const { rotation } = review(situation({ all: grown }), []);
+    const { rotation } = reconcile(situation({ all: grown }), []);
     const reason = expect.stringMatching(/rotate a-2 --force.*replace-unready-after/);
     expect(rotation).toMatchObject({ kind: 'held', by: { reason } });
     expect(evict({ all: grown }, 'b-2')).toBe('zone-disrupted');
@@ -150,7 +152,7 @@ describe('a release that crashes', () => {
   const crashesOn = (revision: string) => ({ 0: { ...CRASHING, revision } });
   const after = (...steps: SituationSketch[]) =>
     steps.reduce<Partial<Ledger>>(
-      (ledger, step) => review(situation({ ...step, ledger }), []).ledger,
+      (ledger, step) => reconcile(situation({ ...step, ledger }), []).ledger,
       {},
     );
   const whole = { all: at('v1') };

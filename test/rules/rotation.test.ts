@@ -2,9 +2,9 @@ import { describe, expect, test } from '@jest/globals';
 import { hasRolledOut } from '../../rules/candidates.ts';
 import type { Situation } from '../../rules/ledger.ts';
 import { invalid, valid } from '../../rules/parsed.ts';
-import { review } from '../../rules/reconcile.ts';
+import { reconcile } from '../../rules/reconcile.ts';
 import { planRotation } from '../../rules/rotation.ts';
-import type { PreparationNote } from '../../rules/snapshot.ts';
+import type { PreparationRecord } from '../../rules/snapshot.ts';
 import type { RotationRequest } from '../../rules/verdict.ts';
 import {
   budget,
@@ -37,7 +37,7 @@ function next(sketch: SituationSketch): string[] | string {
 }
 
 function ask(seen: Situation, request: RotationRequest) {
-  const { verdicts, ledger, rotation: advice } = review(seen, [request]);
+  const { verdicts, ledger, rotation: advice } = reconcile(seen, [request]);
   const [verdict] = verdicts;
   const pods = verdict.kind === 'granted' ? verdict.pods.map(({ name }) => name) : verdict.kind;
   return { pods, ledger, advice };
@@ -136,7 +136,7 @@ describe('the next batch', () => {
     expect(next({ a: { replicas: 600, everyPod, settings: atMost(600) } })).toHaveLength(250);
   });
 
-  const note = { owner: 'downscale:x', preparedAs: 'it' } as PreparationNote;
+  const note = { owner: 'downscale:x', preparedAs: 'it' } as PreparationRecord;
 
   test.each<[string, SituationSketch, string]>([
     ['a missing pod elsewhere', { a: ROLLOUT, b: { pods: { 1: MISSING } } }, 'b-1 is missing'],
@@ -177,7 +177,7 @@ describe('the next batch', () => {
     ],
     [
       'a downscale that has prepared the pod, even to mend',
-      { a: { pods: { 2: { ...CRASHING, note } } } },
+      { a: { pods: { 2: { ...CRASHING, preparationRecord: note } } } },
       'a-2 must be available first',
     ],
     ['unknown budgets', { a: ROLLOUT, snapshot: { budgets: invalid('forbidden') } }, 'forbidden'],
@@ -242,7 +242,7 @@ describe('a request', () => {
 
   test('shares its budget with evictions', () => {
     const seen = situation({ all: ROLLOUT, budgets: [budget()] });
-    const { verdicts } = review(seen, [eviction('a-2'), rotation('a'), eviction('b-0')]);
+    const { verdicts } = reconcile(seen, [eviction('a-2'), rotation('a'), eviction('b-0')]);
     expect(verdicts.map(({ kind }) => kind)).toEqual(['granted', 'refused', 'refused']);
   });
 
@@ -259,7 +259,7 @@ describe('a request', () => {
 describe('a replacement', () => {
   const { ledger } = ask(situation({ a: { pods: { 0: MARKED } } }), rotation('a'));
   const seeing = (pod: object, known = ledger) =>
-    review(situation({ a: { pods: { 0: { uid: 'new', ...pod } } }, ledger: known }), []);
+    reconcile(situation({ a: { pods: { 0: { uid: 'new', ...pod } } }, ledger: known }), []);
 
   test('that is born marked is reported, and never rotated', () => {
     const unscheduled = seeing({ ...MARKED, ...PENDING, node: undefined });
@@ -278,7 +278,7 @@ describe('a replacement', () => {
     const snapshot = { drainingNodes: new Map([['doomed', 'cordoned']]) };
     const rolled = ask(situation({ a: { pods: { 0: OUTDATED } }, snapshot }), rotation('a'));
     const a = { pods: { 0: { uid: 'new', node: 'doomed' } } };
-    const { rotation: advice } = review(situation({ a, snapshot, ledger: rolled.ledger }), []);
+    const { rotation: advice } = reconcile(situation({ a, snapshot, ledger: rolled.ledger }), []);
     expect(advice).toEqual({ kind: 'done' });
   });
 
@@ -290,7 +290,7 @@ describe('a replacement', () => {
 test("a zone's own pacing wins over the rest of the group's", () => {
   const a = { settings: { pacing: valid({ batchWaitMs: 1, zoneSoakMs: 2 }) } };
   const b = { ...ROLLOUT, settings: { pacing: valid({ batchWaitMs: 3 }) } };
-  const { rotation: advice } = review(situation({ a, b }), []);
+  const { rotation: advice } = reconcile(situation({ a, b }), []);
   expect(advice).toMatchObject({ pacing: { batchWaitMs: 3, zoneSoakMs: 2 } });
 });
 

@@ -2,7 +2,7 @@ import { appendFileSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { messageOf } from '../../rules/text.ts';
-import { rest } from '../../runtime/wait.ts';
+import { sleep } from '../../runtime/wait.ts';
 import { eventually } from '../../sandbox/poll.ts';
 import { Cleanup } from '../support/servers.ts';
 import { checkConverged } from './convergence.ts';
@@ -118,7 +118,7 @@ class Soak {
   private turnOf(lane: string): Turn {
     const dice = new Dice(`${this.options.seed} ${lane}`);
     const linger = (least: number, most: number) =>
-      rest(dice.between(least * 1000, most * 1000), this.timeIsUp);
+      sleep(dice.between(least * 1000, most * 1000), this.timeIsUp);
     return { ...this.stage, dice, linger, patienceMs: PATIENCE_MS };
   }
 
@@ -149,7 +149,7 @@ class Soak {
   private async attend(group: Group, until: AbortSignal): Promise<void> {
     const turn = this.turnOf(`${group.name} on call`);
     for (;;) {
-      await rest(this.timeIsUp.aborted ? 2000 : turn.dice.between(5000, 12_000), until);
+      await sleep(this.timeIsUp.aborted ? 2000 : turn.dice.between(5000, 12_000), until);
       if (until.aborted) return;
       const done = await recover(turn, group).catch((error) => [messageOf(error)]);
       for (const what of done) this.say(`${group.name}: on call: ${what}`);

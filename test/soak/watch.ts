@@ -1,6 +1,6 @@
 import { hasStatus, type KubeClient } from '../../kube/client.ts';
 import { pathOf, PODS, WORKLOAD_RESOURCES } from '../../kube/resources.ts';
-import { rest } from '../../runtime/wait.ts';
+import { sleep } from '../../runtime/wait.ts';
 import { eventually } from '../../sandbox/poll.ts';
 import type { Evidence, PodVersion, ZoneVersion } from './evidence.ts';
 
@@ -102,7 +102,7 @@ export class Watch {
       } catch (error) {
         if (hasStatus(error, 410)) this.gap = error;
       }
-      await rest(250, signal);
+      await sleep(250, signal);
     }
   }
 }

@@ -32,9 +32,9 @@ export function scaleOnce(world: World, name: string, replicas: number, query = 
 export function scaleTo(world: World, name: string, replicas: number, query = {}) {
   return eventually(async () => {
     const response = await scaleOnce(world, name, replicas, query);
-    const isPassing =
+    const isRetryable =
       response.status === 429 || /gave no verdict|failed calling/.test(response.message);
-    if (isPassing) throw new Error(response.message);
+    if (isRetryable) throw new Error(response.message);
     return response;
   });
 }

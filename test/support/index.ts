@@ -1,4 +1,4 @@
-import { rest } from '../../runtime/wait.ts';
+import { sleep } from '../../runtime/wait.ts';
 
 export { eventually } from '../../sandbox/poll.ts';
 export { sharedZonegate, withCluster, withOwnZonegate, type ZonegateWorld } from './harness.ts';
@@ -11,7 +11,7 @@ export async function consistently(check: () => unknown, forMs: number): Promise
   const endMs = Date.now() + forMs;
   while (Date.now() < endMs) {
     await check();
-    await rest(Math.min(200, endMs - Date.now()));
+    await sleep(Math.min(200, endMs - Date.now()));
   }
   await check();
 }

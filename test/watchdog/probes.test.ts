@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { markerKeys } from '../../kube/watchdog/markers.ts';
-import { rest } from '../../runtime/wait.ts';
+import { sleep } from '../../runtime/wait.ts';
 import { expectEvent } from '../support/gate.ts';
 import {
   consistently,
@@ -86,9 +86,9 @@ test.concurrent(
     });
     for (let flap = 0; flap < 3; flap++) {
       outside.cut();
-      await rest(1300);
+      await sleep(1300);
       outside.restore();
-      await rest(2000);
+      await sleep(2000);
     }
     await expectCountsNow(world, { kcm: 2 });
     expect((await workflowOf(world).fetchHistory()).events.slice(before)).toEqual([]);

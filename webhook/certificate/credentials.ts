@@ -6,7 +6,7 @@ import { SECOND_MS } from '../../rules/time.ts';
 import { UserError } from '../../runtime/errors.ts';
 import { certificateExpiry } from '../../runtime/metrics.ts';
 import type { KeyPair } from '../../runtime/self-signed.ts';
-import { rest } from '../../runtime/wait.ts';
+import { sleep } from '../../runtime/wait.ts';
 import { CertificateKeeper, type SelfSignedSettings } from './keeper.ts';
 import { certificatesIn, expiryMs, leafOf } from './pem.ts';
 
@@ -102,7 +102,7 @@ export class Credentials {
         if (messageOf(error) !== trouble) this.context.log.warn(messageOf(error));
         trouble = messageOf(error);
       }
-      await rest(FILE_POLL_MS, signal);
+      await sleep(FILE_POLL_MS, signal);
     }
   }
 

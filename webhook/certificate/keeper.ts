@@ -3,7 +3,7 @@ import type { Context } from '../../context/context.ts';
 import { messageOf } from '../../rules/text.ts';
 import { SECOND_MS } from '../../rules/time.ts';
 import type { KeyPair } from '../../runtime/self-signed.ts';
-import { backoffMs, rest } from '../../runtime/wait.ts';
+import { backoffMs, sleep } from '../../runtime/wait.ts';
 import { type Configuration, Configurations } from './configurations.ts';
 import {
   bundleWith,
@@ -72,12 +72,12 @@ export class CertificateKeeper {
         await this.reconcile();
         failures = 0;
         this.trouble = undefined;
-        await rest(pollMs, this.woken.signal);
+        await sleep(pollMs, this.woken.signal);
       } catch (error) {
         if (!hasStatus(error, 409)) this.report(error);
-        await rest(backoffMs(++failures, 100, pollMs), this.woken.signal);
+        await sleep(backoffMs(++failures, 100, pollMs), this.woken.signal);
       }
-      await rest(LEAST_GAP_MS, signal);
+      await sleep(LEAST_GAP_MS, signal);
     }
   }
 

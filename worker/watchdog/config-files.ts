@@ -3,7 +3,7 @@ import { type ConfigFile, parseConfig, readConfigFile } from '../../kube/watchdo
 import type { Duty } from '../../rules/watchdog/model.ts';
 import { UserError } from '../../runtime/errors.ts';
 import type { Log } from '../../runtime/log.ts';
-import { rest } from '../../runtime/wait.ts';
+import { sleep } from '../../runtime/wait.ts';
 
 // Polled, because a mounted ConfigMap changes by a swap of links that file watches miss.
 const POLL_MS = 1000;
@@ -28,11 +28,11 @@ export class ConfigFiles {
 
   async follow(signal: AbortSignal, onReload: (accepted: boolean) => void): Promise<void> {
     while (this.files.length > 0 && !signal.aborted) {
-      await rest(POLL_MS, signal);
+      await sleep(POLL_MS, signal);
       const files = await this.read();
       if (isDeepStrictEqual(files, this.files)) continue;
       // Half a file may well be valid.
-      await rest(SETTLE_MS, signal);
+      await sleep(SETTLE_MS, signal);
       if (isDeepStrictEqual(files, await this.read())) onReload(this.accept(files));
     }
   }

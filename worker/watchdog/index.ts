@@ -6,7 +6,7 @@ import { messageOf } from '../../rules/text.ts';
 import { SECOND_MS } from '../../rules/time.ts';
 import type { Service } from '../../runtime/health-server.ts';
 import { counter } from '../../runtime/metrics.ts';
-import { rest } from '../../runtime/wait.ts';
+import { sleep } from '../../runtime/wait.ts';
 import { waitsQueueOf } from '../../workflows/contract/watchdog.ts';
 import { ConfigFiles } from './config-files.ts';
 import { Roster } from './roster.ts';
@@ -49,7 +49,7 @@ async function keepServingWaits(context: Context, signal: AbortSignal): Promise<
       if (message !== trouble) context.log.warn(message);
       trouble = message;
     });
-    await rest(SECOND_MS, signal);
+    await sleep(SECOND_MS, signal);
   }
 }
 
@@ -68,7 +68,7 @@ async function serveWaits(context: Context, signal: AbortSignal): Promise<void> 
       maxHeartbeatThrottleInterval: '4s',
     });
     await worker.runUntil(async () => {
-      while (!signal.aborted) await rest(60 * SECOND_MS, signal);
+      while (!signal.aborted) await sleep(60 * SECOND_MS, signal);
     });
   } finally {
     await connection.close();

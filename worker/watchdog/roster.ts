@@ -4,9 +4,14 @@ import { restoreAbandoned } from '../../activities/watchdog/moves.ts';
 import { messageOf } from '../../rules/text.ts';
 import { MINUTE_MS, SECOND_MS } from '../../rules/time.ts';
 import { appliesTo, type Duty, refLabel, watchdogWorkflowId } from '../../rules/watchdog/model.ts';
-import { assignDuty, retireDuty, type RunningDuty, runningDuties } from '../../temporal/watchdogs.ts';
+import {
+  assignDuty,
+  retireDuty,
+  type RunningDuty,
+  runningDuties,
+} from '../../temporal/watchdogs.ts';
 import { scopesOf } from '../../runtime/settings.ts';
-import { rest } from '../../runtime/wait.ts';
+import { sleep } from '../../runtime/wait.ts';
 import type { ConfigFiles } from './config-files.ts';
 import { Whereabouts } from './whereabouts.ts';
 
@@ -57,8 +62,8 @@ export class Roster {
         failing = true;
       }
       const idle = this.config.duties.length === 0 && !failing;
-      await rest(idle ? SWEEP_MS : RESYNC_MS, this.wakeUp.signal);
-      await rest(COALESCE_MS, signal);
+      await sleep(idle ? SWEEP_MS : RESYNC_MS, this.wakeUp.signal);
+      await sleep(COALESCE_MS, signal);
     }
     this.whereabouts.track([]);
   }

@@ -1,25 +1,25 @@
 import type { DownscaleOrder, Ledger } from '../../rules/ledger.ts';
 import type { Confirmation } from '../../rules/preparation.ts';
-import type { Review } from '../../rules/reconcile.ts';
+import type { Reconciliation } from '../../rules/reconcile.ts';
 import type { Health } from '../../rules/snapshot.ts';
 import type { ReportedWait, Wait } from '../../rules/status.ts';
 import type { Refusal, Request, Verdict } from '../../rules/verdict.ts';
 import type { Delay, MaintenanceWindow, Range, WorkloadRef } from '../../rules/workload.ts';
 import type { DownscaleStart, GroupMemory, GrowthRecord, InGroup, Retired } from './starts.ts';
 
-export interface ReviewInput
+export interface ReconcileInput
   extends InGroup, Pick<GroupMemory, 'backup' | 'restored' | 'acknowledgedAtMs'> {
   ledger: Ledger;
   requests: Request[];
 }
 
-export interface ReviewResult extends Review, Pick<GroupMemory, 'backup'> {
+export interface ReconcileResult extends Reconciliation, Pick<GroupMemory, 'backup'> {
   /** Children that an earlier run of the group left running. */
   found: string[];
 }
 
 export interface GroupActivities {
-  reviewGroup(input: ReviewInput): Promise<ReviewResult>;
+  reviewGroup(input: ReconcileInput): Promise<ReconcileResult>;
   announceWait(input: InGroup & { workload: WorkloadRef; wait: ReportedWait }): Promise<void>;
 }
 

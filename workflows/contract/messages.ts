@@ -1,5 +1,5 @@
 import { defineQuery, defineSignal, defineUpdate } from '@temporalio/workflow';
-import type { FollowAdvice, RotationAdvice } from '../../rules/next-step.ts';
+import type { FollowStep, RotationStep } from '../../rules/next-step.ts';
 import type { Ledger } from '../../rules/ledger.ts';
 import type { Release } from '../../rules/permits.ts';
 import type { ApplicationHealth } from '../../rules/snapshot.ts';
@@ -44,8 +44,7 @@ export interface LedgerView {
 export const ledgerQuery = defineQuery<LedgerView>('ledger');
 
 // To a child.
-export const adviceSignal =
-  defineSignal<[FollowAdvice | RotationAdvice, from?: GroupRef]>('advice');
+export const nextStepSignal = defineSignal<[FollowStep | RotationStep, from?: GroupRef]>('advice');
 export const haltSignal = defineSignal<[Refusal]>('halt');
 
 export interface AdmitRequest {

@@ -1,4 +1,4 @@
-import type { FollowAdvice, RotationAdvice } from '../../rules/next-step.ts';
+import type { FollowStep, RotationStep } from '../../rules/next-step.ts';
 import type { DownscaleOrder, Ledger } from '../../rules/ledger.ts';
 import type { GroupId } from '../../rules/snapshot.ts';
 import type { ReportedWait } from '../../rules/status.ts';
@@ -58,7 +58,7 @@ export interface FollowDown extends InGroup {
   workload: WorkloadRef;
   /** The count that it started from. */
   from: number;
-  advice: FollowAdvice;
+  advice: FollowStep;
   retired?: Retired;
   /** The reason of the wait that the last run left in its group's status. */
   reported?: string;
@@ -71,7 +71,7 @@ export interface Retired {
 }
 
 export interface RotationStart extends InGroup {
-  advice: RotationAdvice;
+  advice: RotationStep;
   progress?: RotationProgress;
 }
 

@@ -18,7 +18,7 @@ export function attributePairs(attributes: Attributes): SearchAttributePair[] {
 }
 
 /** On every child workflow, so that a listing can tell its story without search attributes. */
-export interface Story {
+export interface WorkflowMemo {
   namespace: string;
   group: string;
   workload?: string;

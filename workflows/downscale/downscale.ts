@@ -26,7 +26,7 @@ import {
 } from '../contract/activities.ts';
 import { haltSignal, releasedSignal } from '../contract/messages.ts';
 import type { DownscaleStart } from '../contract/starts.ts';
-import { Narrator } from '../progress.ts';
+import { ProgressReporter } from '../progress.ts';
 import { firstOf, summary, unless } from '../timing.ts';
 
 const activities = proxyActivities<DownscaleActivities>({
@@ -54,12 +54,12 @@ export interface DownscaleOutcome extends Settled {
 interface Run {
   start: DownscaleStart;
   gate: AdmissionGate;
-  narrator: Narrator;
+  reporter: ProgressReporter;
 }
 
 /** Prepares the leaving pods, sees the shrink stored or not, and leaves no pod prepared. */
 export async function downscale(start: DownscaleStart): Promise<DownscaleOutcome> {
-  const run = { start, gate: new AdmissionGate(start), narrator: new Narrator() };
+  const run = { start, gate: new AdmissionGate(start), reporter: new ProgressReporter() };
   const attempt = start.order.recovery ? await takeOver(run) : await attemptShrink(run);
   run.gate.close(run.gate.halted ?? refusalAfter(attempt));
 
@@ -110,19 +110,19 @@ async function prepareAndStore(run: Run): Promise<Attempt> {
   }
 }
 
-async function prepare({ start, narrator }: Run, deadlineMs: number): Promise<void> {
+async function prepare({ start, reporter }: Run, deadlineMs: number): Promise<void> {
   const { preparation, leaving } = start.order;
   if (!preparation) return;
-  narrator.say(`Preparing ${leaving}`, deadlineMs);
+  reporter.say(`Preparing ${leaving}`, deadlineMs);
   const scheduleToCloseTimeout = Math.max(1, deadlineMs - Date.now());
   const options = { scheduleToCloseTimeout, ...summary(`Prepare ${leaving}`) };
-  narrator.recordAnswers(await activities.preparePods.executeWithOptions(options, [start]));
+  reporter.recordAnswers(await activities.preparePods.executeWithOptions(options, [start]));
 }
 
-async function untilStored({ start, gate, narrator }: Run): Promise<Write> {
+async function untilStored({ start, gate, reporter }: Run): Promise<Write> {
   const { to, byFollower, askedBy, writeWindowMs } = start.order;
   if (byFollower) {
-    narrator.say(`Setting the replicas to ${to.count}`);
+    reporter.say(`Setting the replicas to ${to.count}`);
     const options = {
       scheduleToCloseTimeout: writeWindowMs,
       ...summary(`Set replicas to ${to.count}`),
@@ -132,7 +132,7 @@ async function untilStored({ start, gate, narrator }: Run): Promise<Write> {
       needsPreparing(gate),
     ]);
   }
-  narrator.say(
+  reporter.say(
     `Admitting the shrink, and waiting for ${askedBy} to store it`,
     Date.now() + writeWindowMs,
   );
@@ -166,7 +166,7 @@ function refusalAfter(attempt: Attempt): Refusal {
 }
 
 async function finish(run: Run, attempt: Attempt): Promise<DownscaleOutcome> {
-  const { start, narrator } = run;
+  const { start, reporter } = run;
   const { order } = start;
   const shrankAtMs =
     attempt.kind === 'stored' ? attempt.seenAtMs : await fence(run, attempt.reason);
@@ -178,7 +178,7 @@ async function finish(run: Run, attempt: Attempt): Promise<DownscaleOutcome> {
 
   const stamp = { group: start.group, order, atMs: shrankAtMs ?? Date.now() };
   const doing = `Wait for ${order.leaving} to go, and undo any that stays`;
-  narrator.say('Recording the time of the shrink');
+  reporter.say('Recording the time of the shrink');
   // Side by side, so that a policy which forbids the stamp does not also hold the undo.
   const [, settled] = await Promise.all([
     stampWorkload.executeWithOptions(summary('Record the time of the shrink'), [stamp]),
@@ -198,8 +198,8 @@ async function finish(run: Run, attempt: Attempt): Promise<DownscaleOutcome> {
 }
 
 /** After this no write that was admitted can land. Returns when the shrink was seen, if one did. */
-async function fence({ start, narrator }: Run, reason: string): Promise<number | null> {
-  narrator.say(`Withdrawing, because ${reason}`);
+async function fence({ start, reporter }: Run, reason: string): Promise<number | null> {
+  reporter.say(`Withdrawing, because ${reason}`);
   const purpose = summary('Fence off any write that is still in flight');
   const options = { scheduleToCloseTimeout: WRITE_LIFETIME_MS, ...purpose };
   const givenUpAtMs = Date.now() + WRITE_LIFETIME_MS;
@@ -215,16 +215,16 @@ async function fence({ start, narrator }: Run, reason: string): Promise<number |
 }
 
 async function settle(
-  { start, narrator }: Run,
+  { start, reporter }: Run,
   doing: string,
   input: Pick<SettleInput, 'why' | 'stored'>,
 ): Promise<Settled> {
   if (!start.order.preparation && !start.order.recovery) return { undone: [], stuck: [] };
-  narrator.say(doing);
+  reporter.say(doing);
   return activities.settlePods.executeWithOptions(summary(doing), [{ ...start, ...input }]);
 }
 
-async function release({ start, narrator }: Run, outcome: DownscaleOutcome): Promise<void> {
+async function release({ start, reporter }: Run, outcome: DownscaleOutcome): Promise<void> {
   const { kind, reason, undone, stuck, restarting = [], unconfirmed = [] } = outcome;
   const facts = [reason];
   if (undone.length > 0) facts.push(`undone on ${listOf(undone)}`);
@@ -235,7 +235,7 @@ async function release({ start, narrator }: Run, outcome: DownscaleOutcome): Pro
   if (unconfirmed.length > 0) {
     facts.push(`unconfirmed, as nobody saw ${listOf(unconfirmed)} exit while prepared`);
   }
-  narrator.conclude(kind, facts.join('; '));
+  reporter.conclude(kind, facts.join('; '));
   const holder = workflowInfo().workflowId;
   await trySignal(groupWorkflowId(start.group), releasedSignal, {
     holder,

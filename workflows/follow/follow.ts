@@ -1,5 +1,5 @@
 import { continueAsNew, patched, proxyActivities } from '@temporalio/workflow';
-import type { FollowAdvice, ShrinkAdvice } from '../../rules/next-step.ts';
+import type { FollowStep, ShrinkStep } from '../../rules/next-step.ts';
 import { listOf } from '../../rules/text.ts';
 import { MINUTE_MS, SECOND_MS } from '../../rules/time.ts';
 import type { Refusal } from '../../rules/verdict.ts';
@@ -7,7 +7,7 @@ import type { Delay } from '../../rules/workload.ts';
 import { Advisee, type Rest, restAfter, restFor } from '../group-link.ts';
 import type { FollowActivities } from '../contract/activities.ts';
 import type { FollowDown, FollowStart, GrowthRecord, Retired } from '../contract/starts.ts';
-import { Narrator } from '../progress.ts';
+import { ProgressReporter } from '../progress.ts';
 import { isHistoryLong, summary } from '../timing.ts';
 
 const activities = proxyActivities<FollowActivities>({
@@ -36,15 +36,15 @@ export async function follow(start: FollowStart): Promise<FollowOutcome> {
 
 /** Growth never waits for Temporal, so it is done by the time that this runs. */
 async function recordGrowth(record: GrowthRecord): Promise<FollowOutcome> {
-  const narrator = new Narrator();
+  const reporter = new ProgressReporter();
   await activities.announceGrowth.executeWithOptions(summary('Post an Event'), [record]);
   const reason = `grew from ${record.from} to ${record.to}, following ${record.source}`;
-  narrator.conclude('grown', reason);
+  reporter.conclude('grown', reason);
   return { kind: 'grown', reason };
 }
 
 class Follower {
-  private readonly advisee: Advisee<FollowAdvice>;
+  private readonly advisee: Advisee<FollowStep>;
   private retired?: Retired;
   private failures = 0;
   private isUnanswered = false;
@@ -90,11 +90,11 @@ class Follower {
       count < from
         ? { kind: 'followed', reason: `went from ${from} to ${count}` }
         : { kind: 'stood-down', reason: 'the shrink is no longer asked for' };
-    this.advisee.narrator.conclude(outcome.kind, outcome.reason);
+    this.advisee.reporter.conclude(outcome.kind, outcome.reason);
     return outcome;
   }
 
-  private async advance(advice: FollowAdvice): Promise<Rest | undefined> {
+  private async advance(advice: FollowStep): Promise<Rest | undefined> {
     if (advice.kind === 'settled') return undefined;
     if (advice.kind === 'unknown') return { reason: advice.heldBy.reason };
     const { heldBy, delay, freeCount } = advice;
@@ -112,7 +112,7 @@ class Follower {
     return this.shrink(advice, reachable);
   }
 
-  private async shrink({ from, workload }: ShrinkAdvice, step: Step): Promise<Rest> {
+  private async shrink({ from, workload }: ShrinkStep, step: Step): Promise<Rest> {
     const purpose = summary(`Ask the group to shrink from ${from.count} to ${step.count}`);
     const input = { group: this.advisee.group, workload, from, ...step };
     const verdict = await activities.askToShrink.executeWithOptions(purpose, [input]);
@@ -122,7 +122,7 @@ class Follower {
   }
 
   /** The count that the pods' own timestamps allow, or the wait for the first of them. */
-  private async retire(advice: ShrinkAdvice, delay: Delay): Promise<Step | Rest> {
+  private async retire(advice: ShrinkStep, delay: Delay): Promise<Step | Rest> {
     const { from, count, workload } = advice;
     // Noted first: a POST that fails may have landed.
     const first = Math.min(from.first + count, this.retired?.ordinals.first ?? Infinity);
@@ -146,7 +146,7 @@ class Follower {
     return restFor(next, next.waitMs ?? this.backOffMs());
   }
 
-  private async reactivateThoseThatStay(advice: FollowAdvice): Promise<Rest | undefined> {
+  private async reactivateThoseThatStay(advice: FollowStep): Promise<Rest | undefined> {
     const { retired, start } = this;
     if (!retired || advice.kind === 'unknown') return undefined;
     const end = retired.ordinals.first + retired.ordinals.count;

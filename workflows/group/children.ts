@@ -1,14 +1,14 @@
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/common';
 import { startChild } from '@temporalio/workflow';
-import type { FollowAdvice, RotationAdvice } from '../../rules/next-step.ts';
+import type { FollowStep, RotationStep } from '../../rules/next-step.ts';
 import { followWorkflowId, rotationWorkflowId } from '../../rules/ids.ts';
 import { type DownscalePermit, filtered } from '../../rules/ledger.ts';
-import type { Review } from '../../rules/reconcile.ts';
+import type { Reconciliation } from '../../rules/reconcile.ts';
 import type { ReportedWait } from '../../rules/status.ts';
 import { markdownText, summaryText } from '../../rules/text.ts';
 import { describeChange, describeWorkload, zoneName } from '../../rules/workload.ts';
 import { trySignal } from '../calls.ts';
-import { adviceSignal } from '../contract/messages.ts';
+import { nextStepSignal } from '../contract/messages.ts';
 import {
   type DownscaleStart,
   type FollowStart,
@@ -17,14 +17,14 @@ import {
   type RotationStart,
   WORKFLOW_TYPES,
 } from '../contract/starts.ts';
-import { attributePairs, type Story } from '../contract/visibility.ts';
+import { attributePairs, type WorkflowMemo } from '../contract/visibility.ts';
 import { isIndexed } from '../progress.ts';
 
 interface Child {
   type: string;
   workflowId: string;
   start: DownscaleStart | FollowStart | RotationStart;
-  story: Omit<Story, 'namespace' | 'group'>;
+  story: Omit<WorkflowMemo, 'namespace' | 'group'>;
   details: string[];
 }
 
@@ -91,7 +91,7 @@ export class Children {
     ended?.result().catch(() => this.onAbandoned(holder));
   }
 
-  async advise({ zones, rotation }: Review): Promise<void> {
+  async advise({ zones, rotation }: Reconciliation): Promise<void> {
     const { group } = this;
     const rotationId = rotationWorkflowId(group);
     const followers = zones.map(({ workload, follow }) => {
@@ -127,7 +127,7 @@ export class Children {
     ]);
   }
 
-  private rotationChild(advice: RotationAdvice): Child | undefined {
+  private rotationChild(advice: RotationStep): Child | undefined {
     if (advice.kind === 'done') return undefined;
     return {
       type: WORKFLOW_TYPES.rotation,
@@ -144,19 +144,19 @@ export class Children {
   /** `child` is what to start if nothing is running to take the advice. */
   private async send(
     workflowId: string,
-    advice: FollowAdvice | RotationAdvice,
+    advice: FollowStep | RotationStep,
     child?: Child,
   ): Promise<void> {
     const text = JSON.stringify(advice);
     const last = this.memory.advised[workflowId];
     if (last === text || (last === undefined && !child)) return;
     let isRunning =
-      last !== undefined && (await trySignal(workflowId, adviceSignal, advice, this.group));
+      last !== undefined && (await trySignal(workflowId, nextStepSignal, advice, this.group));
     // A child that was told to finish may still be running, and then takes up the new advice.
     while (child && !isRunning) {
       isRunning =
         Boolean(await this.start(child)) ||
-        (await trySignal(workflowId, adviceSignal, advice, this.group));
+        (await trySignal(workflowId, nextStepSignal, advice, this.group));
     }
     const isOver = advice.kind === 'done' || advice.kind === 'settled';
     const wait = this.memory.reported[workflowId];

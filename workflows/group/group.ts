@@ -10,7 +10,7 @@ import { counted, listOf } from '../../rules/text.ts';
 import { refuse, type Request, type Verdict } from '../../rules/verdict.ts';
 import { zoneName } from '../../rules/workload.ts';
 import { rootCauseOf } from '../calls.ts';
-import type { GroupActivities, ReviewResult } from '../contract/activities.ts';
+import type { GroupActivities, ReconcileResult } from '../contract/activities.ts';
 import type { GroupStart } from '../contract/starts.ts';
 import { GroupAlarms } from './timers.ts';
 import { groupDetails } from './details.ts';
@@ -80,7 +80,7 @@ async function answerQuestions(state: GroupState): Promise<void> {
   }
 }
 
-async function carryOut(state: GroupState, review: ReviewResult): Promise<void> {
+async function carryOut(state: GroupState, review: ReconcileResult): Promise<void> {
   const { memory, children } = state;
   const holders = memory.ledger.downscales.map(({ holder }) => holder);
   const granted = review.ledger.downscales.filter(({ holder }) => !holders.includes(holder));

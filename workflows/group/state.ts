@@ -4,7 +4,7 @@ import { rotationWorkflowId } from '../../rules/ids.ts';
 import { emptyLedger, type Ledger, type Pause } from '../../rules/ledger.ts';
 import { pauseFrom } from '../../rules/pause.ts';
 import { type Release, released } from '../../rules/permits.ts';
-import type { Review } from '../../rules/reconcile.ts';
+import type { Reconciliation } from '../../rules/reconcile.ts';
 import { type GroupStatus, statusOf } from '../../rules/status.ts';
 import { refuse, type Request, type Verdict } from '../../rules/verdict.ts';
 import { trySignal } from '../calls.ts';
@@ -38,7 +38,7 @@ export class GroupState {
   readonly questions: Question[] = [];
   /** Something may have changed since the last review began. */
   isStale = true;
-  review?: Review;
+  review?: Reconciliation;
   unreadable?: string;
   private unannouncedPause?: Pause;
 

@@ -1,6 +1,6 @@
 import { MINUTE_MS, SECOND_MS } from '../../rules/time.ts';
 import type { GroupState } from './state.ts';
-import { Alarm } from '../timing.ts';
+import { ResettableTimer } from '../timing.ts';
 
 const LONGEST_RETRY_MS = 30 * SECOND_MS;
 // A reference that does not exist may stay so for months, and each look adds to the history.
@@ -8,10 +8,10 @@ const LONGEST_PARTIAL_RETRY_MS = 10 * MINUTE_MS;
 
 /** The timers after which a group looks again though nothing in the cluster has changed. */
 export class GroupAlarms {
-  private readonly cooldown = new Alarm(() => (this.state.isStale = true));
-  private readonly recheck = new Alarm(() => (this.state.isStale = true));
-  private readonly retry = new Alarm(() => (this.state.isStale = true));
-  private readonly pause = new Alarm(() => this.endPause());
+  private readonly cooldown = new ResettableTimer(() => (this.state.isStale = true));
+  private readonly recheck = new ResettableTimer(() => (this.state.isStale = true));
+  private readonly retry = new ResettableTimer(() => (this.state.isStale = true));
+  private readonly pause = new ResettableTimer(() => this.endPause());
   private failingSinceMs?: number;
 
   constructor(private readonly state: GroupState) {}

@@ -1,5 +1,5 @@
 import { proxyActivities } from '@temporalio/workflow';
-import type { BatchAdvice } from '../../rules/next-step.ts';
+import type { BatchStep } from '../../rules/next-step.ts';
 import { formatDuration, formatTime, SECOND_MS } from '../../rules/time.ts';
 import type { Pacing } from '../../rules/workload.ts';
 import { type Rest, restFor } from '../group-link.ts';
@@ -17,7 +17,7 @@ const HEALTH_INTERVAL_MS = 30 * SECOND_MS;
 /** What a batch that the group would grant must still wait for. */
 export async function paceBefore(
   group: GroupRef,
-  { workload, pacing, mending, batches, lastZone }: BatchAdvice,
+  { workload, pacing, mending, batches, lastZone }: BatchStep,
   progress: RotationProgress,
 ): Promise<Rest | undefined> {
   // Pods that need no permit are down already, or forced, so there is nothing to pace.

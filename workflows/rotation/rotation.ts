@@ -5,7 +5,7 @@ import {
   proxyActivities,
   setHandler,
 } from '@temporalio/workflow';
-import type { BatchAdvice, RotationAdvice } from '../../rules/next-step.ts';
+import type { BatchStep, RotationStep } from '../../rules/next-step.ts';
 import { reasonFrom } from '../../rules/pause.ts';
 import { counted, quoted } from '../../rules/text.ts';
 import { formatTime, SECOND_MS } from '../../rules/time.ts';
@@ -15,7 +15,7 @@ import type { RotationActivities } from '../contract/activities.ts';
 import { hurrySignal } from '../contract/messages.ts';
 import type { RotationProgress, RotationStart } from '../contract/starts.ts';
 import { paceBefore } from './pacing.ts';
-import { Alarm, isHistoryLong, summary } from '../timing.ts';
+import { ResettableTimer, isHistoryLong, summary } from '../timing.ts';
 
 const { replacePods } = proxyActivities<RotationActivities>({
   // Retries end, so that a batch that keeps failing is seen to stall.
@@ -27,7 +27,7 @@ const { replacePods } = proxyActivities<RotationActivities>({
 // New advice normally follows a batch. The timer is for one that came to nothing.
 const TRY_AGAIN_MS = 10 * SECOND_MS;
 
-type Unfinished = Exclude<RotationAdvice, { kind: 'done' }>;
+type Unfinished = Exclude<RotationStep, { kind: 'done' }>;
 
 export interface RotationOutcome {
   kind: 'done';
@@ -40,9 +40,9 @@ export async function rotation(start: RotationStart): Promise<RotationOutcome> {
 }
 
 class Rotation {
-  private readonly advisee: Advisee<RotationAdvice>;
+  private readonly advisee: Advisee<RotationStep>;
   private readonly progress: RotationProgress;
-  private readonly stallAlarm = new Alarm(() => (this.isWoken = true));
+  private readonly stallAlarm = new ResettableTimer(() => (this.isWoken = true));
   private isWoken = false;
   private left = 0;
 
@@ -73,7 +73,7 @@ class Rotation {
         if (isHistoryLong()) await this.continueAsNew(advice);
       }
     } catch (error) {
-      if (isCancellation(error)) advisee.narrator.conclude('cancelled', this.achievement());
+      if (isCancellation(error)) advisee.reporter.conclude('cancelled', this.achievement());
       throw error;
     }
   }
@@ -95,10 +95,10 @@ class Rotation {
     return { reason: advice.by.reason };
   }
 
-  private async replace({ workload, pods, mending, batches }: BatchAdvice): Promise<Rest> {
+  private async replace({ workload, pods, mending, batches }: BatchStep): Promise<Rest> {
     const { advisee, progress } = this;
     const doing = mending ? `Replace ${pods}, which need not wait for a turn` : `Replace ${pods}`;
-    advisee.narrator.say(doing);
+    advisee.reporter.say(doing);
     const isHurried = progress.hurry !== undefined;
     const input = { group: this.start.group, workload, mending, afterBatches: batches, isHurried };
     try {
@@ -155,7 +155,7 @@ class Rotation {
 
   private finish(): RotationOutcome {
     this.stallAlarm.clear();
-    this.advisee.narrator.conclude('done', this.achievement());
+    this.advisee.reporter.conclude('done', this.achievement());
     return { kind: 'done', replaced: this.progress.replaced };
   }
 }

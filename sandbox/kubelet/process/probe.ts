@@ -1,4 +1,4 @@
-import { rest } from '../../../runtime/wait.ts';
+import { sleep } from '../../../runtime/wait.ts';
 import { type ContainerSpec, UnsupportedError } from './spec.ts';
 
 export type Probe = NonNullable<ContainerSpec['readinessProbe']> & { url: string };
@@ -25,7 +25,7 @@ export async function followReadiness(
 ): Promise<void> {
   let ready = false;
   let contraryResults = 0;
-  await rest(probe.initialDelaySeconds * 1000, signal);
+  await sleep(probe.initialDelaySeconds * 1000, signal);
   while (!signal.aborted) {
     const passed = await passes(probe);
     contraryResults = passed === ready ? 0 : contraryResults + 1;
@@ -34,7 +34,7 @@ export async function followReadiness(
       ready = passed;
       onChange(ready);
     }
-    await rest(probe.periodSeconds * 1000, signal);
+    await sleep(probe.periodSeconds * 1000, signal);
   }
 }
 
