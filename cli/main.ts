@@ -2,20 +2,20 @@
 import { Command } from 'commander';
 import { messageOf, printable } from '../rules/text.ts';
 import { errorCode } from '../runtime/errors.ts';
-import { addAcknowledgeCommand } from './commands/acknowledge.ts';
-import { addAutoscaleCommand } from './commands/autoscale.ts';
-import { addCheckCommand } from './commands/check.ts';
-import { addHistoryCommand } from './commands/history.ts';
-import { addHurryCommand } from './commands/hurry.ts';
-import { addPauseCommand } from './commands/pause.ts';
-import { addPlanCommand } from './commands/plan.ts';
-import { addResumeCommand } from './commands/resume.ts';
-import { addRetireCommand } from './commands/retire.ts';
-import { addRotateCommand } from './commands/rotate.ts';
-import { addScaleCommand } from './commands/scale.ts';
-import { addServeCommands } from './commands/serve.ts';
-import { addSandboxCommand } from './commands/sandbox.ts';
-import { addStatusCommand } from './commands/status.ts';
+import { addAcknowledgeCommand } from './acknowledge/command.ts';
+import { addAutoscaleCommand } from './autoscale/command.ts';
+import { addCheckCommand } from './check/command.ts';
+import { addHistoryCommand } from './history/command.ts';
+import { addHurryCommand } from './hurry/command.ts';
+import { addPauseCommand } from './pause/command.ts';
+import { addPlanCommand } from './plan/command.ts';
+import { addResumeCommand } from './resume/command.ts';
+import { addRetireCommand } from './uninstall/command.ts';
+import { addRotateCommand } from './rotate/command.ts';
+import { addScaleCommand } from './scale/command.ts';
+import { addServeCommands } from './serve/command.ts';
+import { addSandboxCommand } from './sandbox/command.ts';
+import { addStatusCommand } from './status/command.ts';
 import { GoFlagError, translateRolloutOperatorFlags } from './rollout-operator-flags.ts';
 
 // Commands import what they need when they run, so that each process loads only its own part.

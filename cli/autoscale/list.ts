@@ -9,7 +9,7 @@ import { formatTime } from '../../rules/time.ts';
 import { scopesOf } from '../../runtime/settings.ts';
 import type { ListOptions } from './options.ts';
 import { jsonLines, note, say, table } from '../output.ts';
-import { inSession } from './session.ts';
+import { inSession } from '../subject.ts';
 
 const PARALLEL_READS = 8;
 

@@ -9,7 +9,7 @@ import { UserError } from '../../runtime/errors.ts';
 import type { SetOptions } from './options.ts';
 import type { ConnectionOptions } from '../options.ts';
 import { note, say } from '../output.ts';
-import { chooseSubject, inSession } from './session.ts';
+import { chooseSubject, inSession } from '../subject.ts';
 
 export async function set(typed: string, options: SetOptions): Promise<void> {
   const { min, max, cpuPercent } = options;

@@ -6,8 +6,8 @@ import { BUDGETS, type Resource, WORKLOAD_RESOURCES } from '../../kube/resources
 import { readTracker } from '../../kube/zone-tracker.ts';
 import { counted, listOf, messageOf } from '../../rules/text.ts';
 import { describeWorkload, mirrorOf, type Workload } from '../../rules/workload.ts';
-import { listInScope } from '../operate/groups.ts';
-import { describeScope, reachTemporal, type Session } from '../operate/session.ts';
+import { listInScope } from '../groups.ts';
+import { describeScope, reachTemporal, type Session } from '../session.ts';
 import { DEFAULT_ZONE_TRACKER } from '../rollout-operator-flags.ts';
 import { bundleFindings, secretFindings } from './certificate.ts';
 import { warningsForOtherKinds } from './dormant-keys.ts';

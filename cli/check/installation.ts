@@ -3,7 +3,7 @@ import { hasStatus } from '../../kube/client.ts';
 import type { Context } from '../../context/context.ts';
 import { metadataSchema } from '../../kube/metadata.ts';
 import { DEPLOYMENTS, pathOf } from '../../kube/resources.ts';
-import { listInScope } from '../operate/groups.ts';
+import { listInScope } from '../groups.ts';
 import { DEFAULT_TLS_SECRET, translateRolloutOperatorFlags } from '../rollout-operator-flags.ts';
 
 /** A Deployment of Zonegate or of rollout-operator, as its command line describes it. */

@@ -1,7 +1,7 @@
 import { observersQueue } from '../../runtime/settings.ts';
 import { WORKFLOW_TYPES } from '../../workflows/contract/starts.ts';
-import { describeScope, type Session } from '../operate/session.ts';
-import { hasLiveWorker, listWorkflows, onePerQueue, pollTimesMs } from '../operate/workflows.ts';
+import { describeScope, type Session } from '../session.ts';
+import { hasLiveWorker, listWorkflows, onePerQueue, pollTimesMs } from '../workflows.ts';
 import { about, type Finding } from './finding.ts';
 import { flagOf, type Operator } from './installation.ts';
 

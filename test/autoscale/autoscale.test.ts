@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
-import { hold } from '../../cli/autoscale/hold.ts';
-import { retireHolds } from '../../cli/autoscale/retire.ts';
-import { connectToWorker } from '../../cli/autoscale/worker-queue.ts';
+import { hold } from '../../cli/scale/hold.ts';
+import { retireHolds } from '../../cli/uninstall/holds.ts';
+import { connectToWorker } from '../../cli/scale/worker-queue.ts';
 import { pinHold } from '../../activities/hold/pins.ts';
 import { findSubject } from '../../kube/autoscale/subject.ts';
 import { ApiError } from '../../kube/client.ts';

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { planLines } from '../../cli/operate/plan.ts';
+import { planLines } from '../../cli/plan/plan.ts';
 import { forecast, type PlannedChange } from '../../rules/forecast.ts';
 import { valid } from '../../rules/parsed.ts';
 import { HOUR_MS, MINUTE_MS } from '../../rules/time.ts';

@@ -10,7 +10,7 @@ import {
 } from '@temporalio/worker';
 import { Command } from 'commander';
 import { createActivities } from '../../activities/index.ts';
-import { withWorkerOptions, workerSettingsFrom } from '../../cli/server-options.ts';
+import { withWorkerOptions, workerSettingsFrom } from '../../cli/serve/options.ts';
 import { closeContext, createContext } from '../../context/context.ts';
 import { createLog } from '../../runtime/log.ts';
 import { createWorkerContext } from '../../worker/main.ts';

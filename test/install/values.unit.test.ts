@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { Command } from 'commander';
 import { parse, parseAllDocuments } from 'yaml';
-import { addServeCommands } from '../../cli/commands/serve.ts';
+import { addServeCommands } from '../../cli/serve/command.ts';
 import { outputOf } from '../../sandbox/command.ts';
 import { PACKAGE_ROOT } from '../../sandbox/paths.ts';
 import { DYNAMIC_CONFIG } from '../../sandbox/temporal.ts';

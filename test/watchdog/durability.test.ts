@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { expect, test } from '@jest/globals';
-import { retireWatchdogs } from '../../cli/watchdog/retire.ts';
+import { retireWatchdogs } from '../../cli/uninstall/watchdogs.ts';
 import { createContext } from '../../context/context.ts';
 import { markerKeys } from '../../kube/watchdog/markers.ts';
 import { createLog } from '../../runtime/log.ts';
