@@ -1,10 +1,10 @@
 import { z } from 'zod';
-import { type RingMember, ringTroubles } from '../rules/application.ts';
+import { type RingMember, ringMismatches } from '../rules/application.ts';
 import { invalid, type Parsed, valid } from '../rules/parsed.ts';
 import {
   type ApplicationHealth,
   type Health,
-  type RingTroubles,
+  type RingMismatches,
   sharedSetting,
   type Snapshot,
 } from '../rules/snapshot.ts';
@@ -50,12 +50,12 @@ async function readMembers(url: URL): Promise<RingMember[]> {
 async function askRing(
   snapshot: Snapshot,
   nowMs: number,
-): Promise<Parsed<RingTroubles> | undefined> {
+): Promise<Parsed<RingMismatches> | undefined> {
   const setting = sharedSetting(snapshot, 'ringUrl');
   if (!setting?.ok) return setting;
   const url = new URL(setting.value ?? '');
   try {
-    return valid(ringTroubles(snapshot, await readMembers(url), nowMs));
+    return valid(ringMismatches(snapshot, await readMembers(url), nowMs));
   } catch (error) {
     return invalid(
       `the ring page ${url.origin}${url.pathname} cannot be read: ${messageOf(error)}`,

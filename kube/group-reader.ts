@@ -38,7 +38,7 @@ import {
   type WorkloadName,
   workloadPath,
 } from './workload.ts';
-import { readTracker, withTrackedStamp } from './zone-tracker.ts';
+import { readTracker, withTrackedDownscale } from './zone-tracker.ts';
 
 export interface ReaderOptions {
   kube: KubeClient;
@@ -118,7 +118,7 @@ export class GroupReader {
     const known = new Map([...outsiders, ...named].map((workload) => [workload.uid, workload]));
     return {
       group,
-      zones: zones.map((zone) => withTrackedStamp(zone, tracked)),
+      zones: zones.map((zone) => withTrackedDownscale(zone, tracked)),
       ...absent,
       budgets: budgets.ok ? valid(budgetsOfGroup(group, [...known.values()], readable)) : budgets,
       drainingNodes: (await this.options.drainingNodes?.()) ?? new Map(),

@@ -51,7 +51,9 @@ export function annotationsOf({
   const textOf = (list: unknown[]): string | null =>
     list.length > 0 ? JSON.stringify(list) : null;
   return {
-    ...(lastDownscaleMs !== undefined && { [KEYS.stamp]: new Date(lastDownscaleMs).toISOString() }),
+    ...(lastDownscaleMs !== undefined && {
+      [KEYS.lastDownscale]: new Date(lastDownscaleMs).toISOString(),
+    }),
     ...(volumes && { [KEYS.volumes]: textOf(volumes) }),
     ...(uncleanExits && { [KEYS.uncleanExits]: textOf(uncleanExits) }),
   };

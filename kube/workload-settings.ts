@@ -113,7 +113,7 @@ export function readSettings(
     noDownscale: keys.setting(() => keys.optional(KEYS.noDownscale, FLAG) ?? false),
     preparation: keys.setting(() => readPreparation(keys, ports)),
     minTimeMs: keys.setting(() => keys.optional(KEYS.minTime, DURATION) ?? 0),
-    lastDownscaleMs: keys.setting(() => keys.optional(KEYS.stamp, TIME)),
+    lastDownscaleMs: keys.setting(() => keys.optional(KEYS.lastDownscale, TIME)),
     bypassUntilMs: keys.setting(() => keys.optional(KEYS.bypassUntil, TIME)),
     fence: keys.text(KEYS.fence),
     source: keys.setting(() => readSource(keys)),

@@ -13,7 +13,7 @@ import { parseJson } from './decode.ts';
 type Stamp = Parsed<number | undefined>;
 
 /** By the name of a StatefulSet. */
-export type TrackedStamps = Parsed<ReadonlyMap<string, Stamp>>;
+export type TrackedDownscales = Parsed<ReadonlyMap<string, Stamp>>;
 
 const entrySchema = z.object({ lastDownscaled: z.string() });
 
@@ -21,7 +21,7 @@ export async function readTracker(
   kube: KubeClient,
   namespace: string,
   tracker: string | undefined,
-): Promise<TrackedStamps> {
+): Promise<TrackedDownscales> {
   if (tracker === undefined) return valid(new Map());
   const where = `the zone tracker, ConfigMap ${namespace}/${tracker},`;
   const stampOf = (zone: string, entry: string): Stamp => {
@@ -46,7 +46,7 @@ function later(one: Stamp, other: Stamp): Stamp {
   return (one.value ?? -Infinity) >= (other.value ?? -Infinity) ? one : other;
 }
 
-export function withTrackedStamp(zone: Zone, tracked: TrackedStamps): Zone {
+export function withTrackedDownscale(zone: Zone, tracked: TrackedDownscales): Zone {
   const { workload } = zone;
   if (workload.kind !== 'StatefulSet') return zone;
   const stamp = tracked.ok ? tracked.value.get(workload.name) : tracked;

@@ -4,7 +4,7 @@ import {
   allZones,
   type GroupId,
   type Pod,
-  type RingTroubles,
+  type RingMismatches,
   type Snapshot,
   type Zone,
 } from './snapshot.ts';
@@ -44,15 +44,15 @@ function ordinalIn(zone: Zone, { id }: RingMember): number | undefined {
   return isStateful(zone) && stem === zone.workload.name ? Number(ordinal) : undefined;
 }
 
-export function ringTroubles(
+export function ringMismatches(
   snapshot: Snapshot,
   members: readonly RingMember[],
   nowMs: number,
-): RingTroubles {
+): RingMismatches {
   const zones = allZones(snapshot);
   const unmatched = new Map(members.map((member) => [member.id, member]));
   const byRingZone = new Map<string, Zone>();
-  const inactive: RingTroubles['inactive'] = {};
+  const inactive: RingMismatches['inactive'] = {};
   for (const zone of zones) {
     for (const pod of zone.pods) {
       const member = unmatched.get(pod.name);
@@ -79,7 +79,7 @@ export function ringTroubles(
   return { inactive, podless: podless.slice(0, MOST_PODLESS) };
 }
 
-function troublesOf({ application }: Snapshot): RingTroubles | undefined {
+function troublesOf({ application }: Snapshot): RingMismatches | undefined {
   return application?.ring && valueOr(application.ring, undefined);
 }
 
@@ -109,7 +109,7 @@ export function withoutApplication(situation: Situation): Situation {
   return { ...situation, snapshot: { ...situation.snapshot, ...unasked } };
 }
 
-export function waysPastPodless(group: GroupId): string {
+export function podlessMemberRemedy(group: GroupId): string {
   return `have the ring forget a member whose pod is gone, or run "zonegate acknowledge ${group.name}"`;
 }
 
@@ -129,7 +129,7 @@ export function blockedByHealthQuery({ snapshot }: Situation, zone: Zone): Refus
 }
 
 /** Names what the application has against a grant, in words that change only when that does. */
-export function applicationTrouble(situation: Situation): string {
+export function describeApplicationProblems(situation: Situation): string {
   const troubles = situation.snapshot.zones.flatMap((zone) => [
     blockedByHealthQuery(situation, zone)?.cause,
     ...zone.pods.map(({ name, uid }) => zone.ring?.inactive[uid] && name),

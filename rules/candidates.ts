@@ -19,7 +19,7 @@ export function isRolledByUs({ workload }: Zone): boolean {
 }
 
 /** A reason that, unlike an old revision, a replacement could be born with. */
-export function standingReason(snapshot: Snapshot, zone: Zone, pod: Pod): string | undefined {
+export function markOrDrainReason(snapshot: Snapshot, zone: Zone, pod: Pod): string | undefined {
   const mark = pod.marks.find((key) => !zone.workload.templateMarks.includes(key));
   if (mark !== undefined) return `marked with ${mark}`;
   const draining = snapshot.drainingNodes.get(pod.node ?? '');
@@ -52,7 +52,7 @@ function candidateFor(
   if (valueOr(workload.settings.rolloutPaused, false)) return undefined;
   const isUnjudged = (entryOf(memory.replacing, pod.name) ?? pod.uid) !== pod.uid;
   const isExempt = !isStateful(zone) || isUnjudged || memory.exempt.includes(pod.uid);
-  const standing = isExempt ? undefined : standingReason(snapshot, zone, pod);
+  const standing = isExempt ? undefined : markOrDrainReason(snapshot, zone, pod);
   const why = isRolledByUs(zone) && isOutdated(zone, pod) ? 'outdated' : standing;
   return why === undefined ? undefined : { pod, why, needsNoPermit: mends };
 }
@@ -68,14 +68,14 @@ export function candidatesOf(snapshot: Snapshot, zone: Zone, memory: RotationMem
 }
 
 /** Exempts each replacement that lands with a reason to rotate, so nothing restarts for ever. */
-export function judgeReplacements({ snapshot, ledger: { rotation } }: Situation): RotationMemory {
+export function exemptReplacements({ snapshot, ledger: { rotation } }: Situation): RotationMemory {
   const pods = snapshot.zones.flatMap((zone) => zone.pods.map((pod) => ({ zone, pod })));
   const landed = pods.filter(({ pod }) => {
     const deletedUid = entryOf(rotation.replacing, pod.name) ?? pod.uid;
     return deletedUid !== pod.uid && pod.node !== undefined;
   });
   const exempt = [...pods.filter(({ pod }) => rotation.exempt.includes(pod.uid)), ...landed]
-    .filter(({ zone, pod }) => standingReason(snapshot, zone, pod) !== undefined)
+    .filter(({ zone, pod }) => markOrDrainReason(snapshot, zone, pod) !== undefined)
     .map(({ pod }) => pod.uid);
   const judged = new Set(landed.map(({ pod }) => pod.name));
   const replacing = filtered(rotation.replacing, (name) => !judged.has(name));

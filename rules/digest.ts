@@ -1,4 +1,4 @@
-import { candidatesOf, standingReason } from './candidates.ts';
+import { candidatesOf, markOrDrainReason } from './candidates.ts';
 import { emptyLedger } from './ledger.ts';
 import { isDead } from './pod.ts';
 import type { Pod, Snapshot, Zone } from './snapshot.ts';
@@ -6,7 +6,7 @@ import { targetOf } from './target.ts';
 import { downPods, isOutdated, rangeThatRan } from './zone.ts';
 
 function podDigest(snapshot: Snapshot, zone: Zone, pod: Pod): unknown[] {
-  const reason = standingReason(snapshot, zone, pod);
+  const reason = markOrDrainReason(snapshot, zone, pod);
   // Where a pod has landed matters only if that can make it one to rotate.
   const node = reason !== undefined || snapshot.drainingNodes.size > 0 ? pod.node : undefined;
   const state = [pod.terminating, pod.readySinceMs, pod.hasRun, isDead(zone.workload, pod)];

@@ -1,4 +1,4 @@
-import { waysPastPodless } from './application.ts';
+import { podlessMemberRemedy } from './application.ts';
 import { KEYS } from './keys.ts';
 import type { Pause, Situation } from './ledger.ts';
 import { valid, valueOr } from './parsed.ts';
@@ -98,7 +98,7 @@ export function blockedByOtherZone(
   const troubles = others.flatMap((other) => disruptionOf(situation, other, excusedUpToMs) ?? []);
   if (troubles.length > 0) {
     const hasPodless = others.some(({ ring }) => ring?.podless.length);
-    const next = hasPodless ? [waysPastPodless(snapshot.group)] : [];
+    const next = hasPodless ? [podlessMemberRemedy(snapshot.group)] : [];
     const reasons = [...troubles, 'only one zone may be disrupted at a time', ...next];
     return refuse('zone-disrupted', reasons.join('; '));
   }

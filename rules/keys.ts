@@ -15,7 +15,7 @@ export const KEYS = {
   failureMetrics: 'zonegate.io/prepare-failure-metrics',
   cleanExitCodes: 'zonegate.io/clean-exit-codes',
   minTime: 'grafana.com/min-time-between-zones-downscale',
-  stamp: 'grafana.com/last-downscale',
+  lastDownscale: 'grafana.com/last-downscale',
   bypassUntil: 'zonegate.io/bypass-until',
   fence: 'zonegate.io/fence',
   volumes: 'zonegate.io/volumes',

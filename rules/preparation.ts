@@ -31,7 +31,7 @@ export function isPrepared(pod: Pod | undefined, owner: string): boolean {
   );
 }
 
-export function unpreparedLeavers(zone: Zone, order: DownscaleOrder): LeavingPod[] {
+export function unpreparedPods(zone: Zone, order: DownscaleOrder): LeavingPod[] {
   if (!order.preparation) return [];
   return dataHolders(zone, order.to).filter(
     ({ pod }) => !pod || !isPrepared(pod, order.owner) || firstPostOf(zone.workload, pod)?.failure,
@@ -57,7 +57,7 @@ export function confirmDownscale(seen: Situation, order: DownscaleOrder): Confir
   const held =
     blockedByNewPod(zone, order.to, order.dataHolders) ?? shrinkBlocker(situation, zone, order.to);
   if (held) return held;
-  if (unpreparedLeavers(zone, order).length > 0) return { kind: 'unprepared' };
+  if (unpreparedPods(zone, order).length > 0) return { kind: 'unprepared' };
   return { kind: 'confirmed', resourceVersion: zone.workload.resourceVersion };
 }
 

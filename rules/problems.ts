@@ -1,6 +1,6 @@
-import { blockedByHealthQuery, blockedByUnknownRing, waysPastPodless } from './application.ts';
+import { blockedByHealthQuery, blockedByUnknownRing, podlessMemberRemedy } from './application.ts';
 import { lackOfZones, ruleOf } from './budget.ts';
-import { standingReason } from './candidates.ts';
+import { markOrDrainReason } from './candidates.ts';
 import { describeCompetingWriter, competingWriterOf } from './downscale.ts';
 import { describeUnclean } from './exits.ts';
 import { KEYS } from './keys.ts';
@@ -59,7 +59,7 @@ function rotationProblems({ snapshot, ledger }: Situation, zone: Zone): string[]
   const messages = zone.pods
     .filter((pod) => ledger.rotation.exempt.includes(pod.uid))
     .map((pod) => {
-      const reason = standingReason(snapshot, zone, pod) ?? 'marked';
+      const reason = markOrDrainReason(snapshot, zone, pod) ?? 'marked';
       return `the replacement ${pod.name} is again ${reason}, and is not rotated a second time`;
     });
   if (isStateful(zone) && rolloutGroup !== undefined && selfUpdatingFrom !== undefined) {
@@ -87,7 +87,7 @@ function exitProblems({ snapshot }: Situation, { name, workload }: Zone): string
 function applicationProblems(situation: Situation, zone: Zone): string[] {
   const holds = [blockedByUnknownRing(situation), blockedByHealthQuery(situation, zone)];
   const podless = listOf(zone.ring?.podless.map(({ name }) => name) ?? []);
-  const next = waysPastPodless(situation.snapshot.group);
+  const next = podlessMemberRemedy(situation.snapshot.group);
   return [
     ...holds.flatMap((hold) => hold?.reason ?? []),
     ...(podless === '' ? [] : [`the ring still has ${podless}; ${next}`]),

@@ -4,8 +4,8 @@ import {
   type FollowStep,
   type RotationStep,
 } from './next-step.ts';
-import { applicationTrouble } from './application.ts';
-import { candidatesOf, judgeReplacements } from './candidates.ts';
+import { describeApplicationProblems } from './application.ts';
+import { candidatesOf, exemptReplacements } from './candidates.ts';
 import { blockedByCooldown } from './cooldown.ts';
 import { overdueAtMs } from './disruption.ts';
 import { decideDownscale } from './downscale.ts';
@@ -67,7 +67,7 @@ export interface Reconciliation {
 function pollingOf(situation: Situation): Ledger['polling'] {
   const { snapshot, ledger, nowMs } = situation;
   const orphaned = snapshot.orphaned?.map(({ name }) => name) ?? [];
-  const trouble = [applicationTrouble(situation), ...orphaned].join(' ');
+  const trouble = [describeApplicationProblems(situation), ...orphaned].join(' ');
   if (trouble === '') return undefined;
   return ledger.polling?.trouble === trouble ? ledger.polling : { trouble, sinceMs: nowMs };
 }
@@ -89,7 +89,7 @@ function currentLedger(situation: Situation): Ledger {
     setbacks: filtered(ledger.setbacks, (_, { lastAtMs }) => nowMs - lastAtMs < FAILURE_MEMORY_MS),
     followed: filtered(ledger.followed, isZone),
     polling: pollingOf(situation),
-    rotation: judgeReplacements(situation),
+    rotation: exemptReplacements(situation),
   };
 }
 

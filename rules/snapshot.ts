@@ -33,13 +33,13 @@ export type Health = { kind: 'passed' } | { kind: 'failed' | 'unknown'; reason: 
 /** What the application said about itself. It is plain JSON. */
 export interface ApplicationHealth {
   askedAtMs: number;
-  ring?: Parsed<RingTroubles>;
+  ring?: Parsed<RingMismatches>;
   /** By zone: the answer to its health query. */
   queries: Record<string, Health>;
 }
 
 /** Where the ring differs from the pods. */
-export interface RingTroubles {
+export interface RingMismatches {
   /** By pod UID. Each completes "<pod> is ...". */
   inactive: Record<string, string>;
   /** Members that have no pod, each with its zone where that can be told. */
@@ -55,7 +55,7 @@ export interface Zone {
   /** The count of the resource that this zone mirrors. */
   mirrored?: Parsed<number>;
   /** This zone's share of the ring's troubles. */
-  ring?: RingTroubles;
+  ring?: RingMismatches;
 }
 
 export interface Container {

@@ -60,7 +60,7 @@ function onWorkloads(groups: readonly Group[]): string[] {
     ),
     ...those(
       ({ lastDownscaleMs }) => valueOr(lastDownscaleMs, undefined),
-      `${KEYS.stamp}, which rollout-operator reads`,
+      `${KEYS.lastDownscale}, which rollout-operator reads`,
     ),
     ...those(({ fence }) => fence, `${KEYS.fence}, which has no effect`),
   ];

@@ -1,5 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
-import { ringTroubles } from '../../rules/application.ts';
+import { ringMismatches } from '../../rules/application.ts';
 import { podExitOf } from '../../rules/exits.ts';
 import type { Situation } from '../../rules/ledger.ts';
 import { invalid, valid } from '../../rules/parsed.ts';
@@ -193,7 +193,7 @@ describe('the application', () => {
       ...Object.fromEntries(pods),
       ...states,
     }).flatMap(([id, state]) => (state ? [{ id, state, zone: id[0] }] : []));
-    const ring = valid(ringTroubles(seen.snapshot, members, NOW_MS));
+    const ring = valid(ringMismatches(seen.snapshot, members, NOW_MS));
     seen.snapshot.application = { askedAtMs: NOW_MS, ring, queries: {} };
     return seen;
   }

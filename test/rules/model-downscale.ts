@@ -81,7 +81,7 @@ export class Downscale {
 
   private prepare(): void {
     const { cluster, order, zone } = this;
-    const due = preparation.unpreparedLeavers(readZone(cluster, zone), order);
+    const due = preparation.unpreparedPods(readZone(cluster, zone), order);
     const answers = due.map((leaver) => this.call(this.podWith(leaver.pod?.uid)));
     this.isPrepared = answers.every((answer) => answer === 'prepared');
     if (!answers.includes('failed')) return;

@@ -1,5 +1,5 @@
 import { rememberedWorkload } from '../../kube/workload.ts';
-import { type RingMember, ringTroubles } from '../../rules/application.ts';
+import { type RingMember, ringMismatches } from '../../rules/application.ts';
 import type { Memory } from '../../rules/ledger.ts';
 import { invalid, valid } from '../../rules/parsed.ts';
 import type { Health, Pod, Snapshot, Zone } from '../../rules/snapshot.ts';
@@ -163,7 +163,7 @@ export function readGroup(cluster: Cluster, memory?: Memory, isRingOnly = false)
     snapshot.application.ring =
       cluster.unreadable === 'ring'
         ? invalid('the ring page cannot be read')
-        : valid(ringTroubles(snapshot, readRing(cluster), nowMs));
+        : valid(ringMismatches(snapshot, readRing(cluster), nowMs));
   }
   return snapshot;
 }
