@@ -1,4 +1,4 @@
-import { behindMirror, findSubject, type Subject } from '../kube/autoscale/subject.ts';
+import { behindMirror, findSubject, type Subject } from './scalable.ts';
 import { Discovery } from '../kube/discovery.ts';
 import type { Cluster } from '../kube/objects.ts';
 import { labelOf } from '../rules/autoscale/references.ts';

@@ -1,3 +1,7 @@
+import { apiGroupOf } from '../rules/autoscale/references.ts';
+
+export { apiGroupOf };
+
 /** A kind of object as the API server serves it. */
 export interface Resource {
   apiVersion: string;
@@ -40,11 +44,6 @@ export function webhookConfigurations(type: WebhookType): Resource {
 }
 
 export const WEBHOOK_CONFIGURATIONS = WEBHOOK_TYPES.map(webhookConfigurations);
-
-/** The API group of an apiVersion. The core group is the empty string. */
-export function apiGroupOf(apiVersion: string): string {
-  return apiVersion.includes('/') ? apiVersion.slice(0, apiVersion.indexOf('/')) : '';
-}
 
 function segment(text: string): string {
   // Escaping leaves dots alone, and these three would address another object.

@@ -1,3 +1,4 @@
+import type { HoldTarget } from './autoscale/hold.ts';
 import type { GroupId } from './snapshot.ts';
 import { type Range, type WorkloadRef, zoneName } from './workload.ts';
 
@@ -27,4 +28,13 @@ export function growthWorkflowId(workload: WorkloadRef, nowMs: number): string {
 /** Fixed, so that Temporal itself keeps a second one from running. */
 export function rotationWorkflowId({ namespace, name }: GroupId): string {
   return `rotation:${namespace}:${name}`;
+}
+
+export function holdWorkflowId({ namespace, target }: HoldTarget): string {
+  return `hold:${namespace}:${target.kind.toLowerCase()}/${target.name}`;
+}
+
+/** Both a probe and a restarter have an ID of this form. */
+export function watchdogWorkflowId(namespace: string, name: string): string {
+  return `watchdog:${namespace}:${name}`;
 }

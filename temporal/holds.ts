@@ -1,5 +1,6 @@
 import type { WorkflowHandle, WorkflowStartOptions } from '@temporalio/client';
-import { type HoldOrder, type HoldTarget, holdWorkflowId } from '../rules/autoscale/hold.ts';
+import type { HoldOrder, HoldTarget } from '../rules/autoscale/hold.ts';
+import { holdWorkflowId } from '../rules/ids.ts';
 import { labelOf } from '../rules/autoscale/references.ts';
 import { summaryText } from '../rules/text.ts';
 import { HOLD_WORKFLOW, holdSignal, releaseSignal } from '../workflows/contract/hold.ts';
@@ -39,7 +40,10 @@ export async function endStrandedHold(caller: Caller, held: HoldTarget): Promise
 }
 
 /** Gives a hold that stands in the cluster a workflow, unless it has one that a worker serves. */
-export async function takeUpHold(caller: Caller, held: HoldTarget): Promise<WorkflowHandle> {
+export async function ensureHoldWorkflow(
+  caller: Caller,
+  held: HoldTarget,
+): Promise<WorkflowHandle> {
   await endStrandedHold(caller, held);
   const { temporal } = caller;
   const { workflow } = temporal.client;

@@ -14,7 +14,7 @@ export interface Caller {
   log: Log;
 }
 
-export interface Suspect {
+export interface StrandedCheck {
   workflowId: string;
   /** Ours. The workflow of another cluster is left alone. */
   cluster: string | undefined;
@@ -32,7 +32,13 @@ export interface Suspect {
  */
 export async function endIfStranded(
   { temporal, log }: Caller,
-  { workflowId, cluster, needsSameCluster = false, companions = [], isSilent = false }: Suspect,
+  {
+    workflowId,
+    cluster,
+    needsSameCluster = false,
+    companions = [],
+    isSilent = false,
+  }: StrandedCheck,
 ): Promise<boolean> {
   const { workflow } = temporal.client;
   const run = await temporal

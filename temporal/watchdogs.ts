@@ -1,11 +1,11 @@
 import { z } from 'zod';
 import { summaryText } from '../rules/text.ts';
-import { watchdogWorkflowId } from '../rules/watchdog/model.ts';
+import { watchdogWorkflowId } from '../rules/ids.ts';
 import {
-  type Assignment,
+  type WatchdogInput,
   configureSignal,
-  DUTY_WORKFLOWS,
-  retireSignal,
+  WATCHDOG_WORKFLOWS,
+  stopSignal,
 } from '../workflows/contract/watchdog.ts';
 import { type Caller, endIfStranded, unlessEnded } from './stranded.ts';
 import { CALL_TIMEOUT_MS, type Temporal } from './connection.ts';
@@ -23,20 +23,20 @@ const memoSchema = z.object({
   cluster: z.string().optional(),
 });
 
-export type RunningDuty = z.infer<typeof memoSchema> & { workflowId: string };
+export type RunningWatchdog = z.infer<typeof memoSchema> & { workflowId: string };
 
 /** The running probes and restarters of a cluster, by workflow ID. The list may lag a little. */
-export async function runningDuties(
+export async function runningWatchdogs(
   temporal: Temporal,
   cluster: string | undefined,
-): Promise<Map<string, RunningDuty>> {
-  const types = Object.values(DUTY_WORKFLOWS).map((type) => `"${type}"`);
+): Promise<Map<string, RunningWatchdog>> {
+  const types = Object.values(WATCHDOG_WORKFLOWS).map((type) => `"${type}"`);
   const query = [
     `WorkflowType IN (${types.join(', ')})`,
     `TaskQueue = ${JSON.stringify(temporal.taskQueue)}`,
     'ExecutionStatus = "Running"',
   ].join(' AND ');
-  const running = new Map<string, RunningDuty>();
+  const running = new Map<string, RunningWatchdog>();
   await temporal.before(Date.now() + CALL_TIMEOUT_MS, async () => {
     for await (const { workflowId, memo } of temporal.client.workflow.list({ query })) {
       const { data } = memoSchema.safeParse(memo);
@@ -48,7 +48,7 @@ export async function runningDuties(
 }
 
 /** Starts the duty's workflow, or gives the running one its new configuration. */
-export async function assignDuty(caller: Caller, assignment: Assignment): Promise<void> {
+export async function configureWatchdog(caller: Caller, assignment: WatchdogInput): Promise<void> {
   const { temporal } = caller;
   const { namespace, cluster, duty, digest } = assignment;
   const workflowId = watchdogWorkflowId(namespace, duty.name);
@@ -56,7 +56,7 @@ export async function assignDuty(caller: Caller, assignment: Assignment): Promis
   const role = duty.kind === 'probe' ? 'Probe' : 'Restarter of';
   await temporal.indexed({ namespace }, (typedSearchAttributes) =>
     temporal.before(Date.now() + CALL_TIMEOUT_MS, () =>
-      temporal.client.workflow.signalWithStart(DUTY_WORKFLOWS[duty.kind], {
+      temporal.client.workflow.signalWithStart(WATCHDOG_WORKFLOWS[duty.kind], {
         workflowId,
         taskQueue: temporal.taskQueue,
         args: [assignment],
@@ -71,9 +71,9 @@ export async function assignDuty(caller: Caller, assignment: Assignment): Promis
   );
 }
 
-export async function retireDuty(temporal: Temporal, workflowId: string): Promise<void> {
+export async function stopWatchdog(temporal: Temporal, workflowId: string): Promise<void> {
   const handle = temporal.client.workflow.getHandle(workflowId);
   await temporal
-    .before(Date.now() + CALL_TIMEOUT_MS, () => handle.signal(retireSignal))
+    .before(Date.now() + CALL_TIMEOUT_MS, () => handle.signal(stopSignal))
     .catch(unlessEnded);
 }

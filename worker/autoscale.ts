@@ -4,7 +4,7 @@ import type { Resource } from '../kube/resources.ts';
 import type { HoldTarget } from '../rules/autoscale/hold.ts';
 import { messageOf } from '../rules/text.ts';
 import { MINUTE_MS, SECOND_MS } from '../rules/time.ts';
-import { takeUpHold } from '../temporal/holds.ts';
+import { ensureHoldWorkflow } from '../temporal/holds.ts';
 import { scopesOf } from '../runtime/settings.ts';
 import { backoffMs, sleep } from '../runtime/wait.ts';
 
@@ -45,7 +45,7 @@ async function takeUpAll(
   const holds: HoldTarget[] = [];
   for (const scope of scopesOf(context.settings)) {
     for (const held of await findHolds(context, scope, customKinds)) {
-      await takeUpHold(context, { ...held, cluster: await context.clusterId() });
+      await ensureHoldWorkflow(context, { ...held, cluster: await context.clusterId() });
       holds.push(held);
     }
   }

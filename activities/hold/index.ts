@@ -1,10 +1,11 @@
 import { cancellationSignal } from '@temporalio/activity';
-import { throughGate } from '../../kube/autoscale/gate.ts';
+import { retryWhilePreparing } from './retry.ts';
 import { pinHold, readHold, releaseHold } from './pins.ts';
 import { hasStatus } from '../../kube/client.ts';
 import type { Context } from '../../context/context.ts';
 import { UnknownKindError } from '../../kube/discovery.ts';
-import { type HoldTarget, holdWorkflowId } from '../../rules/autoscale/hold.ts';
+import type { HoldTarget } from '../../rules/autoscale/hold.ts';
+import { holdWorkflowId } from '../../rules/ids.ts';
 import { labelOf } from '../../rules/autoscale/references.ts';
 import type { HoldActivities, HoldRefusal, HoldStep } from '../../workflows/contract/hold.ts';
 
@@ -24,7 +25,7 @@ export function holdActivities(context: Context): HoldActivities {
 
   async function step(held: HoldTarget, change: () => Promise<string[]>): Promise<HoldStep> {
     try {
-      const changes = await throughGate(change, () => !cancellationSignal().aborted);
+      const changes = await retryWhilePreparing(change, () => !cancellationSignal().aborted);
       for (const text of changes) log.info(about(held), `Hold on ${labelOf(held.target)}: ${text}`);
       return { kind: 'done', changes };
     } catch (error) {

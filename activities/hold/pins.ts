@@ -1,14 +1,14 @@
 import {
   type Bounds,
   describeBounds,
-  type HoldNote,
+  type HoldRecord,
   type HoldOrder,
   type HoldTarget,
-  holdWorkflowId,
   type Pin,
   unpinnedBounds,
 } from '../../rules/autoscale/hold.ts';
-import { labelOf, presentGroup } from '../../rules/autoscale/references.ts';
+import { holdWorkflowId } from '../../rules/ids.ts';
+import { labelOf, currentApiGroup } from '../../rules/autoscale/references.ts';
 import { untilNoConflict } from '../../kube/conflicts.ts';
 import { UnknownKindError } from '../../kube/discovery.ts';
 import { metadataOf } from '../../kube/metadata.ts';
@@ -23,7 +23,7 @@ import {
   KEDA_PAUSE,
   type ScaledObject,
 } from '../../kube/autoscale/autoscalers.ts';
-import { HOLD_KEY, noteKeys, noteOn } from '../../kube/autoscale/notes.ts';
+import { HOLD_KEY, holdRecordPatch, holdRecordOn } from '../../kube/autoscale/hold-record.ts';
 
 /** Everything that a hold on one target may have changed. */
 interface Pinnable {
@@ -43,7 +43,7 @@ async function readWorkload(
   { namespace, target: { apiVersion, kind, name } }: HoldTarget,
 ): Promise<Located | undefined> {
   try {
-    const resource = await discovery.resolve(presentGroup(apiVersion, kind), kind);
+    const resource = await discovery.resolve(currentApiGroup(apiVersion, kind), kind);
     const object = await kube.find(pathOf(resource, namespace, name));
     return object === undefined ? undefined : { resource, metadata: metadataOf(object) };
   } catch (error) {
@@ -56,11 +56,11 @@ async function readWorkload(
 async function write(
   { kube }: Cluster,
   object: Located,
-  note: HoldNote | undefined,
+  note: HoldRecord | undefined,
   change: { bounds?: Bounds; pause?: string | null } = {},
 ): Promise<void> {
   const { bounds, pause } = change;
-  const { labels, annotations } = noteKeys(note);
+  const { labels, annotations } = holdRecordPatch(note);
   await kube.patch(pathTo(object), {
     metadata: {
       resourceVersion: object.metadata.resourceVersion,
@@ -72,12 +72,12 @@ async function write(
 }
 
 function ownBounds({ metadata, bounds }: Hpa): Bounds {
-  const note = noteOn(metadata);
+  const note = holdRecordOn(metadata);
   return note?.kind === 'bounds' ? unpinnedBounds(bounds, note.replicas, note.before) : bounds;
 }
 
 function ownPause({ metadata }: ScaledObject): string | null {
-  const note = noteOn(metadata);
+  const note = holdRecordOn(metadata);
   const pause = metadata.annotations[KEDA_PAUSE] ?? null;
   return note?.kind === 'keda' && pause === String(note.replicas) ? note.before : pause;
 }
@@ -90,7 +90,7 @@ function nameOf({ resource, metadata }: Located): string {
 export function pinHold(cluster: Cluster, held: HoldTarget, order: HoldOrder): Promise<string[]> {
   const { replicasBefore, ...terms } = order;
   const { replicas } = terms;
-  const noted = (pin: Pin): HoldNote => ({ ...terms, ...pin });
+  const noted = (pin: Pin): HoldRecord => ({ ...terms, ...pin });
   return untilNoConflict(async () => {
     const { hpas, scaledObjects, workload } = await read(cluster, held);
     const done: string[] = [];
@@ -109,7 +109,7 @@ export function pinHold(cluster: Cluster, held: HoldTarget, order: HoldOrder): P
       if (replicas > 0) done.push(`pinned ${nameOf(hpa)} to ${replicas}`);
     }
     if (!workload) return done;
-    const earlier = noteOn(workload.metadata);
+    const earlier = holdRecordOn(workload.metadata);
     if (done.length > 0) {
       if (earlier) await write(cluster, workload, undefined);
       return done;
@@ -130,17 +130,17 @@ export async function releaseHold(cluster: Cluster, held: HoldTarget): Promise<s
   const done: string[] = [];
   await untilNoConflict(async () => {
     const { hpas, scaledObjects, workload } = await read(cluster, held);
-    for (const scaled of scaledObjects.filter(({ metadata }) => noteOn(metadata))) {
+    for (const scaled of scaledObjects.filter(({ metadata }) => holdRecordOn(metadata))) {
       const pause = ownPause(scaled);
       await write(cluster, scaled, undefined, { pause });
       done.push(`${nameOf(scaled)} ${pause === null ? 'runs again' : 'keeps a pause of its own'}`);
     }
-    for (const hpa of hpas.filter(({ metadata }) => noteOn(metadata))) {
+    for (const hpa of hpas.filter(({ metadata }) => holdRecordOn(metadata))) {
       const bounds = ownBounds(hpa);
       await write(cluster, hpa, undefined, { bounds });
       done.push(`${nameOf(hpa)} allows ${describeBounds(bounds)} replicas`);
     }
-    const note = workload && noteOn(workload.metadata);
+    const note = workload && holdRecordOn(workload.metadata);
     if (note?.kind === 'count' && workload) done.push(await restoreCount(cluster, workload, note));
   });
   return done;
@@ -149,23 +149,26 @@ export async function releaseHold(cluster: Cluster, held: HoldTarget): Promise<s
 async function restoreCount(
   { kube }: Cluster,
   workload: Located,
-  note: HoldNote & { kind: 'count' },
+  note: HoldRecord & { kind: 'count' },
 ): Promise<string> {
   const { namespace, name, uid } = workload.metadata;
   const target = { resource: workload.resource, namespace, name };
   const scale = await readScale(kube, target);
   const untouched = scale?.replicas === note.replicas;
   if (untouched) await writeScale(kube, target, note.before, scale.resourceVersion);
-  await kube.patch(pathTo(workload), { metadata: { uid, ...noteKeys(undefined) } });
+  await kube.patch(pathTo(workload), { metadata: { uid, ...holdRecordPatch(undefined) } });
   return untouched
     ? `${nameOf(workload)} is back at ${note.before}`
     : `${nameOf(workload)} was scaled meanwhile and stays as it is`;
 }
 
-export async function readHold(cluster: Cluster, held: HoldTarget): Promise<HoldNote | undefined> {
+export async function readHold(
+  cluster: Cluster,
+  held: HoldTarget,
+): Promise<HoldRecord | undefined> {
   const { hpas, scaledObjects, workload } = await read(cluster, held);
   const objects = [...scaledObjects, ...hpas, ...(workload ? [workload] : [])];
-  return objects.map(({ metadata }) => noteOn(metadata)).find((note) => note !== undefined);
+  return objects.map(({ metadata }) => holdRecordOn(metadata)).find((note) => note !== undefined);
 }
 
 /** The holds that stand in a namespace, or in all. Kinds that may not be listed are passed over. */
@@ -192,7 +195,7 @@ export async function findHolds(
     }
   }
   const holds = pinned
-    .filter(({ metadata }) => noteOn(metadata))
+    .filter(({ metadata }) => holdRecordOn(metadata))
     .map(({ metadata, target }) => ({ namespace: metadata.namespace, target }));
   return [...new Map(holds.map((held) => [holdWorkflowId(held), held])).values()];
 }

@@ -4,28 +4,28 @@ import type { Context } from '../../context/context.ts';
 import { readPause, writePause } from '../../kube/group-backup.ts';
 import { PODS } from '../../kube/resources.ts';
 import { crashLoopingPods, deleteIfUnchanged } from '../../kube/watchdog/dependants.ts';
-import { carryOut } from './moves.ts';
-import { sample } from '../../kube/watchdog/probe.ts';
-import { surveyTargets } from '../../kube/watchdog/survey.ts';
+import { carryOut } from './scaling.ts';
+import { sample } from './probe.ts';
+import { readTargets } from './targets.ts';
 import { messageOf } from '../../rules/text.ts';
 import { SECOND_MS } from '../../rules/time.ts';
 import { pauseEntry, refKey, refLabel } from '../../rules/watchdog/model.ts';
 import {
   type Action,
   afterAction,
-  planRetreat,
+  planRestore,
   planTargets,
-  type Situation,
+  type PlanInput,
   stillDue,
 } from '../../rules/watchdog/plan.ts';
 import { actionKey } from '../../rules/watchdog/schedule.ts';
 import type {
-  MoveOrder,
-  MoveReport,
+  ScaleRequest,
+  ScaleResult,
   WatchdogActivities,
 } from '../../workflows/contract/watchdog.ts';
 import { moves, restarts } from './metrics.ts';
-import { eventOf, type Scene, subjectAt, targetIn } from './reports.ts';
+import { eventOf, type Scene, subjectAt, targetIn } from './events.ts';
 
 // Asking again over a dead path takes a whole timeout, which a new verdict need not wait for.
 const FRESH_VERDICT_MS = 2 * SECOND_MS;
@@ -33,22 +33,22 @@ const FRESH_VERDICT_MS = 2 * SECOND_MS;
 export function watchdogActivities(context: Context): WatchdogActivities {
   const { kube, log, events } = context;
 
-  async function look(namespace: string, { probe, lowered }: Situation): Promise<Scene> {
-    return { namespace, probe, survey: await surveyTargets(context, namespace, probe, lowered) };
+  async function look(namespace: string, { probe, lowered }: PlanInput): Promise<Scene> {
+    return { namespace, probe, observed: await readTargets(context, namespace, probe, lowered) };
   }
 
   /** Carries out an action if a live read still calls for it, and returns what was done. */
   async function attempt(
-    situation: Situation,
+    input: PlanInput,
     first: Scene,
     choose: (scene: Scene) => Action | undefined,
     why: string,
   ): Promise<string | undefined> {
     let tries = 0;
     return untilNoConflict(async () => {
-      const scene = tries++ === 0 ? first : await look(first.namespace, situation);
+      const scene = tries++ === 0 ? first : await look(first.namespace, input);
       const action = choose(scene);
-      const target = action && targetIn(scene.survey, action.ref);
+      const target = action && targetIn(scene.observed, action.ref);
       if (!action || !target) return undefined;
       await carryOut(kube, scene.probe.name, action, target);
       moves.inc({ namespace: scene.namespace, probe: scene.probe.name, action: action.kind });
@@ -59,15 +59,15 @@ export function watchdogActivities(context: Context): WatchdogActivities {
   }
 
   /** After a delay, or with no worker for a while, the verdict may be out of date. */
-  async function secondThoughts(order: MoveOrder): Promise<string | undefined> {
+  async function secondThoughts(order: ScaleRequest): Promise<string | undefined> {
     const { namespace, probe, course, verdict, verdictSinceMs } = order;
     if (course === 'stay' || Date.now() - verdictSinceMs < FRESH_VERDICT_MS) return undefined;
     const { kind, reason } = await sample(kube, namespace, probe);
     return kind === verdict.kind ? undefined : `a fresh pass was ${kind}: ${reason}`;
   }
 
-  async function moveTargets(order: MoveOrder): Promise<MoveReport> {
-    const report: MoveReport = { lowered: order.lowered, done: [], failures: {} };
+  async function moveTargets(order: ScaleRequest): Promise<ScaleResult> {
+    const report: ScaleResult = { lowered: order.lowered, done: [], failures: {} };
     const doubt = await secondThoughts(order);
     if (doubt !== undefined) {
       for (const action of order.actions) report.failures[actionKey(action)] = doubt;
@@ -75,8 +75,8 @@ export function watchdogActivities(context: Context): WatchdogActivities {
     }
     const scene = await look(order.namespace, order);
     const moveOne = async (wanted: Action): Promise<void> => {
-      const choose = ({ survey }: Scene): Action | undefined =>
-        stillDue(planTargets(order, survey), wanted);
+      const choose = ({ observed }: Scene): Action | undefined =>
+        stillDue(planTargets(order, observed), wanted);
       try {
         const done = await attempt(order, scene, choose, order.verdict.reason);
         if (done === undefined) return;
@@ -103,16 +103,16 @@ export function watchdogActivities(context: Context): WatchdogActivities {
     moveTargets,
 
     restoreTargets: async ({ namespace, probe, lowered }) => {
-      const situation: Situation = { probe, lowered, course: 'up' };
-      const scene = await look(namespace, situation);
+      const input: PlanInput = { probe, lowered, course: 'up' };
+      const scene = await look(namespace, input);
       const done = await Promise.all(
-        planRetreat(situation, scene.survey).map(({ ref }) => {
-          const choose = ({ survey }: Scene): Action | undefined =>
-            planRetreat(situation, survey).find((it) => refKey(it.ref) === refKey(ref));
-          return attempt(situation, scene, choose, 'the probe is ending');
+        planRestore(input, scene.observed).map(({ ref }) => {
+          const choose = ({ observed }: Scene): Action | undefined =>
+            planRestore(input, observed).find((it) => refKey(it.ref) === refKey(ref));
+          return attempt(input, scene, choose, 'the probe is ending');
         }),
       );
-      const unread = scene.survey.earlier.find(({ kind }) => kind === 'unreadable');
+      const unread = scene.observed.earlier.find(({ kind }) => kind === 'unreadable');
       if (unread) throw new Error(`${refLabel(unread.ref)} is held at 0 and cannot be read`);
       return done.filter((message) => message !== undefined);
     },

@@ -9,22 +9,23 @@ import {
   readyEndpoints,
   slicesOf,
 } from '../../kube/watchdog/dependants.ts';
-import { sample } from '../../kube/watchdog/probe.ts';
-import { surveyTargets } from '../../kube/watchdog/survey.ts';
+import { sample } from './probe.ts';
+import { readTargets } from './targets.ts';
 import { SECOND_MS } from '../../rules/time.ts';
-import { type Probe, watchdogWorkflowId } from '../../rules/watchdog/model.ts';
+import type { Probe } from '../../rules/watchdog/model.ts';
+import { watchdogWorkflowId } from '../../rules/ids.ts';
 import { planTargets } from '../../rules/watchdog/plan.ts';
 import {
-  doubtOf,
+  unknownCauseOf,
   extend,
   isDecided,
-  isNews,
+  hasChanged,
   type Streak,
   type Verdict,
 } from '../../rules/watchdog/verdict.ts';
 import type { Readiness, WatchdogWaits } from '../../workflows/contract/watchdog.ts';
 import { showVerdict } from './metrics.ts';
-import { reportRemarks } from './reports.ts';
+import { reportRemarks } from './events.ts';
 
 const BUSY_POLL_MS = SECOND_MS;
 const CACHE_POLL_MS = 250;
@@ -33,7 +34,7 @@ const THROTTLED_REST_MS = 10 * SECOND_MS;
 
 function restAfter(probe: Probe, streak: Streak): number {
   const periodMs = probe.periodMs * (1 + Math.random() * probe.jitter);
-  const doubt = doubtOf(streak.last);
+  const doubt = unknownCauseOf(streak.last);
   if (doubt === 'throttled') return periodMs + THROTTLED_REST_MS;
   const recovering = doubt === 'api-server-down' && isDecided(streak, probe);
   return recovering ? Math.max(periodMs, probe.recoveryDelayMs) : periodMs;
@@ -62,13 +63,13 @@ export function watchdogWaits(context: Context): WatchdogWaits {
 
   async function probeUntilNews(namespace: string, probe: Probe, known: Verdict): Promise<Verdict> {
     // The verdict has just come from a pass, so the next pass is not due yet.
-    if (doubtOf(known) !== 'starting') {
+    if (unknownCauseOf(known) !== 'starting') {
       await sleep(restAfter(probe, { last: known, length: Infinity }));
     }
     let streak: Streak | undefined;
     for (;;) {
       streak = extend(streak, await sample(kube, namespace, probe));
-      if (isDecided(streak, probe) && isNews(known, streak.last)) return streak.last;
+      if (isDecided(streak, probe) && hasChanged(known, streak.last)) return streak.last;
       await sleep(restAfter(probe, streak));
     }
   }
@@ -83,14 +84,14 @@ export function watchdogWaits(context: Context): WatchdogWaits {
       return verdict;
     },
 
-    awaitPlan: async ({ namespace, known, ...situation }) => {
-      const { probe, lowered } = situation;
+    awaitPlan: async ({ namespace, known, ...input }) => {
+      const { probe, lowered } = input;
       const busy = lowered.length > 0 || known.actions.length > 0;
       for (;;) {
-        const survey = await surveyTargets(context, namespace, probe, lowered);
-        const plan = planTargets(situation, survey);
+        const observed = await readTargets(context, namespace, probe, lowered);
+        const plan = planTargets(input, observed);
         if (!isDeepStrictEqual(asPayload(plan), known)) {
-          await reportRemarks(context, { namespace, probe, survey }, plan.remarks, known.remarks);
+          await reportRemarks(context, { namespace, probe, observed }, plan.remarks, known.remarks);
           return plan;
         }
         await sleep(busy ? BUSY_POLL_MS : probe.periodMs);

@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import { type Hpa, listHpas } from '../../kube/autoscale/autoscalers.ts';
-import { targetFault, type TargetFault } from '../../kube/autoscale/cpu-rule.ts';
-import { noteOn } from '../../kube/autoscale/notes.ts';
+import { targetFault, type TargetFault } from './cpu-rule.ts';
+import { holdRecordOn } from '../../kube/autoscale/hold-record.ts';
 import type { Cluster } from '../../kube/objects.ts';
 import { labelOf, type Reference } from '../../rules/autoscale/references.ts';
 import { quoted } from '../../rules/text.ts';
@@ -38,7 +38,7 @@ function describeFault(fault: TargetFault, { apiVersion }: Reference): string {
 async function rowOf(cluster: Cluster, hpa: Hpa): Promise<Row> {
   const { metadata, target, bounds, cpuPercent, currentReplicas, scaledObject } = hpa;
   const fault = await targetFault(cluster, hpa);
-  const hold = noteOn(metadata);
+  const hold = holdRecordOn(metadata);
   const notes = [
     fault && describeFault(fault, target),
     hold && `held at ${hold.replicas} until ${formatTime(hold.untilMs)}`,

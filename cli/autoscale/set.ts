@@ -1,6 +1,6 @@
-import { setCpuRule, unsetCpuRule } from '../../kube/autoscale/cpu-rule.ts';
-import { noteOn } from '../../kube/autoscale/notes.ts';
-import { assertSettable, containersWithoutCpuRequest } from '../../kube/autoscale/subject.ts';
+import { setCpuRule, unsetCpuRule } from './cpu-rule.ts';
+import { holdRecordOn } from '../../kube/autoscale/hold-record.ts';
+import { assertSettable, containersWithoutCpuRequest } from '../scalable.ts';
 import { readScale } from '../../kube/scale.ts';
 import { describeBounds } from '../../rules/autoscale/hold.ts';
 import { labelOf } from '../../rules/autoscale/references.ts';
@@ -27,7 +27,8 @@ export async function set(typed: string, options: SetOptions): Promise<void> {
       const stale = quoted(before.target.apiVersion);
       say(`Its scaleTargetRef was repaired from ${stale} to ${reference.apiVersion}.`);
     }
-    if (before && noteOn(before.metadata)) note('warning: These bounds replace a running hold.');
+    if (before && holdRecordOn(before.metadata))
+      note('warning: These bounds replace a running hold.');
     if ((await readScale(session.kube, subject))?.replicas === 0) {
       note('warning: The count is 0, which suspends the HPA until someone scales above 0.');
     }

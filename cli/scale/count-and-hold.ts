@@ -1,7 +1,7 @@
 import type { WorkflowHandle } from '@temporalio/client';
 import { autoscalersOf } from '../../kube/autoscale/autoscalers.ts';
 import { readHold } from '../../activities/hold/pins.ts';
-import type { Subject } from '../../kube/autoscale/subject.ts';
+import type { Subject } from '../scalable.ts';
 import { hasStatus } from '../../kube/client.ts';
 import { readScale } from '../../kube/scale.ts';
 import type { HoldOrder, HoldTarget } from '../../rules/autoscale/hold.ts';

@@ -1,4 +1,4 @@
-import type { Subject } from '../../kube/autoscale/subject.ts';
+import type { Subject } from '../scalable.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { pathOf } from '../../kube/resources.ts';
 import { WRITE_LIFETIME_MS } from '../../rules/permits.ts';

@@ -1,7 +1,7 @@
 import type { WorkflowHandle } from '@temporalio/client';
 import { z } from 'zod';
 import { readHold } from '../../activities/hold/pins.ts';
-import type { Subject } from '../../kube/autoscale/subject.ts';
+import type { Subject } from '../scalable.ts';
 import { hasStatus, type KubeClient } from '../../kube/client.ts';
 import { readClusterId } from '../../kube/cluster-id.ts';
 import { readScale } from '../../kube/scale.ts';

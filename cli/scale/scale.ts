@@ -1,7 +1,7 @@
 import { autoscalersOf, KEDA_PAUSE } from '../../kube/autoscale/autoscalers.ts';
-import { KUBECTL_RESENDS, throughGate } from '../../kube/autoscale/gate.ts';
-import { noteOn } from '../../kube/autoscale/notes.ts';
-import { assertSettable, type Subject } from '../../kube/autoscale/subject.ts';
+import { KUBECTL_RESENDS, retryWhilePreparing } from '../../activities/hold/retry.ts';
+import { holdRecordOn } from '../../kube/autoscale/hold-record.ts';
+import { assertSettable, type Subject } from '../scalable.ts';
 import { hasStatus } from '../../kube/client.ts';
 import { noneIfOutOfReach } from '../../kube/objects.ts';
 import { readScale } from '../../kube/scale.ts';
@@ -53,7 +53,7 @@ async function scaleThroughGate(
     return wait || resends < KUBECTL_RESENDS;
   };
   try {
-    await throughGate(async () => {
+    await retryWhilePreparing(async () => {
       await beforeWrite?.();
       await writeCount(kube, subject, replicas);
     }, goOn);
@@ -81,7 +81,7 @@ async function overrides(session: Session, subject: Subject, replicas: number): 
   if (Array.isArray(found)) return ['You may not list HPAs, so one may yet override this count.'];
   return [...found.hpas, ...found.scaledObjects].flatMap(({ resource, metadata, bounds }) => {
     const name = labelOf({ kind: resource.kind, name: metadata.name });
-    const hold = noteOn(metadata);
+    const hold = holdRecordOn(metadata);
     if (hold && hold.replicas !== replicas) {
       const terms = `at ${hold.replicas} until ${formatTime(hold.untilMs)}`;
       return `${name} is held ${terms}. Replace that hold with --for, or end it with --release.`;

@@ -2,7 +2,7 @@ import type { WorkflowExecutionInfo } from '@temporalio/client';
 import type { HoldTarget } from '../../rules/autoscale/hold.ts';
 import { messageOf } from '../../rules/text.ts';
 import { UserError } from '../../runtime/errors.ts';
-import { endStrandedHold, takeUpHold } from '../../temporal/holds.ts';
+import { endStrandedHold, ensureHoldWorkflow } from '../../temporal/holds.ts';
 import { createLog } from '../../runtime/log.ts';
 import { hasLiveWorker, pollTimesMs } from '../../temporal/pollers.ts';
 import { type ConnectionSettings, defaultTaskQueue } from '../../runtime/settings.ts';
@@ -63,7 +63,7 @@ async function isServed(caller: Caller, held: HoldTarget): Promise<boolean> {
   if (running) return hasLiveWorker(temporal, running, CALL_TIMEOUT_MS);
 
   // With none to ask, the hold's own is started. Where no hold stands, it ends at once.
-  const handle = await takeUpHold(caller, held);
+  const handle = await ensureHoldWorkflow(caller, held);
   const { workflowId } = handle;
   if (await hasLiveWorker(temporal, { workflowId, taskQueue }, CALL_TIMEOUT_MS)) return true;
   await temporal

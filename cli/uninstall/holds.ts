@@ -1,7 +1,7 @@
-import { throughGate } from '../../kube/autoscale/gate.ts';
+import { retryWhilePreparing } from '../../activities/hold/retry.ts';
 import { findHolds, releaseHold } from '../../activities/hold/pins.ts';
 import type { Context } from '../../context/context.ts';
-import { holdWorkflowId } from '../../rules/autoscale/hold.ts';
+import { holdWorkflowId } from '../../rules/ids.ts';
 import { labelOf } from '../../rules/autoscale/references.ts';
 import { messageOf } from '../../rules/text.ts';
 import { scopesOf } from '../../runtime/settings.ts';
@@ -32,7 +32,7 @@ export async function retireHolds(
         return Date.now() < deadlineMs;
       };
       try {
-        const changes = await throughGate(() => releaseHold(context, held), goOn);
+        const changes = await retryWhilePreparing(() => releaseHold(context, held), goOn);
         const handle = temporal.client.workflow.getHandle(holdWorkflowId(held));
         await temporal
           .before(Date.now() + CALL_TIMEOUT_MS, () => handle.terminate(RETIRING))

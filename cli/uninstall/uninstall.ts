@@ -13,7 +13,7 @@ import { Temporal } from '../../temporal/connection.ts';
 import { sleep } from '../../runtime/wait.ts';
 import { pauseSignal } from '../../workflows/contract/messages.ts';
 import { WORKFLOW_TYPES } from '../../workflows/contract/starts.ts';
-import { DUTY_WORKFLOWS } from '../../workflows/contract/watchdog.ts';
+import { WATCHDOG_WORKFLOWS } from '../../workflows/contract/watchdog.ts';
 import { retireHolds } from './holds.ts';
 import { describeOperator, findOperators, isEnforcing } from '../check/installation.ts';
 import { liveView } from '../live.ts';
@@ -38,7 +38,7 @@ export interface RetireOptions {
 }
 
 const ID_PREFIXES = [...Object.values(WORKFLOW_TYPES), 'watchdog', 'hold'];
-const DUTIES: readonly string[] = Object.values(DUTY_WORKFLOWS);
+const DUTIES: readonly string[] = Object.values(WATCHDOG_WORKFLOWS);
 
 /** A listing lags behind, so each workflow is asked for by its ID. */
 async function runningWorkflows(session: Session, groups: readonly Group[]): Promise<Running[]> {

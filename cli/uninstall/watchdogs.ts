@@ -1,8 +1,8 @@
 import type { Context } from '../../context/context.ts';
-import { restoreAbandoned } from '../../activities/watchdog/moves.ts';
+import { restoreAbandoned } from '../../activities/watchdog/scaling.ts';
 import { SECOND_MS } from '../../rules/time.ts';
 import { refLabel } from '../../rules/watchdog/model.ts';
-import { retireDuty, runningDuties } from '../../temporal/watchdogs.ts';
+import { stopWatchdog, runningWatchdogs } from '../../temporal/watchdogs.ts';
 import { covers, scopesOf } from '../../runtime/settings.ts';
 import { unlessEnded } from '../../temporal/stranded.ts';
 import type { Temporal } from '../../temporal/connection.ts';
@@ -17,7 +17,7 @@ export async function retireWatchdogs(
   patienceMs = 15 * SECOND_MS,
 ): Promise<string[]> {
   const { temporal, settings } = context;
-  const running = await runningDuties(temporal, await context.clusterId());
+  const running = await runningWatchdogs(temporal, await context.clusterId());
   const ours = [...running.values()].filter(({ namespace }) => covers(settings, namespace));
   const done = await Promise.all(ours.map((duty) => close(temporal, duty.workflowId, patienceMs)));
   const customKinds = await context.discovery.customScalableKinds();
@@ -33,7 +33,7 @@ export async function retireWatchdogs(
 
 async function close(temporal: Temporal, workflowId: string, patienceMs: number): Promise<string> {
   const handle = temporal.client.workflow.getHandle(workflowId);
-  await retireDuty(temporal, workflowId);
+  await stopWatchdog(temporal, workflowId);
   try {
     const result: unknown = await temporal.before(Date.now() + patienceMs, () => handle.result());
     return `${workflowId}: ${String(result)}`;

@@ -3,7 +3,7 @@ import { buffer } from 'node:stream/consumers';
 import { type Document, parseAllDocuments } from 'yaml';
 import type { z } from 'zod';
 import { messageOf, printable, quoted, truncated } from '../../rules/text.ts';
-import type { Duty } from '../../rules/watchdog/model.ts';
+import type { WatchdogSpec } from '../../rules/watchdog/model.ts';
 import { encodingOf } from '../decode.ts';
 import { isMapping } from './fields.ts';
 import { FORMATS } from './formats.ts';
@@ -16,13 +16,13 @@ export type ConfigFile = { path: string; text: string } | { path: string; failur
 
 /** The duties may be used only if there are no errors. Each message names file, path and cause. */
 export interface WatchdogConfig {
-  duties: Duty[];
+  duties: WatchdogSpec[];
   errors: string[];
   warnings: string[];
 }
 
 interface Findings extends Omit<WatchdogConfig, 'duties'> {
-  duties: { duty: Duty; place: string }[];
+  duties: { duty: WatchdogSpec; place: string }[];
 }
 
 export async function readConfigFile(path: string): Promise<ConfigFile> {
@@ -102,7 +102,7 @@ function readValue(value: unknown, place: string, findings: Findings): void {
     findings.errors.push(`${place}: has none of the top-level keys ${expected}`);
     return;
   }
-  const parse = (): z.ZodSafeParseResult<Duty[]> =>
+  const parse = (): z.ZodSafeParseResult<WatchdogSpec[]> =>
     format.schema.safeParse(value, { error: reword });
   for (const issue of parse().error?.issues ?? []) {
     // dependency-watchdog ignores unknown keys too. But in a selector one would widen the choice.

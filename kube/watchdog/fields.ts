@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { quoted } from '../../rules/text.ts';
 import { parseDuration, SECOND_MS } from '../../rules/time.ts';
 import type { TargetRef } from '../../rules/watchdog/model.ts';
-import { presentGroup } from '../../rules/autoscale/references.ts';
+import { currentApiGroup } from '../../rules/autoscale/references.ts';
 import { INT32_MAX } from '../values.ts';
 
 /** A value as people write it: quoted or not, with stray spaces, or left empty for its default. */
@@ -134,7 +134,7 @@ export function choosesOneWay(fields: RefFields): boolean {
 }
 
 export function toRef({ apiVersion, kind, name, selector }: RefFields): TargetRef {
-  return { group: presentGroup(apiVersion, kind), kind, name, selector };
+  return { group: currentApiGroup(apiVersion, kind), kind, name, selector };
 }
 
 export const ref = mapping(refFields).refine(choosesOneWay, ONE_WAY_TO_CHOOSE).transform(toRef);

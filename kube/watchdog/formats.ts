@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { MINUTE_MS, SECOND_MS } from '../../rules/time.ts';
 import {
   cyclesOf,
-  type Duty,
+  type WatchdogSpec,
   type Probe,
   refKey,
   refLabel,
@@ -237,7 +237,7 @@ const weeder = field
   .transform((file) => restarters(file.servicesAndDependantSelectors, file));
 
 /** Each format, and the top-level keys that give it away. */
-export const FORMATS: { keys: [string, ...string[]]; schema: z.ZodType<Duty[]> }[] = [
+export const FORMATS: { keys: [string, ...string[]]; schema: z.ZodType<WatchdogSpec[]> }[] = [
   { keys: ['probes'], schema: pathProbes },
   { keys: ['dependentResourceInfos', 'kubeConfigSecretName'], schema: leaseProbe },
   { keys: ['services'], schema: oldRestarter },

@@ -30,7 +30,7 @@ export type Pin =
   | { kind: 'count'; before: number };
 
 /** Stands on the pinned object itself, so that a hold outlives Temporal's data. */
-export type HoldNote = HoldTerms & Pin;
+export type HoldRecord = HoldTerms & Pin;
 
 /**
  * The bounds without the pin. A bound that no longer has the pinned value is someone's edit and
@@ -63,8 +63,4 @@ export function overrideWarning(
     `${autoscaler} allows ${describeBounds(bounds)} replicas and ${effect} at its next sync. ` +
     'Add --for 2h to hold it.'
   );
-}
-
-export function holdWorkflowId({ namespace, target }: HoldTarget): string {
-  return `hold:${namespace}:${target.kind.toLowerCase()}/${target.name}`;
 }

@@ -7,9 +7,14 @@ export interface Reference {
 
 const APPS_KINDS = ['deployment', 'replicaset', 'statefulset'];
 
+/** The API group of an apiVersion. The core group is the empty string. */
+export function apiGroupOf(apiVersion: string): string {
+  return apiVersion.includes('/') ? apiVersion.slice(0, apiVersion.indexOf('/')) : '';
+}
+
 /** The API group that serves a reference today. Old ones name `extensions`, or no group at all. */
-export function presentGroup(apiVersion: string, kind: string): string {
-  const group = apiVersion.includes('/') ? apiVersion.slice(0, apiVersion.indexOf('/')) : '';
+export function currentApiGroup(apiVersion: string, kind: string): string {
+  const group = apiGroupOf(apiVersion);
   const moved = ['', 'extensions'].includes(group) && APPS_KINDS.includes(kind.toLowerCase());
   return moved ? 'apps' : group;
 }
@@ -18,8 +23,8 @@ export function presentGroup(apiVersion: string, kind: string): string {
 export function refersTo(written: Reference, object: Reference): boolean {
   if (written.name !== object.name) return false;
   if (written.kind.toLowerCase() !== object.kind.toLowerCase()) return false;
-  const group = presentGroup(object.apiVersion, object.kind);
-  return written.apiVersion === '' || presentGroup(written.apiVersion, written.kind) === group;
+  const group = currentApiGroup(object.apiVersion, object.kind);
+  return written.apiVersion === '' || currentApiGroup(written.apiVersion, written.kind) === group;
 }
 
 export function labelOf({ kind, name }: Pick<Reference, 'kind' | 'name'>): string {

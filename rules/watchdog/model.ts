@@ -11,7 +11,7 @@ export interface TargetRef {
   selector?: string;
 }
 
-export interface Move {
+export interface ScaleStep {
   delayMs: number;
   /** The targets that go first, as positions in the probe's list. */
   after: number[];
@@ -24,9 +24,9 @@ export interface Target {
   optional: boolean;
   /** The count to come back to. Undefined means the count from before. */
   replicas?: number;
-  up: Move;
+  up: ScaleStep;
   /** An emergency waits at most `patienceMs` for the targets that go first. */
-  down: Move & { patienceMs: number };
+  down: ScaleStep & { patienceMs: number };
 }
 
 export type Check =
@@ -62,11 +62,7 @@ export interface Restarter {
   windowMs: number;
 }
 
-export type Duty = Probe | Restarter;
-
-export function watchdogWorkflowId(namespace: string, name: string): string {
-  return `watchdog:${namespace}:${name}`;
-}
+export type WatchdogSpec = Probe | Restarter;
 
 /** Duties keep their pauses beside those of the groups, under names that no group can have. */
 export function pauseEntry(namespace: string, duty: string): GroupId {
@@ -82,7 +78,7 @@ export function refKey(ref: TargetRef): string {
   return `${ref.group}/${refLabel({ ...ref, kind: ref.kind.toLowerCase() })}`;
 }
 
-export function appliesTo(duty: Duty, namespace: string): boolean {
+export function appliesTo(duty: WatchdogSpec, namespace: string): boolean {
   return duty.namespace === undefined || duty.namespace === namespace;
 }
 

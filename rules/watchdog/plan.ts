@@ -2,7 +2,7 @@ import { listOf } from '../text.ts';
 import { type Probe, refKey, refLabel, type Target, type TargetRef } from './model.ts';
 
 /** `stay` leaves every count as it is, while the verdict is unknown or lowering is paused. */
-export type Course = 'down' | 'up' | 'stay';
+export type Direction = 'down' | 'up' | 'stay';
 
 export type NamedRef = TargetRef & { name: string };
 
@@ -27,21 +27,21 @@ export interface FoundTarget {
   notedReplicas?: number;
 }
 
-export type Sighting =
+export type TargetState =
   | FoundTarget
   | { kind: 'missing'; ref: TargetRef }
   | { kind: 'unreadable'; ref: TargetRef; reason: string };
 
-export interface Survey {
+export interface TargetStates {
   /** What each of the probe's targets stands for, in the probe's order. */
-  listed: Sighting[][];
+  listed: TargetState[][];
   /** Lowered earlier, and perhaps no longer listed. */
-  earlier: Sighting[];
+  earlier: TargetState[];
 }
 
-export interface Situation {
+export interface PlanInput {
   probe: Probe;
-  course: Course;
+  course: Direction;
   lowered: Lowered[];
 }
 
@@ -59,7 +59,7 @@ export interface Action {
   patienceMs?: number;
 }
 
-export interface Remark {
+export interface TargetProblem {
   kind: 'skipped' | 'refused';
   ref: TargetRef;
   uid?: string;
@@ -68,67 +68,67 @@ export interface Remark {
 
 export interface Plan {
   actions: Action[];
-  remarks: Remark[];
+  remarks: TargetProblem[];
   lowered: Lowered[];
 }
 
 /** What to do about each target. It stays the same while nothing of consequence changes. */
-export function planTargets(situation: Situation, survey: Survey): Plan {
-  const owned = assign(situation.probe, survey.listed);
+export function planTargets(input: PlanInput, observed: TargetStates): Plan {
+  const owned = assign(input.probe, observed.listed);
   const plan: Plan = { actions: [], remarks: [], lowered: [] };
   const planned = new Set<string>();
-  const consider = (sighting: Sighting, target?: Target): void => {
-    const key = refKey(sighting.ref);
+  const consider = (state: TargetState, target?: Target): void => {
+    const key = refKey(state.ref);
     if (planned.has(key)) return;
     planned.add(key);
-    const lowered = loweredOf(situation, sighting);
+    const lowered = loweredOf(input, state);
     if (lowered) plan.lowered.push(lowered);
-    const remark = remarkOn(sighting, target);
+    const remark = problemWith(state, target);
     if (remark) plan.remarks.push(remark);
-    if (sighting.kind !== 'found') return;
-    const action = actionOn(situation, owned, sighting, target);
+    if (state.kind !== 'found') return;
+    const action = actionOn(input, owned, state, target);
     if (action) plan.actions.push(action);
   };
-  situation.probe.targets.forEach((target, position) => {
-    if (target.scaled) owned[position]?.forEach((sighting) => consider(sighting, target));
+  input.probe.targets.forEach((target, position) => {
+    if (target.scaled) owned[position]?.forEach((state) => consider(state, target));
   });
-  for (const sighting of survey.earlier) consider(sighting);
+  for (const state of observed.earlier) consider(state);
   return plan;
 }
 
 /** An object that several entries match belongs to the one that names it, else to the first. */
-function assign(probe: Probe, listed: Sighting[][]): Sighting[][] {
+function assign(probe: Probe, listed: TargetState[][]): TargetState[][] {
   const scaled = probe.targets.filter((target) => target.scaled);
   const taken = new Set(scaled.map((target) => refKey(target.ref)));
   return probe.targets.map((target, position) => {
-    const sightings = listed[position] ?? [];
-    if (target.ref.name !== undefined || !target.scaled) return sightings;
-    const own = sightings.filter(({ kind, ref }) => kind !== 'found' || !taken.has(refKey(ref)));
+    const states = listed[position] ?? [];
+    if (target.ref.name !== undefined || !target.scaled) return states;
+    const own = states.filter(({ kind, ref }) => kind !== 'found' || !taken.has(refKey(ref)));
     for (const { ref } of own) taken.add(refKey(ref));
     return own;
   });
 }
 
 /** The workflow and the annotations each vouch for a target, since either may be lost. */
-function loweredOf({ probe, lowered }: Situation, sighting: Sighting): Lowered | undefined {
-  const known = lowered.find(({ ref }) => refKey(ref) === refKey(sighting.ref));
-  if (sighting.kind !== 'found') return sighting.kind === 'unreadable' ? known : undefined;
-  const { ref, uid, heldBy, notedReplicas } = sighting;
+function loweredOf({ probe, lowered }: PlanInput, state: TargetState): Lowered | undefined {
+  const known = lowered.find(({ ref }) => refKey(ref) === refKey(state.ref));
+  if (state.kind !== 'found') return state.kind === 'unreadable' ? known : undefined;
+  const { ref, uid, heldBy, notedReplicas } = state;
   const remembered = known?.uid === uid ? known : undefined;
   if (heldBy === undefined) return remembered;
   if (heldBy.length > 0 && !heldBy.includes(probe.name)) return undefined;
   return { ref, uid, replicas: notedReplicas ?? remembered?.replicas ?? 1 };
 }
 
-function remarkOn(sighting: Sighting, target?: Target): Remark | undefined {
-  const { ref } = sighting;
-  if (sighting.kind === 'unreadable') return { kind: 'refused', ref, reason: sighting.reason };
+function problemWith(state: TargetState, target?: Target): TargetProblem | undefined {
+  const { ref } = state;
+  if (state.kind === 'unreadable') return { kind: 'refused', ref, reason: state.reason };
   if (!target) return undefined;
-  if (sighting.kind === 'missing') {
+  if (state.kind === 'missing') {
     if (target.optional) return { kind: 'skipped', ref, reason: 'it does not exist' };
     return { kind: 'refused', ref, reason: 'it does not exist and is not optional' };
   }
-  const { uid, ignored, guard } = sighting;
+  const { uid, ignored, guard } = state;
   if (ignored) return { kind: 'skipped', ref, uid, reason: 'it is annotated ignore-scaling' };
   if (guard === undefined) return undefined;
   const reason = `${guard}, and an emergency must not queue behind a cooldown`;
@@ -136,31 +136,31 @@ function remarkOn(sighting: Sighting, target?: Target): Remark | undefined {
 }
 
 function actionOn(
-  situation: Situation,
-  owned: Sighting[][],
+  input: PlanInput,
+  owned: TargetState[][],
   found: FoundTarget,
   target?: Target,
 ): Action | undefined {
-  const lowered = loweredOf(situation, found);
+  const lowered = loweredOf(input, found);
   const { ref, uid } = found;
   const atOnce = { ref, uid, delayMs: 0 };
-  if (lowered && (found.ignored || !target || situation.course === 'up')) {
+  if (lowered && (found.ignored || !target || input.course === 'up')) {
     const replicas = target?.replicas ?? lowered.replicas;
     if (found.ignored || found.replicas > 0) return { kind: 'release', ...atOnce, replicas };
     if (!target) return { kind: 'raise', ...atOnce, replicas };
-    const waitsFor = labelsOf(notUpYet(situation, owned, target.up.after));
+    const waitsFor = labelsOf(notUpYet(input, owned, target.up.after));
     return { kind: 'raise', ref, uid, replicas, delayMs: target.up.delayMs, waitsFor };
   }
-  if (!target || situation.course !== 'down' || !mayLower(found)) return undefined;
+  if (!target || input.course !== 'down' || !mayLower(found)) return undefined;
   if (lowered) {
-    if (found.replicas === 0 && found.heldBy?.includes(situation.probe.name)) return undefined;
+    if (found.replicas === 0 && found.heldBy?.includes(input.probe.name)) return undefined;
     return { kind: found.replicas > 0 ? 'undo' : 'lower', ...atOnce, replicas: lowered.replicas };
   }
   // Someone else's zero is theirs to end. Another probe's zero is held by both.
   if (found.replicas === 0 && found.heldBy === undefined) return undefined;
   const replicas = found.heldBy ? (found.notedReplicas ?? 1) : found.replicas;
   const { after, delayMs, patienceMs } = target.down;
-  const waitsFor = labelsOf(notDownYet(situation.probe, owned, after));
+  const waitsFor = labelsOf(notDownYet(input.probe, owned, after));
   return { kind: 'lower', ref, uid, replicas, delayMs, waitsFor, patienceMs };
 }
 
@@ -168,48 +168,48 @@ function mayLower(found: FoundTarget): boolean {
   return !found.ignored && found.guard === undefined;
 }
 
-function notUpYet(situation: Situation, owned: Sighting[][], after: number[]): Sighting[] {
-  const { targets, order } = situation.probe;
+function notUpYet(input: PlanInput, owned: TargetState[][], after: number[]): TargetState[] {
+  const { targets, order } = input.probe;
   const awaited = new Set(after);
-  const pending: Sighting[] = [];
+  const pending: TargetState[] = [];
   for (const position of awaited) {
     const target = targets[position];
-    const sightings = owned[position] ?? [];
-    if (target?.optional && sightings.every(({ kind }) => kind === 'missing')) {
+    const states = owned[position] ?? [];
+    if (target?.optional && states.every(({ kind }) => kind === 'missing')) {
       // A missing link leaves the rest of the chain in order.
       for (const further of target.up.after) awaited.add(further);
       continue;
     }
-    pending.push(...sightings.filter((sighting) => !isUp(sighting, order)));
+    pending.push(...states.filter((state) => !isUp(state, order)));
   }
   return pending;
 }
 
-function isUp(sighting: Sighting, order: Probe['order']): boolean {
-  if (sighting.kind !== 'found') return false;
-  const { replicas, availableReplicas, heldBy } = sighting;
+function isUp(state: TargetState, order: Probe['order']): boolean {
+  if (state.kind !== 'found') return false;
+  const { replicas, availableReplicas, heldBy } = state;
   if (order === 'dependencies') return replicas > 0 && availableReplicas >= replicas;
-  if (!mayLower(sighting)) return true;
+  if (!mayLower(state)) return true;
   return replicas > 0 ? availableReplicas > 0 : heldBy === undefined;
 }
 
-function notDownYet(probe: Probe, owned: Sighting[][], after: number[]): Sighting[] {
+function notDownYet(probe: Probe, owned: TargetState[][], after: number[]): TargetState[] {
   return after.flatMap((position) =>
-    (owned[position] ?? []).filter((sighting) => {
-      if (sighting.kind === 'unreadable') return true;
-      if (sighting.kind === 'missing') return !probe.targets[position]?.optional;
-      return mayLower(sighting) && (sighting.replicas > 0 || sighting.availableReplicas > 0);
+    (owned[position] ?? []).filter((state) => {
+      if (state.kind === 'unreadable') return true;
+      if (state.kind === 'missing') return !probe.targets[position]?.optional;
+      return mayLower(state) && (state.replicas > 0 || state.availableReplicas > 0);
     }),
   );
 }
 
-function labelsOf(sightings: Sighting[]): string | undefined {
-  return sightings.length > 0 ? listOf(sightings.map(({ ref }) => refLabel(ref))) : undefined;
+function labelsOf(states: TargetState[]): string | undefined {
+  return states.length > 0 ? listOf(states.map(({ ref }) => refLabel(ref))) : undefined;
 }
 
 /** Ends every hold at once, whatever the verdict: for a probe that is going away. */
-export function planRetreat(situation: Situation, survey: Survey): Action[] {
-  const { actions } = planTargets({ ...situation, course: 'up' }, survey);
+export function planRestore(input: PlanInput, observed: TargetStates): Action[] {
+  const { actions } = planTargets({ ...input, course: 'up' }, observed);
   return actions.map((action) => ({ ...action, delayMs: 0, waitsFor: undefined }));
 }
 

@@ -3,18 +3,18 @@ import { refKey, refLabel } from './model.ts';
 import type { Action } from './plan.ts';
 
 /** Since when an action has been wanted, and how often it was tried, on the present course. */
-export interface Countdown {
+export interface ActionTiming {
   wantedAtMs?: number;
   unblockedAtMs?: number;
   tries: number;
   triedAtMs?: number;
 }
 
-export type Schedule = Record<string, Countdown>;
+export type Schedule = Record<string, ActionTiming>;
 
 const LONGEST_BACKOFF_MS = MINUTE_MS;
 // A writer that has kept off for this long is no longer fighting.
-const FORGIVEN_AFTER_MS = 10 * MINUTE_MS;
+const FORGET_TRIES_AFTER_MS = 10 * MINUTE_MS;
 
 export function actionKey(action: Action): string {
   return `${action.kind} ${refKey(action.ref)}`;
@@ -24,7 +24,7 @@ export function actionKey(action: Action): string {
 export function reschedule(schedule: Schedule, actions: Action[], nowMs: number): Schedule {
   const next: Schedule = {};
   for (const [key, { tries, triedAtMs }] of Object.entries(schedule)) {
-    const recent = triedAtMs !== undefined && nowMs - triedAtMs < FORGIVEN_AFTER_MS;
+    const recent = triedAtMs !== undefined && nowMs - triedAtMs < FORGET_TRIES_AFTER_MS;
     if (recent) next[key] = { tries, triedAtMs };
   }
   for (const action of actions) {

@@ -2,7 +2,7 @@ import { counted } from '../text.ts';
 import type { Probe } from './model.ts';
 
 /** Why a probe cannot tell. Nothing is scaled on any of these. */
-export type Doubt =
+export type UnknownCause =
   | 'starting'
   | 'api-server-down'
   | 'secret-missing'
@@ -14,18 +14,18 @@ export type Doubt =
 /** What one pass of a probe found. Enough of them in a row make it the probe's verdict. */
 export type Verdict =
   | { kind: 'healthy' | 'unhealthy'; reason: string }
-  | { kind: 'unknown'; doubt: Doubt; reason: string };
+  | { kind: 'unknown'; doubt: UnknownCause; reason: string };
 
 export interface Streak {
   last: Verdict;
   length: number;
 }
 
-export function unknown(doubt: Doubt, reason: string): Verdict {
+export function unknown(doubt: UnknownCause, reason: string): Verdict {
   return { kind: 'unknown', doubt, reason };
 }
 
-export function doubtOf(verdict: Verdict): Doubt | undefined {
+export function unknownCauseOf(verdict: Verdict): UnknownCause | undefined {
   return verdict.kind === 'unknown' ? verdict.doubt : undefined;
 }
 
@@ -39,8 +39,8 @@ export function isDecided(streak: Streak, probe: Probe): boolean {
 }
 
 /** A reason that is only worded differently is no news, and must not grow a history. */
-export function isNews(known: Verdict, found: Verdict): boolean {
-  return known.kind !== found.kind || doubtOf(known) !== doubtOf(found);
+export function hasChanged(known: Verdict, found: Verdict): boolean {
+  return known.kind !== found.kind || unknownCauseOf(known) !== unknownCauseOf(found);
 }
 
 export interface NodeLease {

@@ -3,10 +3,10 @@ import { hold } from '../../cli/scale/hold.ts';
 import { retireHolds } from '../../cli/uninstall/holds.ts';
 import { connectToWorker } from '../../cli/scale/worker-queue.ts';
 import { pinHold } from '../../activities/hold/pins.ts';
-import { findSubject } from '../../kube/autoscale/subject.ts';
+import { findSubject } from '../../cli/scalable.ts';
 import { ApiError } from '../../kube/client.ts';
 import { createContext } from '../../context/context.ts';
-import { takeUpHold } from '../../temporal/holds.ts';
+import { ensureHoldWorkflow } from '../../temporal/holds.ts';
 import { createLog } from '../../runtime/log.ts';
 import {
   autoscaler,
@@ -272,7 +272,7 @@ test.concurrent(
 
     const order = { replicas: 2, replicasBefore: 1, untilMs: Date.now(), by: 'a test' };
     await pinHold(context, { namespace, target }, order);
-    await takeUpHold(contextOf(world, 'unserved'), { namespace, target });
+    await ensureHoldWorkflow(contextOf(world, 'unserved'), { namespace, target });
     await world.worker.start();
     await expectBounds(world, 2, 4);
     await expectCount(world, 4);

@@ -2,7 +2,7 @@ import { cpSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import type { WorkflowHandle } from '@temporalio/client';
-import { holdWorkflowId } from '../../rules/autoscale/hold.ts';
+import { holdWorkflowId } from '../../rules/ids.ts';
 import type { Reference } from '../../rules/autoscale/references.ts';
 import { KEYS } from '../../rules/keys.ts';
 import { runCommand } from '../../sandbox/command.ts';

@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
 import { parseConfig } from '../../kube/watchdog/config.ts';
-import { planRetreat, planTargets } from '../../rules/watchdog/plan.ts';
+import { planRestore, planTargets } from '../../rules/watchdog/plan.ts';
 import { describeAction, dueAtMs, reschedule, tried } from '../../rules/watchdog/schedule.ts';
-import { extend, isDecided, isNews, judgeLeases } from '../../rules/watchdog/verdict.ts';
+import { extend, isDecided, hasChanged, judgeLeases } from '../../rules/watchdog/verdict.ts';
 
 function probeOf(name): any {
   const text = readFileSync(`test/watchdog/samples/${name}.yaml`, 'utf8');
@@ -28,8 +28,8 @@ const held = (name, notedReplicas, more = {}) =>
   running(name, 0, { heldBy: [chain.name, levels.name], notedReplicas, ...more });
 
 function plan(probe, course, listed, { lowered = [], earlier = [] }: any = {}) {
-  const survey = { listed: listed.map((entry) => [entry].flat()), earlier };
-  return planTargets({ probe, course, lowered }, survey);
+  const observed = { listed: listed.map((entry) => [entry].flat()), earlier };
+  return planTargets({ probe, course, lowered }, observed);
 }
 const ready = ({ actions }) => actions.filter(({ waitsFor }) => !waitsFor).map(describeAction);
 
@@ -131,8 +131,8 @@ describe('coming up', () => {
   });
 
   test('a retreat waits for nothing', () => {
-    const survey: any = { listed: [[held(KCM, 3)], [held(MCM, 1)], []], earlier: [] };
-    expect(planRetreat({ probe: chain, course: 'down', lowered: [] }, survey)).toMatchObject([
+    const observed: any = { listed: [[held(KCM, 3)], [held(MCM, 1)], []], earlier: [] };
+    expect(planRestore({ probe: chain, course: 'down', lowered: [] }, observed)).toMatchObject([
       { kind: 'raise', delayMs: 0 },
       { kind: 'raise', delayMs: 0, waitsFor: undefined },
     ]);
@@ -176,8 +176,8 @@ describe('the verdict', () => {
   });
 
   test('is no news when only its wording changes', () => {
-    expect(isNews(bad, { ...bad, reason: 'c' })).toBe(false);
-    expect(isNews(bad, good)).toBe(true);
+    expect(hasChanged(bad, { ...bad, reason: 'c' })).toBe(false);
+    expect(hasChanged(bad, good)).toBe(true);
   });
 
   test.each([

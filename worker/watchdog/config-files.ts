@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type ConfigFile, parseConfig, readConfigFile } from '../../kube/watchdog/config.ts';
-import type { Duty } from '../../rules/watchdog/model.ts';
+import type { WatchdogSpec } from '../../rules/watchdog/model.ts';
 import { UserError } from '../../runtime/errors.ts';
 import type { Log } from '../../runtime/log.ts';
 import { sleep } from '../../runtime/wait.ts';
@@ -14,7 +14,7 @@ export class ConfigFiles {
   private constructor(
     private readonly log: Log,
     private files: ConfigFile[],
-    public duties: Duty[],
+    public duties: WatchdogSpec[],
   ) {}
 
   /** At the start there is nothing to fall back on, so a bad file is an error. */

@@ -9,7 +9,7 @@ import { counter } from '../../runtime/metrics.ts';
 import { sleep } from '../../runtime/wait.ts';
 import { waitsQueueOf } from '../../workflows/contract/watchdog.ts';
 import { ConfigFiles } from './config-files.ts';
-import { Roster } from './roster.ts';
+import { Roster } from './reconciler.ts';
 
 // A probe takes two and a restarter at most two, in each namespace.
 const WAIT_SLOTS = 20_000;

@@ -1,27 +1,27 @@
 import { defineQuery, defineSignal } from '@temporalio/workflow';
 import type { Pause } from '../../rules/ledger.ts';
-import type { Duty, Probe, Restarter } from '../../rules/watchdog/model.ts';
-import type { Action, Lowered, Plan, Situation } from '../../rules/watchdog/plan.ts';
+import type { WatchdogSpec, Probe, Restarter } from '../../rules/watchdog/model.ts';
+import type { Action, Lowered, Plan, PlanInput } from '../../rules/watchdog/plan.ts';
 import type { Verdict } from '../../rules/watchdog/verdict.ts';
 
-export const DUTY_WORKFLOWS = { probe: 'watchdog', restarter: 'restarter' } as const;
+export const WATCHDOG_WORKFLOWS = { probe: 'watchdog', restarter: 'restarter' } as const;
 
-export interface Site {
+export interface WatchdogScope {
   namespace: string;
   /** Lets a worker refuse the workflows of another cluster. */
   cluster?: string;
 }
 
 /** One duty in one namespace. The digest also stands in the memo, where a list shows it. */
-export interface Assignment<D extends Duty = Duty> extends Site {
+export interface WatchdogInput<D extends WatchdogSpec = WatchdogSpec> extends WatchdogScope {
   duty: D;
   digest: string;
 }
 
 /** The duty's configuration has changed. */
-export const configureSignal = defineSignal<[Assignment]>('configure');
+export const configureSignal = defineSignal<[WatchdogInput]>('configure');
 /** The duty is no longer wanted: restore whatever it lowered, and end. */
-export const retireSignal = defineSignal('retire');
+export const stopSignal = defineSignal('retire');
 export const watchdogStatusQuery = defineQuery<WatchdogStatus>('status');
 export const restarterStatusQuery = defineQuery<RestarterStatus>('status');
 
@@ -55,14 +55,14 @@ export interface RestarterStatus {
   restarted: number;
 }
 
-export interface MoveOrder extends Site, Situation {
+export interface ScaleRequest extends WatchdogScope, PlanInput {
   actions: Action[];
   /** The verdict that calls for them. Unless it has only just come in, it is checked again. */
   verdict: Verdict;
   verdictSinceMs: number;
 }
 
-export interface MoveReport {
+export interface ScaleResult {
   lowered: Lowered[];
   done: string[];
   /** By action key. */
@@ -71,19 +71,23 @@ export interface MoveReport {
 
 /** They only read, and return only with news, so that a steady state adds nothing to history. */
 export interface WatchdogWaits {
-  awaitVerdict: (input: Site & { probe: Probe; known: Verdict }) => Promise<Verdict>;
-  awaitPlan: (input: Site & Situation & { known: Plan }) => Promise<Plan>;
+  awaitVerdict: (input: WatchdogScope & { probe: Probe; known: Verdict }) => Promise<Verdict>;
+  awaitPlan: (input: WatchdogScope & PlanInput & { known: Plan }) => Promise<Plan>;
   /** Also returns `ready` again when another endpoint has become ready. */
-  awaitService: (input: Site & { service: string; known?: Readiness }) => Promise<Readiness>;
-  awaitCrashLoop: (input: Site & { restarter: Restarter }) => Promise<void>;
+  awaitService: (
+    input: WatchdogScope & { service: string; known?: Readiness },
+  ) => Promise<Readiness>;
+  awaitCrashLoop: (input: WatchdogScope & { restarter: Restarter }) => Promise<void>;
 }
 
 export interface WatchdogActivities {
-  moveTargets: (order: MoveOrder) => Promise<MoveReport>;
+  moveTargets: (order: ScaleRequest) => Promise<ScaleResult>;
   /** Raises at once, whatever the verdict. Fails unless everything is restored. */
-  restoreTargets: (input: Site & { probe: Probe; lowered: Lowered[] }) => Promise<string[]>;
+  restoreTargets: (
+    input: WatchdogScope & { probe: Probe; lowered: Lowered[] },
+  ) => Promise<string[]>;
   /** Returns the names of the pods that it deleted. */
-  restartPods: (input: Site & { restarter: Restarter; most: number }) => Promise<string[]>;
-  readDutyPause: (input: Site & { duty: string }) => Promise<Pause | undefined>;
-  saveDutyPause: (input: Site & { duty: string; pause?: Pause }) => Promise<void>;
+  restartPods: (input: WatchdogScope & { restarter: Restarter; most: number }) => Promise<string[]>;
+  readDutyPause: (input: WatchdogScope & { duty: string }) => Promise<Pause | undefined>;
+  saveDutyPause: (input: WatchdogScope & { duty: string; pause?: Pause }) => Promise<void>;
 }

@@ -10,13 +10,13 @@ import { counted, messageOf } from '../../rules/text.ts';
 import { formatTime, SECOND_MS } from '../../rules/time.ts';
 import type { Restarter } from '../../rules/watchdog/model.ts';
 import {
-  type Assignment,
+  type WatchdogInput,
   type RestarterStatus,
   restarterStatusQuery,
   type WatchdogActivities,
 } from '../contract/watchdog.ts';
 import { firstOf } from '../timing.ts';
-import { type Handover, Post, until, waits } from './post.ts';
+import { type Handover, Post, until, waits } from './control.ts';
 
 // A Service that has only just recovered must not meet all of its dependants at once.
 const BATCH_PODS = 5;
@@ -36,7 +36,7 @@ type Progress = Pick<RestarterStatus, 'service' | 'windowEndsAtMs' | 'restarted'
 
 /** Spares a Service's dependants the rest of their crash-loop back-off once the Service is back. */
 export async function restarter(
-  assignment: Assignment<Restarter>,
+  assignment: WatchdogInput<Restarter>,
   handover?: Handover & { progress: Progress },
 ): Promise<string> {
   const post = new Post(assignment, handover);

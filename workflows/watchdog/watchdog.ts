@@ -10,7 +10,7 @@ import {
 } from '@temporalio/workflow';
 import { listOf } from '../../rules/text.ts';
 import type { Probe } from '../../rules/watchdog/model.ts';
-import type { Action, Course } from '../../rules/watchdog/plan.ts';
+import type { Action, Direction } from '../../rules/watchdog/plan.ts';
 import {
   actionKey,
   describeAction,
@@ -18,16 +18,16 @@ import {
   reschedule,
   tried,
 } from '../../rules/watchdog/schedule.ts';
-import { doubtOf } from '../../rules/watchdog/verdict.ts';
+import { unknownCauseOf } from '../../rules/watchdog/verdict.ts';
 import { rootCauseOf } from '../calls.ts';
 import {
-  type Assignment,
+  type WatchdogInput,
   type WatchdogActivities,
   watchdogStatusQuery,
 } from '../contract/watchdog.ts';
 import { firstOf, summary } from '../timing.ts';
-import { type Handover, Post, until, waits } from './post.ts';
-import { describeStatus, freshWatch, statusOf, type Watch } from './watch.ts';
+import { type Handover, Post, until, waits } from './control.ts';
+import { describeStatus, freshWatch, statusOf, type Watch } from './state.ts';
 
 const { moveTargets } = proxyActivities<WatchdogActivities>({
   startToCloseTimeout: '10m',
@@ -49,7 +49,7 @@ type ProbePost = Post<Probe>;
 
 /** Watches one API server, and holds its controllers at zero while its nodes cannot reach it. */
 export async function watchdog(
-  assignment: Assignment<Probe>,
+  assignment: WatchdogInput<Probe>,
   handover?: Handover & { watch: Watch },
 ): Promise<string> {
   const post = new Post(assignment, handover);
@@ -71,12 +71,12 @@ export async function watchdog(
 
 function hasNothingToWatch(post: ProbePost, { verdict, plan }: Watch): boolean {
   const settled = plan.lowered.length === 0 && post.handover.pauseIsSaved;
-  return settled && doubtOf(verdict) === 'secret-missing';
+  return settled && unknownCauseOf(verdict) === 'secret-missing';
 }
 
 async function followVerdicts(post: ProbePost, watch: Watch): Promise<never> {
   const { startDelayMs } = post.assignment.duty;
-  if (doubtOf(watch.verdict) === 'starting' && startDelayMs > 0) {
+  if (unknownCauseOf(watch.verdict) === 'starting' && startDelayMs > 0) {
     await sleep(startDelayMs, summary('Initial delay'));
   }
   for (;;) {
@@ -92,7 +92,7 @@ async function followVerdicts(post: ProbePost, watch: Watch): Promise<never> {
 }
 
 /** As for a group, a pause stops what shrinks and lets growth go on. */
-function courseOf(post: ProbePost, { verdict }: Watch): Course {
+function courseOf(post: ProbePost, { verdict }: Watch): Direction {
   if (verdict.kind === 'healthy') return 'up';
   return verdict.kind === 'unhealthy' && !post.pause ? 'down' : 'stay';
 }
@@ -121,7 +121,7 @@ function dueBy({ plan, schedule }: Watch, timeMs: number): Action[] {
 async function untilNews(post: ProbePost, watch: Watch, turned: () => boolean): Promise<void> {
   const { assignment, pause } = post;
   const { course, plan, schedule } = watch;
-  const situation = { probe: assignment.duty, course, lowered: plan.lowered };
+  const input = { probe: assignment.duty, course, lowered: plan.lowered };
   const changed = (): boolean => turned() || post.assignment !== assignment || post.pause !== pause;
   const nextMs = Math.min(...plan.actions.map((action) => dueAtMs(schedule, action) ?? Infinity));
   const untilDue = async (): Promise<undefined> => {
@@ -130,7 +130,7 @@ async function untilNews(post: ProbePost, watch: Watch, turned: () => boolean): 
     return undefined;
   };
   const news = await firstOf(() => [
-    waits('Watch the targets').awaitPlan({ ...post.site, ...situation, known: plan }),
+    waits('Watch the targets').awaitPlan({ ...post.site, ...input, known: plan }),
     nextMs === Infinity ? until(changed) : untilDue(),
   ]);
   if (news) watch.plan = news;
@@ -139,8 +139,8 @@ async function untilNews(post: ProbePost, watch: Watch, turned: () => boolean): 
 async function move(post: ProbePost, watch: Watch, actions: Action[]): Promise<void> {
   const probe = post.assignment.duty;
   const { course, plan, verdict, verdictSinceMs } = watch;
-  const situation = { probe, course, lowered: plan.lowered };
-  const order = { ...post.site, ...situation, actions, verdict, verdictSinceMs };
+  const input = { probe, course, lowered: plan.lowered };
+  const order = { ...post.site, ...input, actions, verdict, verdictSinceMs };
   const purpose = summary(`Now ${listOf(actions.map(describeAction))}`);
   try {
     const { lowered, failures } = await moveTargets.executeWithOptions(purpose, [order]);

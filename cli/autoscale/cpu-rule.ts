@@ -1,14 +1,19 @@
 import type { Bounds } from '../../rules/autoscale/hold.ts';
-import { labelOf, presentGroup, type Reference } from '../../rules/autoscale/references.ts';
+import { labelOf, currentApiGroup, type Reference } from '../../rules/autoscale/references.ts';
 import { listOf } from '../../rules/text.ts';
 import { UserError } from '../../runtime/errors.ts';
-import { hasStatus } from '../client.ts';
-import { untilNoConflict } from '../conflicts.ts';
-import { UnknownKindError } from '../discovery.ts';
-import { type Cluster, pathTo } from '../objects.ts';
-import { pathOf, type Resource, versionPath } from '../resources.ts';
-import { autoscalersOf, type Hpa, hpaResource, isCpuMetric } from './autoscalers.ts';
-import { noteKeys } from './notes.ts';
+import { hasStatus } from '../../kube/client.ts';
+import { untilNoConflict } from '../../kube/conflicts.ts';
+import { UnknownKindError } from '../../kube/discovery.ts';
+import { type Cluster, pathTo } from '../../kube/objects.ts';
+import { pathOf, type Resource, versionPath } from '../../kube/resources.ts';
+import {
+  autoscalersOf,
+  type Hpa,
+  hpaResource,
+  isCpuMetric,
+} from '../../kube/autoscale/autoscalers.ts';
+import { holdRecordPatch } from '../../kube/autoscale/hold-record.ts';
 
 export interface CpuRule extends Bounds {
   cpuPercent: number;
@@ -47,7 +52,7 @@ export function setCpuRule(
     if (!before) return { name: await createHpa(cluster, namespace, target, rule) };
     const { name, resourceVersion } = before.metadata;
     // New bounds end a hold, whose end must not put the old ones back.
-    const metadata = { resourceVersion, ...noteKeys(undefined) };
+    const metadata = { resourceVersion, ...holdRecordPatch(undefined) };
     const spec = specOf(before.resource, target, rule, before.metrics);
     await cluster.kube.patch(pathTo(before), { metadata, spec });
     return { name, before };
@@ -105,7 +110,7 @@ export async function targetFault(cluster: Cluster, hpa: Hpa): Promise<TargetFau
   const { apiVersion, kind, name } = hpa.target;
   const { kube, discovery } = cluster;
   try {
-    const served = await discovery.resolve(presentGroup(apiVersion, kind), kind);
+    const served = await discovery.resolve(currentApiGroup(apiVersion, kind), kind);
     if (served.apiVersion !== apiVersion) {
       const sameGroup = served.apiVersion.startsWith(`${apiVersion.split('/')[0] ?? ''}/`);
       const alsoServed = sameGroup && (await kube.find(versionPath(apiVersion))) !== undefined;

@@ -1,6 +1,6 @@
 import { formatTime } from '../../rules/time.ts';
 import { type Probe, refLabel } from '../../rules/watchdog/model.ts';
-import type { Action, Course, Plan } from '../../rules/watchdog/plan.ts';
+import type { Action, Direction, Plan } from '../../rules/watchdog/plan.ts';
 import {
   actionKey,
   describeAction,
@@ -9,13 +9,13 @@ import {
 } from '../../rules/watchdog/schedule.ts';
 import { unknown, type Verdict } from '../../rules/watchdog/verdict.ts';
 import type { WatchdogStatus } from '../contract/watchdog.ts';
-import type { Post } from './post.ts';
+import type { Post } from './control.ts';
 
 /** All that a watchdog workflow knows. It is plain JSON, and is handed from run to run. */
 export interface Watch {
   verdict: Verdict;
   verdictSinceMs: number;
-  course: Course;
+  course: Direction;
   plan: Plan;
   schedule: Schedule;
   /** By action key: why the last try came to nothing. */

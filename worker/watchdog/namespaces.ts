@@ -3,7 +3,7 @@ import type { KubeClient } from '../../kube/client.ts';
 import { Informer, type InformerOptions } from '../../kube/informer.ts';
 import { pathOf, SECRETS } from '../../kube/resources.ts';
 import { ENDPOINT_SLICES, slicesOf } from '../../kube/watchdog/dependants.ts';
-import { appliesTo, type Duty } from '../../rules/watchdog/model.ts';
+import { appliesTo, type WatchdogSpec } from '../../rules/watchdog/model.ts';
 import type { Log } from '../../runtime/log.ts';
 import { type ConnectionSettings, covers, scopesOf } from '../../runtime/settings.ts';
 
@@ -23,7 +23,7 @@ export class Whereabouts {
   ) {}
 
   /** Watches for these duties and no others. */
-  track(duties: readonly Duty[]): void {
+  track(duties: readonly WatchdogSpec[]): void {
     const queries = duties.flatMap((duty) => this.queriesFor(duty));
     const wanted = new Map(queries.map((query) => [JSON.stringify(query), query]));
     for (const [key, informer] of this.informers) {
@@ -36,22 +36,22 @@ export class Whereabouts {
     }
   }
 
-  namespacesOf(duty: Duty): string[] {
+  namespacesOf(duty: WatchdogSpec): string[] {
     const found = this.informersOf(duty).flatMap((informer) => informer.values());
     return [...new Set(found)].filter((namespace) => appliesTo(duty, namespace));
   }
 
-  isKnown(duty: Duty): boolean {
+  isKnown(duty: WatchdogSpec): boolean {
     return this.informersOf(duty).every(({ state }) => state === 'watching');
   }
 
-  private informersOf(duty: Duty): Informer<string>[] {
+  private informersOf(duty: WatchdogSpec): Informer<string>[] {
     return this.queriesFor(duty).flatMap(
       (query) => this.informers.get(JSON.stringify(query)) ?? [],
     );
   }
 
-  private queriesFor(duty: Duty): Query[] {
+  private queriesFor(duty: WatchdogSpec): Query[] {
     const { namespace } = duty;
     if (namespace !== undefined && !covers(this.settings, namespace)) return [];
     return (namespace === undefined ? scopesOf(this.settings) : [namespace]).map((scope) =>

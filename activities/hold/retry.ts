@@ -1,6 +1,6 @@
 import { SECOND_MS } from '../../rules/time.ts';
 import { sleep } from '../../runtime/wait.ts';
-import { hasStatus } from '../client.ts';
+import { hasStatus } from '../../kube/client.ts';
 
 /** client-go, and so kubectl, sends a request again this often when it is told to retry. */
 export const KUBECTL_RESENDS = 10;
@@ -9,7 +9,7 @@ export const KUBECTL_RESENDS = 10;
  * Asks again for as long as the gate answers 429, which means that pods are being prepared, and
  * `goOn` agrees. A preparation that nobody asks about any more is undone.
  */
-export async function throughGate<T>(
+export async function retryWhilePreparing<T>(
   ask: () => Promise<T>,
   goOn: (answer: string, resends: number) => boolean,
 ): Promise<T> {

@@ -1,15 +1,15 @@
 import { budgetsOver } from '../../rules/snapshot.ts';
 import { quoted } from '../../rules/text.ts';
 import { isGuardedByKeys } from '../../rules/workload.ts';
-import { readBudgets } from '../budget.ts';
-import type { KubeClient } from '../client.ts';
-import { workloadOf } from '../objects.ts';
-import type { Resource } from '../resources.ts';
+import { readBudgets } from '../../kube/budget.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import { workloadOf } from '../../kube/objects.ts';
+import type { Resource } from '../../kube/resources.ts';
 
 /** Why an object's shrinks belong to the gate and not to the watchdog, if they do. */
 export type GuardFinder = (resource: Resource, object: unknown) => Promise<string | undefined>;
 
-/** For one survey: it reads the namespace's budgets at most once. */
+/** For one observed: it reads the namespace's budgets at most once. */
 export function guardFinder(kube: KubeClient, namespace: string): GuardFinder {
   let budgets: ReturnType<typeof readBudgets> | undefined;
   return async (resource, object) => {

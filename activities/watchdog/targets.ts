@@ -1,24 +1,24 @@
 import { z } from 'zod';
 import { messageOf } from '../../rules/text.ts';
 import { type Probe, refKey, type TargetRef } from '../../rules/watchdog/model.ts';
-import type { FoundTarget, Lowered, Sighting, Survey } from '../../rules/watchdog/plan.ts';
-import { hasStatus } from '../client.ts';
-import { UnknownKindError } from '../discovery.ts';
-import { metadataSchema } from '../metadata.ts';
-import type { Cluster, Located } from '../objects.ts';
-import { apiGroupOf, pathOf, type Resource } from '../resources.ts';
-import { readScale } from '../scale.ts';
-import { MOST_TARGETS } from './formats.ts';
+import type { FoundTarget, Lowered, TargetState, TargetStates } from '../../rules/watchdog/plan.ts';
+import { hasStatus } from '../../kube/client.ts';
+import { UnknownKindError } from '../../kube/discovery.ts';
+import { metadataSchema } from '../../kube/metadata.ts';
+import type { Cluster, Located } from '../../kube/objects.ts';
+import { apiGroupOf, pathOf, type Resource } from '../../kube/resources.ts';
+import { readScale } from '../../kube/scale.ts';
+import { MOST_TARGETS } from '../../kube/watchdog/formats.ts';
 import { type GuardFinder, guardFinder } from './guards.ts';
-import { readMarkers } from './markers.ts';
+import { readMarkers } from '../../kube/watchdog/markers.ts';
 
 /** A target together with the object that it was read from. */
 export type LiveTarget = FoundTarget & { object: Located };
-type LiveSighting = LiveTarget | Exclude<Sighting, FoundTarget>;
+type LiveState = LiveTarget | Exclude<TargetState, FoundTarget>;
 
-export interface LiveSurvey extends Survey {
-  listed: LiveSighting[][];
-  earlier: LiveSighting[];
+export interface LiveTargets extends TargetStates {
+  listed: LiveState[][];
+  earlier: LiveState[];
 }
 
 // A custom kind may give these names other meanings.
@@ -32,14 +32,14 @@ const objectSchema = z.object({
 });
 
 /** Reads a probe's targets live. What cannot be read is reported and spoils nothing else. */
-export async function surveyTargets(
+export async function readTargets(
   cluster: Cluster,
   namespace: string,
   probe: Probe,
   lowered: readonly Lowered[],
-): Promise<LiveSurvey> {
+): Promise<LiveTargets> {
   const guardOf = guardFinder(cluster.kube, namespace);
-  const look = (ref: TargetRef): Promise<LiveSighting[]> => sight(cluster, namespace, ref, guardOf);
+  const look = (ref: TargetRef): Promise<LiveState[]> => sight(cluster, namespace, ref, guardOf);
   const listed = await Promise.all(probe.targets.map(({ ref }) => look(ref)));
   const scaled = listed.filter((_, position) => probe.targets[position]?.scaled).flat();
   const found = scaled.filter(({ kind }) => kind === 'found');
@@ -53,8 +53,8 @@ async function sight(
   namespace: string,
   ref: TargetRef,
   guardOf: GuardFinder,
-): Promise<LiveSighting[]> {
-  const unreadable = (reason: string): LiveSighting[] => [{ kind: 'unreadable', ref, reason }];
+): Promise<LiveState[]> {
+  const unreadable = (reason: string): LiveState[] => [{ kind: 'unreadable', ref, reason }];
   try {
     const resource = await cluster.discovery.resolve(ref.group, ref.kind);
     if (!resource.scalable) return unreadable('its kind has no /scale subresource');

@@ -1,26 +1,27 @@
 import { createHash } from 'node:crypto';
 import type { Context } from '../../context/context.ts';
-import { restoreAbandoned } from '../../activities/watchdog/moves.ts';
+import { restoreAbandoned } from '../../activities/watchdog/scaling.ts';
 import { messageOf } from '../../rules/text.ts';
 import { MINUTE_MS, SECOND_MS } from '../../rules/time.ts';
-import { appliesTo, type Duty, refLabel, watchdogWorkflowId } from '../../rules/watchdog/model.ts';
+import { appliesTo, type WatchdogSpec, refLabel } from '../../rules/watchdog/model.ts';
+import { watchdogWorkflowId } from '../../rules/ids.ts';
 import {
-  assignDuty,
-  retireDuty,
-  type RunningDuty,
-  runningDuties,
+  configureWatchdog,
+  stopWatchdog,
+  type RunningWatchdog,
+  runningWatchdogs,
 } from '../../temporal/watchdogs.ts';
 import { scopesOf } from '../../runtime/settings.ts';
 import { sleep } from '../../runtime/wait.ts';
 import type { ConfigFiles } from './config-files.ts';
-import { Whereabouts } from './whereabouts.ts';
+import { Whereabouts } from './namespaces.ts';
 
 const RESYNC_MS = 10 * SECOND_MS;
 const SWEEP_MS = 10 * MINUTE_MS;
 const LIST_LAG_MS = 5 * SECOND_MS;
 const COALESCE_MS = 200;
 
-function digestOf(duty: Duty): string {
+function digestOf(duty: WatchdogSpec): string {
   return createHash('sha256').update(JSON.stringify(duty)).digest('hex').slice(0, 16);
 }
 
@@ -73,7 +74,7 @@ export class Roster {
     const cluster = await this.context.clusterId();
     const { duties } = this.config;
     this.whereabouts.track(duties);
-    const running = await runningDuties(temporal, cluster);
+    const running = await runningWatchdogs(temporal, cluster);
     for (const [workflowId, { atMs }] of this.justAssigned) {
       if (Date.now() - atMs > LIST_LAG_MS) this.justAssigned.delete(workflowId);
     }
@@ -82,7 +83,7 @@ export class Roster {
     const isConfigured = (namespace: string, name: string): boolean =>
       duties.some((duty) => duty.name === name && appliesTo(duty, namespace));
     for (const { namespace, duty: name, workflowId } of running.values()) {
-      if (!isConfigured(namespace, name)) await retireDuty(temporal, workflowId);
+      if (!isConfigured(namespace, name)) await stopWatchdog(temporal, workflowId);
     }
     await this.sweep(
       (namespace, name) =>
@@ -90,7 +91,7 @@ export class Roster {
     );
   }
 
-  private async assign(duty: Duty, running: Map<string, RunningDuty>): Promise<void> {
+  private async assign(duty: WatchdogSpec, running: Map<string, RunningWatchdog>): Promise<void> {
     const digest = digestOf(duty);
     // A workflow whose Secret has gone may still hold targets, and needs the news as well.
     const serving = [...running.values()]
@@ -102,7 +103,7 @@ export class Roster {
       const known = this.justAssigned.get(workflowId) ?? running.get(workflowId);
       if (known?.digest === digest) continue;
       const cluster = await this.context.clusterId();
-      await assignDuty(this.context, { namespace, cluster, duty, digest });
+      await configureWatchdog(this.context, { namespace, cluster, duty, digest });
       this.justAssigned.set(workflowId, { digest, atMs: Date.now() });
     }
     if (namespaces.size > 0 || !this.whereabouts.isKnown(duty)) return;

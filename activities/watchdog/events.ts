@@ -1,18 +1,18 @@
 import type { Context } from '../../context/context.ts';
 import type { EventSubject, EventText } from '../../kube/events.ts';
 import type { Located } from '../../kube/objects.ts';
-import type { LiveSurvey, LiveTarget } from '../../kube/watchdog/survey.ts';
+import type { LiveTargets, LiveTarget } from './targets.ts';
 import { type Probe, refKey, refLabel, type TargetRef } from '../../rules/watchdog/model.ts';
-import type { Action, Remark } from '../../rules/watchdog/plan.ts';
+import type { Action, TargetProblem } from '../../rules/watchdog/plan.ts';
 
 export interface Scene {
   namespace: string;
   probe: Probe;
-  survey: LiveSurvey;
+  observed: LiveTargets;
 }
 
-export function targetIn({ listed, earlier }: LiveSurvey, ref: TargetRef): LiveTarget | undefined {
-  const found = [...listed.flat(), ...earlier].filter((sighting) => sighting.kind === 'found');
+export function targetIn({ listed, earlier }: LiveTargets, ref: TargetRef): LiveTarget | undefined {
+  const found = [...listed.flat(), ...earlier].filter((state) => state.kind === 'found');
   return found.find((target) => refKey(target.ref) === refKey(ref));
 }
 
@@ -24,16 +24,16 @@ export function subjectAt({ resource, metadata }: Located): EventSubject {
 /** Each remark is made once, when it first applies. */
 export async function reportRemarks(
   { log, events }: Context,
-  { namespace, probe, survey }: Scene,
-  remarks: Remark[],
-  earlier: Remark[],
+  { namespace, probe, observed }: Scene,
+  remarks: TargetProblem[],
+  earlier: TargetProblem[],
 ): Promise<void> {
-  const messageOf = ({ kind, ref, reason }: Remark): string =>
+  const messageOf = ({ kind, ref, reason }: TargetProblem): string =>
     `Probe ${probe.name} ${kind === 'skipped' ? 'skips' : 'cannot scale'} ${refLabel(ref)}: ${reason}`;
   const made = new Set(earlier.map(messageOf));
   for (const remark of remarks.filter((it) => !made.has(messageOf(it)))) {
     const message = messageOf(remark);
-    const target = targetIn(survey, remark.ref);
+    const target = targetIn(observed, remark.ref);
     if (remark.kind === 'skipped') log.info({ namespace }, message);
     else if (!target) log.warn({ namespace }, message);
     else await events.record(subjectAt(target.object), warning('WatchdogRefused', message));

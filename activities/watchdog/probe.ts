@@ -1,19 +1,19 @@
-import type { KubeConfig } from '../kube-config.ts';
+import type { KubeConfig } from '../../kube/kube-config.ts';
 import { z } from 'zod';
 import { messageOf } from '../../rules/text.ts';
 import type { Probe } from '../../rules/watchdog/model.ts';
 import {
-  type Doubt,
+  type UnknownCause,
   isExpired,
   judgeLeases,
   type LeaseLimits,
   unknown,
   type Verdict,
 } from '../../rules/watchdog/verdict.ts';
-import { ApiError, type CallOptions, hasStatus, KubeClient } from '../client.ts';
-import { metadataSchema, timestampSchema } from '../metadata.ts';
-import { NODES, pathOf, SECRETS } from '../resources.ts';
-import { parseKubeconfig } from './kubeconfig.ts';
+import { ApiError, type CallOptions, hasStatus, KubeClient } from '../../kube/client.ts';
+import { metadataSchema, timestampSchema } from '../../kube/metadata.ts';
+import { NODES, pathOf, SECRETS } from '../../kube/resources.ts';
+import { parseKubeconfig } from '../../kube/watchdog/kubeconfig.ts';
 
 const LEASES = { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', plural: 'leases' };
 const NOT_MANAGED = 'node.machine.sapcloud.io/not-managed-by-mcm';
@@ -37,7 +37,7 @@ const nodeSchema = z.object({
 /** Ends a pass that can tell nothing about the path. */
 class Inconclusive extends Error {
   constructor(
-    readonly doubt: Doubt,
+    readonly doubt: UnknownCause,
     reason: string,
   ) {
     super(reason);

@@ -1,12 +1,12 @@
 import { z } from 'zod';
-import { labelOf, type Reference } from '../../rules/autoscale/references.ts';
-import { quoted } from '../../rules/text.ts';
-import type { Workload } from '../../rules/workload.ts';
-import { UserError } from '../../runtime/errors.ts';
-import type { ServedResource } from '../discovery.ts';
-import { type Cluster, workloadOf } from '../objects.ts';
-import { pathOf } from '../resources.ts';
-import type { ScaleTarget } from '../scale.ts';
+import { labelOf, type Reference } from '../rules/autoscale/references.ts';
+import { quoted } from '../rules/text.ts';
+import type { Workload } from '../rules/workload.ts';
+import { UserError } from '../runtime/errors.ts';
+import type { ServedResource } from '../kube/discovery.ts';
+import { type Cluster, workloadOf } from '../kube/objects.ts';
+import { pathOf } from '../kube/resources.ts';
+import type { ScaleTarget } from '../kube/scale.ts';
 
 /** An object that someone wants to scale, by hand or with an HPA. */
 export interface Subject extends ScaleTarget {

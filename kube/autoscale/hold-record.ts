@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { HoldNote } from '../../rules/autoscale/hold.ts';
+import type { HoldRecord } from '../../rules/autoscale/hold.ts';
 import { parseJson } from '../decode.ts';
 import type { Keys } from '../metadata.ts';
 
@@ -20,17 +20,17 @@ const noteSchema = z
       z.object({ kind: z.literal('count'), before: count }),
     ]),
   )
-  .transform(({ until, ...note }): HoldNote => ({ ...note, untilMs: Date.parse(until) }));
+  .transform(({ until, ...note }): HoldRecord => ({ ...note, untilMs: Date.parse(until) }));
 
 /** Needs the label too: a rollback copies old annotations back onto a Deployment. */
-export function noteOn({ labels, annotations }: Keys): HoldNote | undefined {
+export function holdRecordOn({ labels, annotations }: Keys): HoldRecord | undefined {
   return HOLD_KEY in labels ? parseJson(noteSchema, annotations[HOLD_KEY]) : undefined;
 }
 
 type KeysPatch = Record<keyof Keys, Record<string, string | null>>;
 
 /** The metadata of a merge patch that writes the note, or takes it off. */
-export function noteKeys(note: HoldNote | undefined): KeysPatch {
+export function holdRecordPatch(note: HoldRecord | undefined): KeysPatch {
   if (!note) return { labels: { [HOLD_KEY]: null }, annotations: { [HOLD_KEY]: null } };
   const { untilMs, ...rest } = note;
   const text = JSON.stringify({ until: new Date(untilMs).toISOString(), ...rest });

@@ -6,7 +6,7 @@ import { type Cluster, noneIfOutOfReach, pathTo } from '../../kube/objects.ts';
 import { pathOf, type Resource, WORKLOAD_RESOURCES } from '../../kube/resources.ts';
 import { writeScale } from '../../kube/scale.ts';
 import { LOWERED, markerKeys } from '../../kube/watchdog/markers.ts';
-import { type LiveTarget, readTarget } from '../../kube/watchdog/survey.ts';
+import { type LiveTarget, readTarget } from './targets.ts';
 
 /** The first write fails with 409 if the target has changed since it was read. */
 export function carryOut(

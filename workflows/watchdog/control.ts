@@ -10,13 +10,13 @@ import type { Pause } from '../../rules/ledger.ts';
 import { pauseFrom } from '../../rules/pause.ts';
 import { markdownText } from '../../rules/text.ts';
 import { formatTime } from '../../rules/time.ts';
-import type { Duty } from '../../rules/watchdog/model.ts';
+import type { WatchdogSpec } from '../../rules/watchdog/model.ts';
 import { pauseSignal, resumeSignal } from '../contract/messages.ts';
 import {
-  type Assignment,
+  type WatchdogInput,
   configureSignal,
-  retireSignal,
-  type Site,
+  stopSignal,
+  type WatchdogScope,
   type WatchdogActivities,
   type WatchdogWaits,
   waitsQueueOf,
@@ -45,7 +45,7 @@ export async function until(happened: () => boolean): Promise<undefined> {
   return undefined;
 }
 
-function isSameCluster(one: Site, other: Site): boolean {
+function isSameCluster(one: WatchdogScope, other: WatchdogScope): boolean {
   return one.cluster === undefined || other.cluster === undefined || one.cluster === other.cluster;
 }
 
@@ -61,14 +61,14 @@ export interface Handover {
 }
 
 /** What probes and restarters share: their configuration, their pause and their end. */
-export class Post<D extends Duty> {
+export class Post<D extends WatchdogSpec> {
   retiring = false;
   pause?: Pause;
   /** Undefined until the cluster's copy has been read or overruled by a signal. */
   private pauseIsSaved?: boolean;
 
   constructor(
-    public assignment: Assignment<D>,
+    public assignment: WatchdogInput<D>,
     handover?: Handover,
   ) {
     this.pause = handover?.pause;
@@ -76,17 +76,17 @@ export class Post<D extends Duty> {
     upsertMemo({ digest: assignment.digest });
     setHandler(pauseSignal, (input) => this.setPause(pauseFrom(input, Date.now())));
     setHandler(resumeSignal, () => this.setPause(undefined));
-    setHandler(retireSignal, () => void (this.retiring = true));
+    setHandler(stopSignal, () => void (this.retiring = true));
     setHandler(configureSignal, (next) => {
       this.retiring = false;
       const fits = next.duty.kind === assignment.duty.kind && isSameCluster(next, assignment);
       if (!fits || next.digest === this.assignment.digest) return;
-      this.assignment = next as Assignment<D>;
+      this.assignment = next as WatchdogInput<D>;
       upsertMemo({ digest: next.digest });
     });
   }
 
-  get site(): Site {
+  get site(): WatchdogScope {
     const { namespace, cluster } = this.assignment;
     return { namespace, cluster };
   }
