@@ -129,7 +129,7 @@ export async function rememberedGroups(kube: KubeClient, namespace: string): Pro
 }
 
 /** The text of the copy, or null for a group with no zone to remember. */
-function memoryText(memory: Memory | undefined): string | null {
+export function memoryText(memory: Memory | undefined): string | null {
   return memory?.zones.length ? JSON.stringify(memorySchema.parse(memory)) : null;
 }
 
