@@ -15,9 +15,9 @@ import { type Refusal, refuse } from './verdict.ts';
 import { inRange } from './workload.ts';
 import { isStateful } from './zone.ts';
 
-// The ring is a second source for a pod's state. The health query gates a disruption's beginning.
+// What the application says about itself: its hash ring, and its health query.
 
-/** No grant rests on an older answer. */
+/** A grant needs an answer from the application that is at most this old. */
 export const ANSWER_LIFETIME_MS = 5 * SECOND_MS;
 // Bounds what a ring page can put into a history.
 const MOST_PODLESS = 1000;
@@ -29,7 +29,7 @@ export interface RingMember {
   zone: string;
 }
 
-/** A pod that leaves or retires on our own order is no trouble. */
+/** A pod that Zonegate has prepared or told to retire is expected not to be ACTIVE. */
 function isExpected(snapshot: Snapshot, zone: Zone, pod: Pod, nowMs: number): boolean {
   const hasDelay = valueOr(zone.workload.settings.delay, undefined) !== undefined;
   return (
@@ -79,46 +79,44 @@ export function ringMismatches(
   return { inactive, podless: podless.slice(0, MOST_PODLESS) };
 }
 
-function troublesOf({ application }: Snapshot): RingMismatches | undefined {
+function mismatchesOf({ application }: Snapshot): RingMismatches | undefined {
   return application?.ring && valueOr(application.ring, undefined);
 }
 
-/** Undefined where the ring is unknown. */
+/** The ring's members that have no pod. Undefined where the ring is unknown. */
 export function podlessMembers(snapshot: Snapshot): string[] | undefined {
-  return troublesOf(snapshot)?.podless.map(({ name }) => name);
+  return mismatchesOf(snapshot)?.podless.map(({ name }) => name);
 }
 
-/** Gives each zone its share of the ring's troubles, less the members that were acknowledged. */
+/** Attaches the ring's mismatches to their zones, except for acknowledged members. */
 export function withRing(snapshot: Snapshot, acknowledged: readonly string[]): Snapshot {
-  const troubles = troublesOf(snapshot);
-  if (!troubles) return snapshot;
-  const podless = troubles.podless.filter(({ name }) => !acknowledged.includes(name));
-  // A member of no known zone could be in any.
-  const share = (zone: Zone): Zone => ({
+  const ring = mismatchesOf(snapshot);
+  if (!ring) return snapshot;
+  const podless = ring.podless.filter(({ name }) => !acknowledged.includes(name));
+  // A member whose zone is unknown counts against every zone.
+  return mapZones(snapshot, (zone) => ({
     ...zone,
-    ring: { ...troubles, podless: podless.filter((one) => (one.zone ?? zone.name) === zone.name) },
-  });
-  return { ...snapshot, zones: snapshot.zones.map(share), orphaned: snapshot.orphaned?.map(share) };
+    ring: { ...ring, podless: podless.filter((one) => (one.zone ?? zone.name) === zone.name) },
+  }));
 }
 
-/** For `hurry`. */
+function mapZones(snapshot: Snapshot, map: (zone: Zone) => Zone): Snapshot {
+  return { ...snapshot, zones: snapshot.zones.map(map), orphaned: snapshot.orphaned?.map(map) };
+}
+
+/** Drops the ring's and the health query's answers, which `hurry` overrides. */
 export function withoutApplication(situation: Situation): Situation {
-  const { zones, orphaned } = situation.snapshot;
-  const bare = (zone: Zone): Zone => ({ ...zone, ring: undefined });
-  const unasked = { zones: zones.map(bare), orphaned: orphaned?.map(bare), application: undefined };
-  return { ...situation, snapshot: { ...situation.snapshot, ...unasked } };
+  const snapshot = mapZones(situation.snapshot, (zone) => ({ ...zone, ring: undefined }));
+  return { ...situation, snapshot: { ...snapshot, application: undefined } };
 }
 
 export function podlessMemberRemedy(group: GroupId): string {
   return `have the ring forget a member whose pod is gone, or run "zonegate acknowledge ${group.name}"`;
 }
 
-export function blockedByUnknownRing({
-  snapshot: { application },
-}: Situation): Refusal | undefined {
-  return application?.ring?.ok === false
-    ? refuse('health-unknown', application.ring.error)
-    : undefined;
+export function blockedByUnknownRing({ snapshot }: Situation): Refusal | undefined {
+  const ring = snapshot.application?.ring;
+  return ring?.ok === false ? refuse('health-unknown', ring.error) : undefined;
 }
 
 export function blockedByHealthQuery({ snapshot }: Situation, zone: Zone): Refusal | undefined {
@@ -128,13 +126,13 @@ export function blockedByHealthQuery({ snapshot }: Situation, zone: Zone): Refus
   return refuse(`health-${health.kind}`, `the health query ${verdict}: ${health.reason}`);
 }
 
-/** Names what the application has against a grant, in words that change only when that does. */
+/** Lists the problems that the application reports. The text changes only when they do. */
 export function describeApplicationProblems(situation: Situation): string {
-  const troubles = situation.snapshot.zones.flatMap((zone) => [
+  const problems = situation.snapshot.zones.flatMap((zone) => [
     blockedByHealthQuery(situation, zone)?.cause,
     ...zone.pods.map(({ name, uid }) => zone.ring?.inactive[uid] && name),
     ...(zone.ring?.podless ?? []).map(({ name }) => name),
   ]);
-  const named = [blockedByUnknownRing(situation)?.cause, ...troubles].flatMap((one) => one ?? []);
+  const named = [blockedByUnknownRing(situation)?.cause, ...problems].flatMap((one) => one ?? []);
   return listOf([...new Set(named)]);
 }

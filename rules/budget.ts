@@ -15,7 +15,7 @@ export function ruleOf(budget: GroupBudget): Parsed<BudgetRule> {
   return invalid(`budget ${budget.name} spans several groups (${others}); give each group its own`);
 }
 
-/** Why a budget that is otherwise sound can allow no eviction. */
+/** Why a valid budget can never allow an eviction. */
 export function lackOfZones({ name, zones, otherGroups }: GroupBudget): string | undefined {
   if (zones.length > 1 || otherGroups.length > 0) return undefined;
   return `budget ${name} selects only ${listOf(zones)}, and needs at least two zones`;
@@ -26,11 +26,12 @@ export function budgetedPods({ maxUnavailable }: BudgetRule, { workload, pods }:
 }
 
 interface Peer {
-  trouble: string;
+  reason: string;
   untilMs?: number;
 }
 
-function troubledPeers(situation: Situation, zone: Zone, rule: BudgetRule): Map<string, Peer[]> {
+/** By partition: the zone's pods that are down, or still in their cross-zone delay. */
+function unavailablePeers(situation: Situation, zone: Zone, rule: BudgetRule): Map<string, Peer[]> {
   const taken = takenNames(situation, zone);
   const readySince = new Map(zone.pods.map((pod) => [pod.name, pod.readySinceMs]));
   const expected = ordinalsOf(zone.workload.range).map((ordinal) => podName(zone, ordinal));
@@ -38,23 +39,23 @@ function troubledPeers(situation: Situation, zone: Zone, rule: BudgetRule): Map<
   for (const name of new Set([...expected, ...taken])) {
     const partition = rule.partitionOf?.(name);
     if (partition === undefined) continue;
-    const troubled = peers.get(partition) ?? [];
-    peers.set(partition, troubled);
-    // The condition's time is cut to the second.
+    const unavailable = peers.get(partition) ?? [];
+    peers.set(partition, unavailable);
+    // Kubernetes rounds the condition's time down to the second.
     const untilMs = (readySince.get(name) ?? 0) + rule.crossZoneDelayMs + SECOND_MS;
     if (taken.has(name)) {
-      troubled.push({ trouble: `${name} is down` });
+      unavailable.push({ reason: `${name} is down` });
     } else if (rule.crossZoneDelayMs > 0 && untilMs > situation.nowMs) {
-      const trouble = `${name} is in its cross-zone delay until ${formatTime(untilMs)}`;
-      troubled.push({ trouble, untilMs });
+      const reason = `${name} is in its cross-zone delay until ${formatTime(untilMs)}`;
+      unavailable.push({ reason, untilMs });
     }
   }
   return peers;
 }
 
 /**
- * In partition mode a pod depends only on the pods of its own partition in the other zones. A peer
- * that its zone does not ask for never comes, so a rotation that waited for it would never end.
+ * In partition mode a pod depends only on the pods of its own partition in the other zones. A
+ * rotation ignores a peer that its zone does not have, or it would wait for ever.
  */
 export function partitionGate(
   situation: Situation,
@@ -69,23 +70,21 @@ export function partitionGate(
   const isCovered = (other: Zone): boolean =>
     budget.zones.includes(other.name) || !snapshot.zones.includes(other);
   const absent = (name: string): Peer[] =>
-    operation === 'eviction' ? [{ trouble: `${name} has no such pod` }] : [];
+    operation === 'eviction' ? [{ reason: `${name} has no such pod` }] : [];
   const others = allZones(snapshot)
     .filter((other) => other !== zone && isCovered(other))
-    .map((other) => ({ name: other.name, peers: troubledPeers(situation, other, rule) }));
+    .map((other) => ({ name: other.name, peers: unavailablePeers(situation, other, rule) }));
 
   return (pod) => {
     const partition = rule.partitionOf?.(pod);
     if (partition === undefined) {
       return refuse('bad-value', `the pattern of budget ${budget.name} does not match ${pod}`);
     }
-    const troubled = others.flatMap(
-      ({ name, peers }): Peer[] => peers.get(partition) ?? absent(name),
-    );
-    if (troubled.length < allowed) return undefined;
-    const ends = troubled.flatMap(({ untilMs }) => untilMs ?? []);
-    const troubles = listOf(troubled.map(({ trouble }) => trouble));
-    const reason = `budget ${budget.name} is used up in partition ${partition}: ${troubles}`;
+    const unavailable = others.flatMap(({ name, peers }) => peers.get(partition) ?? absent(name));
+    if (unavailable.length < allowed) return undefined;
+    const ends = unavailable.flatMap(({ untilMs }) => untilMs ?? []);
+    const reasons = listOf(unavailable.map((peer) => peer.reason));
+    const reason = `budget ${budget.name} is used up in partition ${partition}: ${reasons}`;
     return refuse('budget', reason, ends.length > 0 ? Math.min(...ends) : undefined);
   };
 }

@@ -18,7 +18,7 @@ export function isRolledByUs({ workload }: Zone): boolean {
   return workload.selfUpdatingFrom === undefined && workload.rolloutGroup !== undefined;
 }
 
-/** A reason that, unlike an old revision, a replacement could be born with. */
+/** A reason to rotate that the replacement may have too, unlike an old revision. */
 export function markOrDrainReason(snapshot: Snapshot, zone: Zone, pod: Pod): string | undefined {
   const mark = pod.marks.find((key) => !zone.workload.templateMarks.includes(key));
   if (mark !== undefined) return `marked with ${mark}`;
@@ -37,27 +37,24 @@ function candidateFor(
   memory: RotationMemory,
 ): Candidate | undefined {
   const { workload } = zone;
-  const mends = isDead(workload, pod);
-  if (pod.replaceFor === 'force')
+  if (pod.replaceFor === 'force') {
     return { pod, why: 'forced', needsNoPermit: true, isForced: true };
+  }
   if (pod.replaceFor === 'undo') {
     // An application that has restarted since its POST may be serving again.
-    const isOut = !isUp(zone, pod) && firstPostOf(workload, pod) !== undefined;
-    return {
-      pod,
-      why: 'prepared for a shutdown that was called off',
-      needsNoPermit: mends || isOut,
-    };
+    const isOutOfService = !isUp(zone, pod) && firstPostOf(workload, pod) !== undefined;
+    const why = 'prepared for a shutdown that was called off';
+    return { pod, why, needsNoPermit: isDead(workload, pod) || isOutOfService };
   }
   if (valueOr(workload.settings.rolloutPaused, false)) return undefined;
-  const isUnjudged = (entryOf(memory.replacing, pod.name) ?? pod.uid) !== pod.uid;
-  const isExempt = !isStateful(zone) || isUnjudged || memory.exempt.includes(pod.uid);
-  const standing = isExempt ? undefined : markOrDrainReason(snapshot, zone, pod);
-  const why = isRolledByUs(zone) && isOutdated(zone, pod) ? 'outdated' : standing;
-  return why === undefined ? undefined : { pod, why, needsNoPermit: mends };
+  const isNewReplacement = (entryOf(memory.replacing, pod.name) ?? pod.uid) !== pod.uid;
+  const isExempt = !isStateful(zone) || isNewReplacement || memory.exempt.includes(pod.uid);
+  const markOrDrain = isExempt ? undefined : markOrDrainReason(snapshot, zone, pod);
+  const why = isRolledByUs(zone) && isOutdated(zone, pod) ? 'outdated' : markOrDrain;
+  return why === undefined ? undefined : { pod, why, needsNoPermit: isDead(workload, pod) };
 }
 
-/** Those that are down come first, then by ordinal. */
+/** The zone's pods to rotate: first those that are down, then by ordinal. */
 export function candidatesOf(snapshot: Snapshot, zone: Zone, memory: RotationMemory): Candidate[] {
   const rank = (pod: Pod): number => Number(isUp(zone, pod));
   return zone.pods
@@ -67,22 +64,22 @@ export function candidatesOf(snapshot: Snapshot, zone: Zone, memory: RotationMem
     .flatMap((pod) => candidateFor(snapshot, zone, pod, memory) ?? []);
 }
 
-/** Exempts each replacement that lands with a reason to rotate, so nothing restarts for ever. */
+/** Exempts a replacement that is marked or on a draining node again, which would loop. */
 export function exemptReplacements({ snapshot, ledger: { rotation } }: Situation): RotationMemory {
   const pods = snapshot.zones.flatMap((zone) => zone.pods.map((pod) => ({ zone, pod })));
-  const landed = pods.filter(({ pod }) => {
+  const scheduled = pods.filter(({ pod }) => {
     const deletedUid = entryOf(rotation.replacing, pod.name) ?? pod.uid;
     return deletedUid !== pod.uid && pod.node !== undefined;
   });
-  const exempt = [...pods.filter(({ pod }) => rotation.exempt.includes(pod.uid)), ...landed]
+  const exempt = [...pods.filter(({ pod }) => rotation.exempt.includes(pod.uid)), ...scheduled]
     .filter(({ zone, pod }) => markOrDrainReason(snapshot, zone, pod) !== undefined)
     .map(({ pod }) => pod.uid);
-  const judged = new Set(landed.map(({ pod }) => pod.name));
-  const replacing = filtered(rotation.replacing, (name) => !judged.has(name));
+  const scheduledNames = new Set(scheduled.map(({ pod }) => pod.name));
+  const replacing = filtered(rotation.replacing, (name) => !scheduledNames.has(name));
   return { ...rotation, replacing, exempt };
 }
 
-/** The controller leaves `status.currentRevision` of an OnDelete StatefulSet to whoever rolls it. */
+/** For an OnDelete StatefulSet, whoever rolls it must update `status.currentRevision`. */
 export function hasRolledOut(zone: Zone): boolean {
   const { updateRevision, currentRevision, statusIsCurrent, settings, range } = zone.workload;
   const isDone = (pod: Pod): boolean => !isOutdated(zone, pod) && pod.readySinceMs !== undefined;

@@ -7,10 +7,8 @@ import { type WorkloadSettings, zoneName } from './workload.ts';
 
 type Cooldown = Pick<WorkloadSettings, 'lastDownscaleMs' | 'minTimeMs'> & { name: string };
 
-function cooldownAfter(
-  { name, lastDownscaleMs, minTimeMs }: Cooldown,
-  ownMinTimeMs: number,
-): Refusal | undefined {
+function cooldownAfter(other: Cooldown, ownMinTimeMs: number): Refusal | undefined {
+  const { name, lastDownscaleMs, minTimeMs } = other;
   if (lastDownscaleMs.ok && lastDownscaleMs.value === undefined) return undefined;
   if (!minTimeMs.ok) return refuse('bad-value', minTimeMs.error);
   const lengthMs = Math.max(ownMinTimeMs, minTimeMs.value);
@@ -25,27 +23,25 @@ function cooldownAfter(
   return refuse('cooldown', reason, untilMs);
 }
 
-/** A zone's cooldown runs on while its workload is deleted. */
+/** Includes remembered zones, since a cooldown continues after its workload is deleted. */
 function cooldownsOf({ snapshot, ledger }: Situation): Cooldown[] {
   const present = snapshot.zones.map(({ name, workload }) => ({ ...workload.settings, name }));
-  const remembered = (ledger.memory?.zones ?? []).map(
-    ({ workload, lastDownscaleMs, minTimeMs }) => ({
-      name: zoneName(workload),
-      lastDownscaleMs: valid(lastDownscaleMs),
-      minTimeMs: valid(minTimeMs),
-    }),
-  );
-  return [...present, ...remembered.filter(({ name }) => !findZone(snapshot, name))];
+  const absent = (ledger.memory?.zones ?? []).map((zone) => ({
+    name: zoneName(zone.workload),
+    lastDownscaleMs: valid(zone.lastDownscaleMs),
+    minTimeMs: valid(zone.minTimeMs),
+  }));
+  return [...present, ...absent.filter(({ name }) => !findZone(snapshot, name))];
 }
 
-/** A zone waits for every other zone's last shrink, by the longer of the two zones' min-times. */
+/** A zone waits after every other zone's last shrink, for the longer of their two cooldowns. */
 export function blockedByCooldown(situation: Situation, zone: Zone): Refusal | undefined {
   const { minTimeMs } = zone.workload.settings;
   if (!minTimeMs.ok) return refuse('bad-value', minTimeMs.error);
-  const endOf = (hold: Refusal): number => hold.untilMs ?? Number.MAX_SAFE_INTEGER;
+  const endOf = (refusal: Refusal): number => refusal.untilMs ?? Number.MAX_SAFE_INTEGER;
   return cooldownsOf(situation)
     .filter(({ name }) => name !== zone.name)
     .flatMap((other) => cooldownAfter(other, minTimeMs.value) ?? [])
-    .filter((hold) => endOf(hold) > situation.nowMs)
+    .filter((refusal) => endOf(refusal) > situation.nowMs)
     .sort((one, other) => endOf(other) - endOf(one))[0];
 }

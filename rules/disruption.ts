@@ -1,6 +1,6 @@
 import { podlessMemberRemedy } from './application.ts';
 import { KEYS } from './keys.ts';
-import type { Pause, Situation } from './ledger.ts';
+import { downscalePermitOf, type Pause, type Situation } from './ledger.ts';
 import { valid, valueOr } from './parsed.ts';
 import { livePodPermits } from './permits.ts';
 import { allZones, type GroupId, type Pod, sharedSetting, type Zone } from './snapshot.ts';
@@ -9,7 +9,6 @@ import { formatTime } from './time.ts';
 import { type Refusal, refuse } from './verdict.ts';
 import { describeChange, inRange } from './workload.ts';
 import {
-  type DownPod,
   downPods,
   hasExitedForGood,
   isOutdated,
@@ -24,34 +23,29 @@ export function describePause({ name }: GroupId, pause: Pause): string {
   return `group ${name} is paused until ${end}${reason}`;
 }
 
-export function blockedByPause({
-  snapshot,
-  ledger: { pause },
-  nowMs,
-}: Situation): Refusal | undefined {
+export function blockedByPause({ snapshot, ledger, nowMs }: Situation): Refusal | undefined {
+  const { pause } = ledger;
   if (!pause || (pause.untilMs ?? Infinity) <= nowMs) return undefined;
   return refuse('pause', describePause(snapshot.group, pause), pause.untilMs);
 }
 
-function describeDown(down: readonly DownPod[]): string {
-  return listOf(down.map(({ name, state }) => `${name} is ${state}`));
+function podsWithPermits(situation: Situation, { name }: Zone): string[] {
+  return livePodPermits(situation).flatMap(({ zone, pod }) => (zone === name ? pod : []));
 }
-
 /** The names of the pods that a downscale in progress is taking away. */
 export function leavingNames({ ledger }: Situation, zone: Zone): Set<string> {
-  const permit = ledger.downscales.find((held) => held.zone === zone.name);
+  const permit = downscalePermitOf(ledger, zone.name);
   const leaving = permit ? leavingPods(zone, permit.order.to) : [];
-  const noted = zone.pods.filter(
+  const prepared = zone.pods.filter(
     (pod) => (pod.preparationRecord ?? pod.unreadableKey) && !hasExitedForGood(zone, pod),
   );
-  return new Set([...leaving, ...noted].map(({ name }) => name));
+  return new Set([...leaving, ...prepared].map(({ name }) => name));
 }
 
-/** Every pod that is down or has been promised to someone. A pod that is both counts once. */
+/** The pods that are down, have a permit, or are leaving in a downscale. */
 export function takenNames(situation: Situation, zone: Zone): Set<string> {
   const down = downPods(zone, situation.nowMs).map(({ name }) => name);
-  const permits = livePodPermits(situation).filter((permit) => permit.zone === zone.name);
-  return new Set([...down, ...permits.map(({ pod }) => pod), ...leavingNames(situation, zone)]);
+  return new Set([...down, ...podsWithPermits(situation, zone), ...leavingNames(situation, zone)]);
 }
 
 function isUpdatingItself(zone: Zone): boolean {
@@ -61,33 +55,32 @@ function isUpdatingItself(zone: Zone): boolean {
   return zone.pods.some((pod) => inRange(updated, pod.ordinal) && isOutdated(zone, pod));
 }
 
-/** Why a zone counts as disrupted, if it does. Pods that went down by `excusedUpToMs` do not count. */
+/** Why a zone is disrupted, if it is. Pods unready since `excusedUpToMs` or earlier are ignored. */
 export function disruptionOf(
   situation: Situation,
   zone: Zone,
   excusedUpToMs = -Infinity,
 ): string | undefined {
-  const order = situation.ledger.downscales.find((held) => held.zone === zone.name)?.order;
+  const order = downscalePermitOf(situation.ledger, zone.name)?.order;
   if (order?.recovery) return `${zone.name} is being cleaned up after an unfinished downscale`;
   if (order) return `${zone.name} is shrinking ${describeChange(order.from, order.to)}`;
 
   if (zone.workload.range.count > MOST_PODS_PER_ZONE) {
     return `${zone.name} asks for more pods than the ${MOST_PODS_PER_ZONE} that can be measured`;
   }
-  const down = downPods(zone, situation.nowMs).filter(
-    ({ sinceMs = Infinity }) => sinceMs > excusedUpToMs,
-  );
-  if (down.length > 0) return `${zone.name} is disrupted (${describeDown(down)})`;
+  const down = downPods(zone, situation.nowMs)
+    .filter(({ sinceMs = Infinity }) => sinceMs > excusedUpToMs)
+    .map(({ name, state }) => `${name} is ${state}`);
+  if (down.length > 0) return `${zone.name} is disrupted (${listOf(down)})`;
 
-  const permits = livePodPermits(situation).filter((permit) => permit.zone === zone.name);
-  if (permits.length > 0) {
-    const pods = listOf(permits.map(({ pod }) => pod));
-    return `${zone.name} is disrupted (the removal of ${pods} was just allowed)`;
+  const permitted = podsWithPermits(situation, zone);
+  if (permitted.length > 0) {
+    return `${zone.name} is disrupted (the removal of ${listOf(permitted)} was just allowed)`;
   }
   return isUpdatingItself(zone) ? `${zone.name} is in a rolling update` : undefined;
 }
 
-/** The first promise: nothing is granted in one zone while another is disrupted. */
+/** Nothing is granted in one zone while another is disrupted. */
 export function blockedByOtherZone(
   situation: Situation,
   zone: Zone,
@@ -95,11 +88,11 @@ export function blockedByOtherZone(
 ): Refusal | undefined {
   const { snapshot } = situation;
   const others = allZones(snapshot).filter((other) => other !== zone);
-  const troubles = others.flatMap((other) => disruptionOf(situation, other, excusedUpToMs) ?? []);
-  if (troubles.length > 0) {
+  const causes = others.flatMap((other) => disruptionOf(situation, other, excusedUpToMs) ?? []);
+  if (causes.length > 0) {
     const hasPodless = others.some(({ ring }) => ring?.podless.length);
     const next = hasPodless ? [podlessMemberRemedy(snapshot.group)] : [];
-    const reasons = [...troubles, 'only one zone may be disrupted at a time', ...next];
+    const reasons = [...causes, 'only one zone may be disrupted at a time', ...next];
     return refuse('zone-disrupted', reasons.join('; '));
   }
   const lagging = others.find(({ workload }) => !workload.statusIsCurrent);
@@ -118,8 +111,8 @@ export function overdueAtMs({ snapshot }: Situation, zone: Zone, pod: Pod): numb
 }
 
 /**
- * The pod has been unready for too long, and so has every pod that is down in another zone. Its
- * replacement then holds those in turn, so the zones still go one at a time.
+ * Whether the pod, and every pod that is down in another zone, has been unready for too long. Its
+ * replacement then blocks the others, so the zones still go one at a time.
  */
 export function isOverdue(situation: Situation, zone: Zone, pod: Pod): boolean {
   const { nowMs } = situation;
@@ -129,7 +122,7 @@ export function isOverdue(situation: Situation, zone: Zone, pod: Pod): boolean {
   return blockedByOtherZone(situation, zone, nowMs - afterMs) === undefined;
 }
 
-/** Unready pods in two zones hold each other, which only a person can end. */
+/** Unready pods in two zones block each other, so the refusal says how to break the tie. */
 export function withWaysOut(
   { nowMs }: Situation,
   zone: Zone,

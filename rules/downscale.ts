@@ -9,6 +9,7 @@ import {
   backoffEndMs,
   type Decision,
   type DownscaleOrder,
+  downscalePermitOf,
   entryOf,
   type Ledger,
   type Situation,
@@ -25,6 +26,7 @@ import { type DownscaleRequest, type Refusal, refuse } from './verdict.ts';
 import {
   describeChange,
   mirrorOf,
+  preparationOf,
   type Range,
   sameRange,
   type Workload,
@@ -46,7 +48,7 @@ export function blockedByNoDownscale({ settings: { noDownscale } }: Workload): R
   return refuse('no-downscale', `it has ${KEYS.noDownscale}=true; remove that first`);
 }
 
-/** The zone that a shrink is about, provided that it still is what the caller saw. */
+/** The zone to shrink, or a refusal if it has changed since the caller read it. */
 export function zoneToShrink(snapshot: Snapshot, shrink: Shrink, nowMs: number): Zone | Refusal {
   const zone = findZone(snapshot, zoneName(shrink.workload));
   if (zone?.workload.uid !== shrink.workload.uid) {
@@ -73,22 +75,22 @@ function blockedByRollout({ snapshot }: Situation, zone: Zone): Refusal | undefi
 }
 
 function blockedByBackoff({ ledger, nowMs }: Situation, zone: Zone): Refusal | undefined {
-  const setback = entryOf(ledger.setbacks, zone.name);
-  if (!setback || backoffEndMs(setback) <= nowMs) return undefined;
-  const untilMs = backoffEndMs(setback);
-  const history = `its last ${setback.strikes} downscales did not hold (${setback.reason})`;
+  const failures = entryOf(ledger.setbacks, zone.name);
+  if (!failures || backoffEndMs(failures) <= nowMs) return undefined;
+  const untilMs = backoffEndMs(failures);
+  const history = `its last ${failures.strikes} downscales did not hold (${failures.reason})`;
   const next = `try again after ${formatTime(untilMs)}, or send the group "resume"`;
   return refuse('backoff', `${history}; ${next}`, untilMs);
 }
 
-function withWayOut(refusal: Refusal | undefined, zone: Zone): Refusal | undefined {
+function withSafeCountHint(refusal: Refusal | undefined, zone: Zone): Refusal | undefined {
   const ran = rangeThatRan(zone).count;
   if (refusal?.cause !== 'zone-disrupted' || ran >= zone.workload.range.count) return refusal;
   const wayOut = `Shrinking to ${ran} removes only pods that never ran, and is allowed now`;
   return { ...refusal, reason: `${refusal.reason}. ${wayOut}` };
 }
 
-/** Every check on a shrink. All of them run before any pod is called, and again before the yes. */
+/** Every check on a shrink. They run before any pod is called, and again before admission. */
 export function shrinkBlocker(situation: Situation, zone: Zone, to: Range): Refusal | undefined {
   const { workload } = zone;
   const always = blockedByNoDownscale(workload);
@@ -99,7 +101,7 @@ export function shrinkBlocker(situation: Situation, zone: Zone, to: Range): Refu
     (preparation.ok ? undefined : refuse('bad-value', preparation.error)) ??
     blockedByUncleanExit(situation, zone) ??
     blockedByCooldown(situation, zone) ??
-    withWayOut(blockedByOtherZone(situation, zone), zone) ??
+    withSafeCountHint(blockedByOtherZone(situation, zone), zone) ??
     blockedByRollout(situation, zone) ??
     blockedByUnknownRing(situation)
   );
@@ -140,9 +142,9 @@ export function startBlocker(
   zone: Zone,
   shrink: Pick<Shrink, 'to' | 'byFollower'>,
 ): Refusal | undefined {
-  const held = shrinkBlocker(situation, zone, shrink.to);
-  const permit = situation.ledger.downscales.find((running) => running.zone === zone.name);
-  if (held) return held;
+  const refusal = shrinkBlocker(situation, zone, shrink.to);
+  if (refusal) return refusal;
+  const permit = downscalePermitOf(situation.ledger, zone.name);
   if (permit) {
     const { from, to, recovery } = permit.order;
     const what = recovery ? 'an unfinished downscale' : `a downscale ${describeChange(from, to)}`;
@@ -151,7 +153,7 @@ export function startBlocker(
   const leaving = leavingPods(zone, shrink.to).map(({ pod }) => pod?.uid);
   const taken = livePodPermits(situation).find(({ uid }) => leaving.includes(uid));
   if (taken) return refuse('busy', `the ${taken.kind} of ${taken.pod} has just been allowed`);
-  // A person may always take back pods that never ran.
+  // A person may always remove pods that never ran.
   if (dataHolders(zone, shrink.to).length === 0) {
     return shrink.byFollower ? blockedByBackoff(situation, zone) : undefined;
   }
@@ -163,15 +165,11 @@ export function startBlocker(
   );
 }
 
-/** The writer that put a follower back up after it had followed to this very count. */
-export function competingWriterOf(
-  { followed }: Ledger,
-  zone: Zone,
-  count: number,
-): string | undefined {
+/** The field manager that scaled a follower up again after it had shrunk to this count. */
+export function competingWriterOf(ledger: Ledger, zone: Zone, count: number): string | undefined {
   const { generation, replicasWriter } = zone.workload;
-  const last = entryOf(followed, zone.name);
-  // One generation was our write, and one theirs.
+  const last = entryOf(ledger.followed, zone.name);
+  // Our write added one generation, and the other writer's added another.
   const wasUndone = last?.count === count && generation >= last.generation + 2;
   return wasUndone && replicasWriter !== OUR_MANAGER ? replicasWriter : undefined;
 }
@@ -180,19 +178,18 @@ export function describeCompetingWriter(competingWriter: string): string {
   return `${quoted(competingWriter)} keeps setting its replicas, against what it follows`;
 }
 
-function withFollowing({ ledger, nowMs }: Situation, zone: Zone, { count }: Range): Ledger {
-  const competingWriter = competingWriterOf(ledger, zone, count);
+function withFollowedCount({ ledger, nowMs }: Situation, zone: Zone, { count }: Range): Ledger {
+  const writer = competingWriterOf(ledger, zone, count);
   const followed = { count, generation: zone.workload.generation };
-  const noted = { ...ledger, followed: { ...ledger.followed, [zone.name]: followed } };
-  return competingWriter === undefined
-    ? noted
-    : withFailure(noted, zone.name, describeCompetingWriter(competingWriter), nowMs);
+  const updated = { ...ledger, followed: { ...ledger.followed, [zone.name]: followed } };
+  if (writer === undefined) return updated;
+  return withFailure(updated, zone.name, describeCompetingWriter(writer), nowMs);
 }
 
 function orderFor(situation: Situation, zone: Zone, request: DownscaleRequest): DownscaleOrder {
   const { limits, nowMs } = situation;
   const { workload, from, to, askedBy, byFollower } = request;
-  const preparation = valueOr(zone.workload.settings.preparation, undefined);
+  const preparation = preparationOf(zone.workload);
   return {
     workload,
     generation: zone.workload.generation,
@@ -221,31 +218,31 @@ export function decideDownscale(situation: Situation, request: DownscaleRequest)
   const { snapshot, ledger, nowMs } = situation;
   const zone = zoneToShrink(snapshot, request, nowMs);
   if ('kind' in zone) return { verdict: zone, ledger };
-  const unretired = blockedByNewPod(zone, request.to, request.mostDataHolders);
-  if (unretired) return { verdict: unretired, ledger };
+  const newPodRefusal = blockedByNewPod(zone, request.to, request.mostDataHolders);
+  if (newPodRefusal) return { verdict: newPodRefusal, ledger };
 
-  const twin = ledger.downscales.find(
+  const running = ledger.downscales.find(
     ({ order }) =>
       !order.recovery &&
       order.workload.uid === request.workload.uid &&
       sameRange(order.from, request.from) &&
       sameRange(order.to, request.to),
   );
-  const held = twin
+  const refusal = running
     ? shrinkBlocker(situation, zone, request.to)
     : startBlocker(situation, zone, request);
-  if (held) return { verdict: held, ledger };
-  if (twin) return { verdict: { kind: 'downscaling', workflowId: twin.holder }, ledger };
+  if (refusal) return { verdict: refusal, ledger };
+  if (running) return { verdict: { kind: 'downscaling', workflowId: running.holder }, ledger };
 
-  const noted = request.byFollower ? withFollowing(situation, zone, request.to) : ledger;
+  const updated = request.byFollower ? withFollowedCount(situation, zone, request.to) : ledger;
   if (dataHolders(zone, request.to).length === 0) {
-    return { verdict: { kind: 'free' }, ledger: noted };
+    return { verdict: { kind: 'free' }, ledger: updated };
   }
 
   const order = orderFor(situation, zone, request);
   const permit = { zone: zone.name, holder: order.owner, order };
   return {
     verdict: { kind: 'downscaling', workflowId: permit.holder },
-    ledger: { ...noted, downscales: [...noted.downscales, permit] },
+    ledger: { ...updated, downscales: [...updated.downscales, permit] },
   };
 }

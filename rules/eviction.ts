@@ -17,19 +17,19 @@ import { formatTime } from './time.ts';
 import { type EvictionRequest, type Refusal, refuse } from './verdict.ts';
 import { stateOf } from './zone.ts';
 
-/** Evicting a pod that never ran, has exited or is already going, takes nothing away. */
+/** Evicting a pod that never ran, has exited or is terminating disrupts nothing. */
 export function isFreeToEvict(pod: Pod): boolean {
   return pod.terminating || !pod.hasRun || hasExited(pod);
 }
 
-/** For a pod that a downscale is taking, or may be. */
+/** Refuses the eviction of a pod that a downscale is removing, or may be removing. */
 export function leavingRefusal(pod: Pod): Refusal {
   const unreadable = describeUnreadable(pod);
   if (unreadable !== undefined) return refuse('bad-value', unreadable);
   return refuse('busy', 'it is being prepared for a downscale');
 }
 
-function heldByBudget(
+function blockedByBudget(
   situation: Situation,
   zone: Zone,
   pod: Pod,
@@ -55,7 +55,7 @@ function heldByBudget(
 
   const taken = [...takenNames(situation, zone)].filter((name) => name !== request.pod);
   const usedUp = `${named} allows ${counted(allowed, 'pod')} down in ${zone.name}`;
-  // An unready pod has taken its room already.
+  // An unready pod already counts against the budget.
   const hasRoom = taken.length < allowed || stateOf(zone, pod, situation.nowMs) !== undefined;
   return (
     withWaysOut(situation, zone, [pod], blockedByOtherZone(situation, zone)) ??
@@ -63,7 +63,7 @@ function heldByBudget(
   );
 }
 
-function heldForOthersTurn(situation: Situation, zone: Zone): Refusal | undefined {
+function blockedByUnusedEviction(situation: Situation, zone: Zone): Refusal | undefined {
   const unused = unusedEviction(situation, zone.name);
   if (!unused) return undefined;
   const blocked = `the eviction of ${unused.pod} was allowed but something else blocks it`;
@@ -71,21 +71,21 @@ function heldForOthersTurn(situation: Situation, zone: Zone): Refusal | undefine
   return refuse('backoff', `${blocked}, perhaps a PodDisruptionBudget; ${turn}`, unused.untilMs);
 }
 
-/** For a pod whose application may be serving. */
-function heldDisruption(
+/** The checks that apply only to a pod whose application may be serving. */
+function servingPodBlocker(
   situation: Situation,
   zone: Zone,
   pod: Pod,
   request: EvictionRequest,
 ): Refusal | undefined {
-  // A dead pod's permit was given without asking.
+  // A dead pod's permit skipped the health query, so it does not begin a disruption.
   const serving = zone.pods.filter((one) => !isDead(zone.workload, one)).map(({ uid }) => uid);
   const hasBegun = livePodPermits(situation).some(({ uid }) => serving.includes(uid));
   return (
-    heldByBudget(situation, zone, pod, request) ??
+    blockedByBudget(situation, zone, pod, request) ??
     blockedByUnknownRing(situation) ??
     (hasBegun ? undefined : blockedByHealthQuery(situation, zone)) ??
-    heldForOthersTurn(situation, zone)
+    blockedByUnusedEviction(situation, zone)
   );
 }
 
@@ -97,11 +97,11 @@ export function decideEviction(situation: Situation, request: EvictionRequest): 
   if (!zone || !pod) return { verdict: refuse('stale', 'it was just deleted or replaced'), ledger };
   if (isFreeToEvict(pod)) return { verdict: { kind: 'free' }, ledger };
 
-  const held =
+  const refusal =
     blockedByPause(situation) ??
     (leavingNames(situation, zone).has(pod.name) ? leavingRefusal(pod) : undefined) ??
-    (isDead(zone.workload, pod) ? undefined : heldDisruption(situation, zone, pod, request));
-  if (held) return { verdict: held, ledger };
+    (isDead(zone.workload, pod) ? undefined : servingPodBlocker(situation, zone, pod, request));
+  if (refusal) return { verdict: refusal, ledger };
 
   const { name, uid } = pod;
   const grant = { zone: zone.name, pod: name, uid, holder: request.askedBy };

@@ -1,15 +1,14 @@
 import type { Situation } from './ledger.ts';
-import { valueOr } from './parsed.ts';
 import { applicationOf } from './pod.ts';
 import type { GroupId, Pod, Zone } from './snapshot.ts';
 import { listOf } from './text.ts';
 import { type Refusal, refuse } from './verdict.ts';
-import { inRange, type UncleanExit, type Workload, zoneName } from './workload.ts';
+import { inRange, preparationOf, type UncleanExit, type Workload, zoneName } from './workload.ts';
 import { downPods } from './zone.ts';
 
 // 143 is what a program without a handler for SIGTERM reports.
 const CLEAN_EXIT_CODES = [0, 143];
-// Bounds an annotation. The highest ordinals are kept, as they decide when the zone has grown back.
+// Limits the annotation's size. The highest ordinals are kept: they are the last to come back.
 const MOST_EXITS = 50;
 
 /** How a prepared pod left. */
@@ -27,15 +26,15 @@ export interface PodExit {
 export function podExitOf(workload: Workload, lastSeen: Pod, atMs: number): PodExit {
   const { name: pod, uid, ordinal, terminating, firstPost } = lastSeen;
   const { exitCode, restarts = 0 } = applicationOf(workload, lastSeen) ?? {};
-  // A start begins with the count of restarts. Its time is no longer reported after the exit.
+  // `start` begins with the restart count. Its time is no longer reported after the exit.
   const hasRestarted = firstPost !== undefined && restarts > Number.parseInt(firstPost.start);
   return { pod, uid, ordinal, code: terminating ? exitCode : undefined, hasRestarted, atMs };
 }
 
-export function uncleanAmong(workload: Workload, departures: readonly PodExit[]): UncleanExit[] {
-  const { settings, claimTemplates, range } = workload;
-  const clean = valueOr(settings.preparation, undefined)?.cleanExitCodes ?? CLEAN_EXIT_CODES;
-  return departures.flatMap(({ pod, uid, ordinal, code, atMs }) => {
+export function uncleanAmong(workload: Workload, exits: readonly PodExit[]): UncleanExit[] {
+  const { claimTemplates, range } = workload;
+  const clean = preparationOf(workload)?.cleanExitCodes ?? CLEAN_EXIT_CODES;
+  return exits.flatMap(({ pod, uid, ordinal, code, atMs }) => {
     if (code === undefined || clean.includes(code)) return [];
     const claims = claimTemplates.map((template) => `${template}-${pod}`);
     return [{ pod, uid, ordinal, code, claims, replicas: range.count, atMs }];
@@ -52,7 +51,7 @@ export function mergedExits(
     .slice(0, MOST_EXITS);
 }
 
-/** A pod that is back on the volume has the data again. */
+/** Whether every unclean exit's volume has an available pod again, which recovers its data. */
 export function hasGrownBack(zone: Zone, exits: readonly UncleanExit[], nowMs: number): boolean {
   const { range } = zone.workload;
   const isBack = ({ ordinal, replicas }: UncleanExit): boolean =>
@@ -78,11 +77,9 @@ export function describeUnclean(
   return `${describeExits(exits)} while leaving, so data may not have reached storage; ${next}`;
 }
 
-/** No zone shrinks while another has an unclean exit that nobody has seen to. */
-export function blockedByUncleanExit(
-  { snapshot, ledger }: Situation,
-  zone: Zone,
-): Refusal | undefined {
+/** No zone shrinks while another has an unclean exit that is not recovered or acknowledged. */
+export function blockedByUncleanExit(situation: Situation, zone: Zone): Refusal | undefined {
+  const { snapshot, ledger } = situation;
   for (const { workload, uncleanExits } of ledger.memory?.zones ?? []) {
     const name = zoneName(workload);
     if (name === zone.name || !uncleanExits) continue;

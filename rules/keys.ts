@@ -56,13 +56,13 @@ export const KEYS = {
   defaultContainer: 'kubectl.kubernetes.io/default-container',
 } as const;
 
-/** On a webhook configuration: the Secret whose CA it gets. rollout-operator leaves such a one alone. */
+/** Names the Secret whose CA a webhook configuration gets. rollout-operator ignores it. */
 export const INJECT_CA_LABEL = 'zonegate.io/inject-ca';
 
 /** The field manager that the API server records for our writes. */
 export const OUR_MANAGER = 'zonegate';
 
-/** The value of `rotate` that forces a pod out. It has the UID, so no pod can be born with it. */
+/** The value of `rotate` that forces a pod out. It has the UID, so no template can carry it. */
 export function forceMark(podUid: string): string {
   return `force ${podUid}`;
 }

@@ -15,16 +15,16 @@ export interface Ledger {
   pause?: Pause;
   downscales: DownscalePermit[];
   pods: PodPermit[];
-  /** By zone. */
+  /** By zone: its recent failed downscales, which decide its back-off. */
   setbacks: Record<string, FailureRecord>;
-  /** By zone: the last count that it was told to follow to. */
+  /** By zone: the last count that it was allowed to shrink to as a follower. */
   followed: Record<string, { count: number; generation: number }>;
-  /** Version 1 kept here, by workload UID, what `memory` now does. Its workers need the field. */
+  /** Version 1's `memory`, by workload UID. `stampMs` is the time of the last downscale. */
   sizes: Record<string, { ran: Range; stampMs?: number }>;
   rotation: RotationMemory;
-  /** A worker of version 1 drops it. It is then read again from its copy in the cluster. */
+  /** A worker of version 1 drops this field. It is then restored from the cluster's copy. */
   memory?: Memory;
-  /** Since when the group has been looking again at a trouble whose end no watch reports. */
+  /** The problem that the group polls because no watch reports its end, and since when. */
   polling?: { trouble: string; sinceMs: number };
 }
 
@@ -46,12 +46,12 @@ export interface ZoneMemory {
   ran: Range;
   minTimeMs: number;
   lastDownscaleMs?: number;
-  /** Pods are stopping that no downscale watches, so the group starts the cooldown once they are gone. */
+  /** Pods are stopping outside any downscale. The cooldown starts once they are gone. */
   isStopping?: true;
   revision?: string;
-  /** Which release that revision is in, counted from when the group last ran whole. 0 is that state. */
+  /** The release of that revision. It is 0 when the group was last healthy and up to date. */
   release: number;
-  /** Its revision when the group last ran whole. */
+  /** Its revision when the whole group was last healthy and up to date. */
   ranWhole?: string;
   volumes?: VolumeRecord[];
   uncleanExits?: UncleanExit[];
@@ -75,14 +75,14 @@ export interface DownscalePermit {
 
 export interface DownscaleOrder {
   workload: WorkloadRef;
-  /** The workload's, at the grant. */
+  /** The workload's generation when the permit was granted. */
   generation: number;
   from: Range;
   to: Range;
   askedBy: string;
   byFollower: boolean;
   grantedAtMs: number;
-  /** The name under which pods are noted. A recovery acts under the name of what it cleans up. */
+  /** The owner in the pods' preparation records. A recovery keeps the original owner. */
   owner: string;
   recovery: boolean;
   /** The leaving pods, as text for people. */
@@ -94,7 +94,7 @@ export interface DownscaleOrder {
   /** How many of the leaving pods may hold data. */
   dataHolders?: number;
   hasRing?: boolean;
-  /** The group's, at the grant. The downscale's own checks need it. */
+  /** The group's memory when the permit was granted, for the downscale's own checks. */
   memory?: Memory;
 }
 
@@ -108,20 +108,21 @@ export interface PodPermit {
   lapsesAtMs: number;
 }
 
-export interface FailureRecord {
+interface FailureRecord {
+  /** How many downscales have failed. */
   strikes: number;
   lastAtMs: number;
   reason: string;
 }
 
 export interface RotationMemory {
-  /** The zone in hand, until the rotation is done. */
+  /** The zone that is being rotated. It is kept until the rotation is done. */
   zone?: string;
-  /** How many batches have been granted, leaving out those that only mend. */
+  /** How many batches have been granted, not counting those that skipped the pacing. */
   batches?: number;
   /** By pod name: the UID that was deleted, until its replacement is scheduled. */
   replacing: Record<string, string>;
-  /** UIDs of replacements that were born with a reason to rotate. */
+  /** UIDs of replacements that were already marked, or on a draining node, when created. */
   exempt: string[];
 }
 
@@ -145,9 +146,9 @@ export interface Situation {
   snapshot: Snapshot;
   ledger: Ledger;
   limits: Limits;
-  /** From before the snapshot was read, so that a permit never lapses ahead of what it shows. */
+  /** Taken before the read, so that no permit expires before the snapshot shows its effect. */
   nowMs: number;
-  /** From after, so that a cooldown never starts ahead of its shrink. */
+  /** Taken after the read, so that a cooldown never starts before its shrink. */
   readByMs?: number;
   /** When the group last got the signal `acknowledge`. */
   acknowledgedAtMs?: number;
@@ -172,7 +173,11 @@ export function memoryOf({ memory }: Ledger, zone: string): ZoneMemory | undefin
   return memory?.zones.find(({ workload }) => zoneName(workload) === zone);
 }
 
-/** An own entry only: a zone may well be called `constructor`. */
+export function downscalePermitOf(ledger: Ledger, zone: string): DownscalePermit | undefined {
+  return ledger.downscales.find((permit) => permit.zone === zone);
+}
+
+/** Ignores inherited properties, since a zone may be called `constructor`. */
 export function entryOf<T>(record: Record<string, T>, key: string): T | undefined {
   return Object.hasOwn(record, key) ? record[key] : undefined;
 }
@@ -191,8 +196,8 @@ export const FAILURE_MEMORY_MS = 2 * LONGEST_BACKOFF_MS;
 
 export function withFailure(ledger: Ledger, zone: string, reason: string, nowMs: number): Ledger {
   const strikes = (entryOf(ledger.setbacks, zone)?.strikes ?? 0) + 1;
-  const setback = { strikes, lastAtMs: nowMs, reason };
-  return { ...ledger, setbacks: { ...ledger.setbacks, [zone]: setback } };
+  const failure = { strikes, lastAtMs: nowMs, reason };
+  return { ...ledger, setbacks: { ...ledger.setbacks, [zone]: failure } };
 }
 
 export function backoffEndMs({ strikes, lastAtMs }: FailureRecord): number {

@@ -1,6 +1,7 @@
 import { podlessMembers, withRing } from './application.ts';
 import { hasGrownBack, mergedExits } from './exits.ts';
 import {
+  downscalePermitOf,
   emptyMemory,
   type Ledger,
   type Memory,
@@ -26,8 +27,8 @@ export interface Records {
   uncleanExits?: UncleanExit[];
 }
 
-export interface WithMemory {
-  /** With the memory brought up to date, and as if the repairs were written. */
+interface WithMemory {
+  /** The situation with an up-to-date memory, as it will be once the repairs are written. */
   situation: Situation;
   /** By zone: what must be written on its workload. */
   repairs: Record<string, Records>;
@@ -40,23 +41,17 @@ function longestMinTimeMs({ snapshot, ledger }: Situation): number {
   return Math.max(0, ...present, ...(ledger.memory?.zones ?? []).map((zone) => zone.minTimeMs));
 }
 
-function isCoolingDown(
-  situation: Situation,
-  { lastDownscaleMs }: Pick<ZoneMemory, 'lastDownscaleMs'>,
-): boolean {
-  return (
-    lastDownscaleMs !== undefined && lastDownscaleMs + longestMinTimeMs(situation) > situation.nowMs
-  );
+function isCoolingDown(situation: Situation, lastDownscaleMs = -Infinity): boolean {
+  return lastDownscaleMs + longestMinTimeMs(situation) > situation.nowMs;
 }
-
-interface Shrinks extends Pick<ZoneMemory, 'ran' | 'lastDownscaleMs' | 'isStopping'> {
+interface ShrinkState extends Pick<ZoneMemory, 'ran' | 'lastDownscaleMs' | 'isStopping'> {
   isUnrecorded: boolean;
-  /** The stamp to write. */
+  /** The last-downscale time that must be written on the workload. */
   repairMs?: number;
 }
 
-/** Notices a shrink that no downscale saw, the end of one, and a stamp that has gone missing. */
-function recallShrinks(situation: Situation, zone: Zone): Shrinks {
+/** Detects a shrink outside any downscale, its end, and a missing last-downscale annotation. */
+function detectShrinks(situation: Situation, zone: Zone): ShrinkState {
   const { ledger, nowMs, readByMs = nowMs } = situation;
   const { uid, range, settings } = zone.workload;
   const remembered = memoryOf(ledger, zone.name);
@@ -70,32 +65,25 @@ function recallShrinks(situation: Situation, zone: Zone): Shrinks {
   if (!known) return { ran, lastDownscaleMs, isUnrecorded: false };
 
   const hasShrunk = removesPods(known.ran, range);
-  const isStampUnchanged = lastDownscaleMs === known.lastDownscaleMs;
-  const hasPermit = ledger.downscales.some((permit) => permit.zone === zone.name);
-  // A size stands until its shrink is stamped, as a downscale that is being undone stamps none.
-  if (hasShrunk && isStampUnchanged && hasPermit) {
+  const isTimeUnchanged = lastDownscaleMs === known.lastDownscaleMs;
+  const hasPermit = downscalePermitOf(ledger, zone.name) !== undefined;
+  // Keep the old size until the downscale records its shrink, since it may still be undone.
+  if (hasShrunk && isTimeUnchanged && hasPermit) {
     return { ran: known.ran, lastDownscaleMs, isUnrecorded: false };
   }
 
-  const isUnrecorded = hasShrunk && isStampUnchanged;
-  // A stamp that a person has edited meanwhile wins.
-  const wasStopping = remembered?.isStopping === true && isStampUnchanged;
-  const hasUnwatched = stoppingPods(zone).some(
-    ({ hasRun, preparationRecord: note }) => hasRun && !note,
-  );
+  const isUnrecorded = hasShrunk && isTimeUnchanged;
+  // A last-downscale time that a person has edited meanwhile wins.
+  const wasStopping = remembered?.isStopping === true && isTimeUnchanged;
+  const hasUnwatched = stoppingPods(zone).some((pod) => pod.hasRun && !pod.preparationRecord);
   const isStopping = ((hasShrunk || wasStopping) && hasUnwatched) || undefined;
   if (isUnrecorded || (wasStopping && !hasUnwatched)) {
     return { ran, lastDownscaleMs: readByMs, repairMs: readByMs, isStopping, isUnrecorded };
   }
-  const isMissing =
-    settings.lastDownscaleMs.ok && written === undefined && isCoolingDown(situation, known);
-  return {
-    ran,
-    lastDownscaleMs,
-    repairMs: isMissing ? lastDownscaleMs : undefined,
-    isStopping,
-    isUnrecorded,
-  };
+  const isMissing = settings.lastDownscaleMs.ok && written === undefined;
+  const repairMs =
+    isMissing && isCoolingDown(situation, lastDownscaleMs) ? lastDownscaleMs : undefined;
+  return { ran, lastDownscaleMs, repairMs, isStopping, isUnrecorded };
 }
 
 function unacknowledged(
@@ -119,14 +107,14 @@ function withRecords(zone: Zone, { lastDownscaleMs, volumes, uncleanExits }: Rec
   return { ...zone, workload: { ...zone.workload, settings } };
 }
 
-interface RecalledZone {
+interface MergedZone {
   zone: Zone;
   memory: Omit<ZoneMemory, 'release'>;
   repair: Records;
   isUnrecorded: boolean;
 }
 
-function recallZone(situation: Situation, seen: Zone, acknowledged: Memory): RecalledZone {
+function mergeZone(situation: Situation, seen: Zone, acknowledged: Memory): MergedZone {
   const { ledger, nowMs } = situation;
   const { workload } = seen;
   const { podLabels, range, minReadyMs, settings } = workload;
@@ -152,10 +140,8 @@ function recallZone(situation: Situation, seen: Zone, acknowledged: Memory): Rec
     exits.length !== written.length || exits.some((one) => !written.includes(one));
   if (settings.uncleanExits.ok ? isOutOfDate : isJustAcknowledged) repair.uncleanExits = exits;
 
-  const { isUnrecorded, repairMs, ...shrinks } = recallShrinks(
-    situation,
-    withRecords(seen, repair),
-  );
+  const repaired = withRecords(seen, repair);
+  const { isUnrecorded, repairMs, ...shrinks } = detectShrinks(situation, repaired);
   if (repairMs !== undefined) repair.lastDownscaleMs = repairMs;
   const memory = {
     workload: refOf(workload),
@@ -170,7 +156,7 @@ function recallZone(situation: Situation, seen: Zone, acknowledged: Memory): Rec
   return { zone: withRecords(seen, repair), memory, repair, isUnrecorded };
 }
 
-/** The zones that have no workload, for as long as anything about them matters. */
+/** The remembered zones without a workload that still have pods, a cooldown or records. */
 function absentZones(situation: Situation, memory: Memory): ZoneMemory[] {
   const { snapshot, nowMs, readByMs = nowMs } = situation;
   return memory.zones.flatMap((earlier) => {
@@ -185,14 +171,14 @@ function absentZones(situation: Situation, memory: Memory): ZoneMemory[] {
     if (orphaned) return [known];
 
     const { goneAtMs = nowMs } = known;
-    const holdsOthers = snapshot.zones.length > 0 && uncleanExits !== undefined;
+    const blocksOthers = snapshot.zones.length > 0 && uncleanExits !== undefined;
     const mayReturn = nowMs < goneAtMs + GONE_ZONE_MEMORY_MS && (known.volumes ?? uncleanExits);
-    if (!holdsOthers && !mayReturn && !isCoolingDown(situation, known)) return [];
+    if (!blocksOthers && !mayReturn && !isCoolingDown(situation, lastDownscaleMs)) return [];
     return [{ ...known, goneAtMs, ran: { ...known.ran, count: 0 } }];
   });
 }
 
-/** An acknowledgement covers the members that have no pod when it is first seen, until they go. */
+/** An acknowledgement covers the ring members without a pod at that time, until they leave. */
 function withAcknowledgement({ snapshot, ledger, acknowledgedAtMs = 0 }: Situation): Memory {
   const memory = ledger.memory ?? emptyMemory();
   const podless = podlessMembers(snapshot);
@@ -208,33 +194,33 @@ export function applyMemory(read: Situation): WithMemory {
   const acknowledged = withAcknowledgement(read);
   const seen = { ...read, snapshot: withRing(read.snapshot, acknowledged.acknowledgedMembers) };
   const places = placesInReleases(seen);
-  const recalled = seen.snapshot.zones.map((zone) => recallZone(seen, zone, acknowledged));
-  const present = recalled.map(({ zone, memory }) => ({
+  const merged = seen.snapshot.zones.map((zone) => mergeZone(seen, zone, acknowledged));
+  const present = merged.map(({ zone, memory }) => ({
     ...memory,
     release: 0,
     ...places.get(zone.name),
   }));
   const memory = { ...acknowledged, zones: [...present, ...absentZones(seen, acknowledged)] };
-  const repaired = recalled.filter(({ repair }) => Object.keys(repair).length > 0);
+  const repaired = merged.filter(({ repair }) => Object.keys(repair).length > 0);
   return {
     situation: {
       ...seen,
-      snapshot: { ...seen.snapshot, zones: recalled.map(({ zone }) => zone) },
+      snapshot: { ...seen.snapshot, zones: merged.map(({ zone }) => zone) },
       ledger: { ...seen.ledger, memory, sizes: {} },
     },
     repairs: Object.fromEntries(repaired.map(({ zone, repair }) => [zone.name, repair])),
-    unrecorded: recalled.flatMap(({ zone, isUnrecorded }) => (isUnrecorded ? [zone.name] : [])),
+    unrecorded: merged.flatMap(({ zone, isUnrecorded }) => (isUnrecorded ? [zone.name] : [])),
   };
 }
 
 /**
- * A downscale records its marks on the workload when it ends, by which time that may be deleted. So
- * from the grant on, the memory counts the leaving pods' volumes as marked.
+ * A downscale records its prepared volumes when it ends, and the workload may be deleted by then.
+ * So the memory counts the leaving pods' volumes as prepared from the grant on.
  */
 export function withMarksOfDownscales(snapshot: Snapshot, ledger: Ledger): Ledger {
   const mark = (known: ZoneMemory): ZoneMemory => {
     const zone = findZone(snapshot, zoneName(known.workload));
-    const order = ledger.downscales.find((permit) => permit.zone === zone?.name)?.order;
+    const order = zone && downscalePermitOf(ledger, zone.name)?.order;
     if (!zone || !order || zone.workload.claimTemplates.length === 0) return known;
     const leaving = ordinalsLeaving(order.from, order.to);
     const volumes = changedVolumes(zone.workload, [leaving, { prepared: true }]);

@@ -20,29 +20,29 @@ export interface Observation {
   askedBy: string;
 }
 
-type Deed = Pick<Observation, 'operation' | 'askedBy'> & { deed: string };
+type Intention = Pick<Observation, 'operation' | 'askedBy'> & { action: string };
 
-function acting({ deed, ...rest }: Deed, reason: string): Observation {
-  return { ...rest, outcome: 'would-act', summary: `Would ${deed}`, reason };
+function acting({ action, ...rest }: Intention, reason: string): Observation {
+  return { ...rest, outcome: 'would-act', summary: `Would ${action}`, reason };
 }
 
-function waiting({ deed, ...rest }: Deed, { reason }: Refusal): Observation {
-  return { ...rest, outcome: 'would-wait', summary: `Would wait to ${deed}`, reason };
+function waiting({ action, ...rest }: Intention, { reason }: Refusal): Observation {
+  return { ...rest, outcome: 'would-wait', summary: `Would wait to ${action}`, reason };
 }
 
 function following(situation: Situation, zone: Zone): Observation[] {
   const from = zone.workload.range.count;
   const growth = growthOf(situation.snapshot, zone, situation.nowMs);
   if (growth) {
-    const deed = `grow ${zone.name} from ${from} to ${growth.count}`;
+    const action = `grow ${zone.name} from ${from} to ${growth.count}`;
     const { source } = growth;
-    return [acting({ operation: 'follow', askedBy: source, deed }, `it follows ${source}`)];
+    return [acting({ operation: 'follow', askedBy: source, action }, `it follows ${source}`)];
   }
-  const advice = nextFollowStep(situation, zone);
-  if (advice.kind !== 'shrink') return [];
-  const { count, source, delay, heldBy } = advice;
-  const deed = `shrink ${zone.name} from ${from} to ${count}`;
-  const shrink: Deed = { operation: 'follow', askedBy: source, deed };
+  const step = nextFollowStep(situation, zone);
+  if (step.kind !== 'shrink') return [];
+  const { count, source, delay, heldBy } = step;
+  const action = `shrink ${zone.name} from ${from} to ${count}`;
+  const shrink: Intention = { operation: 'follow', askedBy: source, action };
   if (heldBy) return heldBy.cause === 'busy' ? [] : [waiting(shrink, heldBy)];
   const after = delay ? `, once its pods have retired for ${formatDuration(delay.lengthMs)}` : '';
   return [acting(shrink, `it follows ${source}${after}`)];
@@ -53,13 +53,13 @@ function rotating(situation: Situation, zone: Zone): Observation[] {
   if (plan.kind === 'done' || plan.zone !== zone) return [];
   const rotation = { operation: 'rotation', askedBy: 'zonegate' } as const;
   if (plan.kind === 'held') {
-    // A rotation waits for its own replacements after every batch, which is no news.
+    // Skip the routine wait for the rotation's own replacements, which follows every batch.
     if (plan.by.cause === 'busy' || plan.by.cause === 'budget') return [];
-    return [waiting({ ...rotation, deed: `rotate ${zone.name}` }, plan.by)];
+    return [waiting({ ...rotation, action: `rotate ${zone.name}` }, plan.by)];
   }
   const pods = listOf(plan.candidates.map(({ pod }) => pod.name));
   const why = listOf([...new Set(plan.candidates.map((candidate) => candidate.why))]);
-  return [acting({ ...rotation, deed: `replace ${pods}` }, why)];
+  return [acting({ ...rotation, action: `replace ${pods}` }, why)];
 }
 
 /** What Zonegate would do about a zone without being asked. */

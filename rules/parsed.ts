@@ -9,12 +9,12 @@ export function invalid(error: string): Parsed<never> {
   return { ok: false, error };
 }
 
-/** For the uses where a bad value is reported elsewhere and must not hold this operation. */
+/** For callers that a bad value must not block, because it is reported elsewhere. */
 export function valueOr<T>(parsed: Parsed<T>, fallback: T): T {
   return parsed.ok ? parsed.value : fallback;
 }
 
-/** A value that cannot be parsed counts as set: it was meant to be, and unknown means no. */
+/** A value that cannot be parsed counts as set, so that a typo never turns a guard off. */
 export function isSet(parsed: Parsed<unknown>): boolean {
   return !parsed.ok || Boolean(parsed.value);
 }

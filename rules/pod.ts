@@ -1,7 +1,6 @@
 import { KEYS } from './keys.ts';
-import { valueOr } from './parsed.ts';
 import type { Container, FirstPost, Pod } from './snapshot.ts';
-import type { Endpoint, Workload } from './workload.ts';
+import { type Endpoint, preparationOf, type Workload } from './workload.ts';
 
 export function hasExited({ phase }: Pick<Pod, 'phase'>): boolean {
   return phase === 'Succeeded' || phase === 'Failed';
@@ -12,8 +11,8 @@ export function portOn(pod: Pod, { portName = '', port }: Endpoint): number {
 }
 
 /** The container with the prepare port, else the pod's default container. */
-export function applicationOf({ settings }: Workload, pod: Pod): Container | undefined {
-  const endpoint = valueOr(settings.preparation, undefined)?.endpoint;
+export function applicationOf(workload: Workload, pod: Pod): Container | undefined {
+  const endpoint = preparationOf(workload)?.endpoint;
   const port = endpoint ? portOn(pod, endpoint) : 0;
   return pod.containers.find(({ ports }) => ports.includes(port)) ?? pod.containers[0];
 }
@@ -29,13 +28,9 @@ export function firstPostOf(workload: Workload, pod: Pod): FirstPost | undefined
   return pod.firstPost?.start === applicationOf(workload, pod)?.start ? pod.firstPost : undefined;
 }
 
-/** Version 1 left no record of a POST but these two. */
-export function hadUnrecordedPost({
-  firstPost,
-  preparationRecord: note,
-  undoRefused,
-}: Pod): boolean {
-  return !firstPost && (note ?? undoRefused) !== undefined;
+/** Version 1 wrote no `firstPost`. Only these two annotations show that it sent a POST. */
+export function hadUnrecordedPost(pod: Pod): boolean {
+  return !pod.firstPost && (pod.preparationRecord ?? pod.undoRefused) !== undefined;
 }
 
 /** Set where the application counted a failure while it was prepared, and has not restarted. */

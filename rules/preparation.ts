@@ -17,7 +17,7 @@ import {
   ordinalsLeaving,
 } from './zone.ts';
 
-// Surplus pods that outlast this are a rollout's surge, which may stay for as long as it is stalled.
+// Surplus pods that remain after this long are a rollout's surge, which may stay indefinitely.
 const SURGE_MS = 10 * SECOND_MS;
 
 export type Confirmation =
@@ -26,9 +26,8 @@ export type Confirmation =
 /** A pod that was replaced or restarted since its POST has forgotten it. */
 export function isPrepared(pod: Pod | undefined, owner: string): boolean {
   if (!pod || pod.terminating) return false;
-  return (
-    pod.preparationRecord?.owner === owner && pod.preparationRecord.preparedAs === pod.incarnation
-  );
+  const record = pod.preparationRecord;
+  return record?.owner === owner && record.preparedAs === pod.incarnation;
 }
 
 export function unpreparedPods(zone: Zone, order: DownscaleOrder): LeavingPod[] {
@@ -38,7 +37,7 @@ export function unpreparedPods(zone: Zone, order: DownscaleOrder): LeavingPod[] 
   );
 }
 
-/** Fresh each time, so that writing it always changes the workload. */
+/** Contains the time, so that writing it always changes the workload's resourceVersion. */
 export function fenceValue({ owner }: DownscaleOrder, nowMs: number): string {
   return `${owner} ${new Date(nowMs).toISOString()}`;
 }
@@ -48,15 +47,15 @@ export function isFenced({ workload }: Zone, { owner }: DownscaleOrder): boolean
   return workload.settings.fence?.startsWith(`${owner} `) ?? false;
 }
 
-/** The last look before a yes: the preparation may have taken minutes. */
+/** Repeats the checks just before admission, since the preparation may have taken minutes. */
 export function confirmDownscale(seen: Situation, order: DownscaleOrder): Confirmation {
   const { situation } = applyMemory(seen);
   const zone = zoneToShrink(situation.snapshot, order, situation.nowMs);
   if ('kind' in zone) return zone;
   if (isFenced(zone, order)) return refuse('stale', 'this downscale has been withdrawn');
-  const held =
+  const refusal =
     blockedByNewPod(zone, order.to, order.dataHolders) ?? shrinkBlocker(situation, zone, order.to);
-  if (held) return held;
+  if (refusal) return refusal;
   if (unpreparedPods(zone, order).length > 0) return { kind: 'unprepared' };
   return { kind: 'confirmed', resourceVersion: zone.workload.resourceVersion };
 }
@@ -67,7 +66,7 @@ export function podsRecordedFor(zone: Zone, owner: string): Pod[] {
   );
 }
 
-/** Whether a noted pod must be undone. `settledMs` is how long the controller has known the count. */
+/** Whether a prepared pod must be undone. The controller has known the count for `settledMs`. */
 export function stays(zone: Zone, pod: Pod, settledMs = 0): boolean {
   const { range, statusIsCurrent } = zone.workload;
   // Until the controller has caught up, it may still act on a count that has been taken back.
@@ -76,7 +75,7 @@ export function stays(zone: Zone, pod: Pod, settledMs = 0): boolean {
   return !pod.terminating && (activePods(zone).length <= range.count || settledMs >= SURGE_MS);
 }
 
-/** Two writes, one down and one up, are the least that leave the count as it was. */
+/** Scaling down and back up takes at least two generations. */
 export function mayHaveGoneAndReturned({ generation }: Workload, order: DownscaleOrder): boolean {
   return generation >= order.generation + 2;
 }
@@ -95,37 +94,36 @@ function hasLostPods(zone: Zone, { from, to, grantedAtMs }: DownscaleOrder): boo
 export function hasShrunk(zone: Zone, order: DownscaleOrder): boolean {
   const { range, uid } = zone.workload;
   if (uid !== order.workload.uid) return false;
-  // Otherwise somebody deleted the pod. A recovery may not know the generation at the grant.
+  // Without two writes, someone else deleted the pod. A recovery may not know the generation.
   const mayBeTakenBack = order.recovery || mayHaveGoneAndReturned(zone.workload, order);
   const isGoing = (pod: Pod): boolean =>
     (pod.terminating && mayBeTakenBack) || (isStateful(zone) && !inRange(range, pod.ordinal));
-  if (removesPods(order.from, range) || podsRecordedFor(zone, order.owner).some(isGoing))
-    return true;
+  if (removesPods(order.from, range)) return true;
+  if (podsRecordedFor(zone, order.owner).some(isGoing)) return true;
   return mayHaveGoneAndReturned(zone.workload, order) && hasLostPods(zone, order);
 }
 
-function orderFromNotes({ limits }: Situation, zone: Zone): DownscaleOrder | undefined {
-  const note = zone.pods.find(
-    (pod) => pod.preparationRecord && !hasExitedForGood(zone, pod),
-  )?.preparationRecord;
-  if (!note) return undefined;
+function orderFromRecords({ limits }: Situation, zone: Zone): DownscaleOrder | undefined {
+  const prepared = zone.pods.find((pod) => pod.preparationRecord && !hasExitedForGood(zone, pod));
+  const record = prepared?.preparationRecord;
+  if (!record) return undefined;
   const { range } = zone.workload;
   return {
     workload: refOf(zone.workload),
     generation: zone.workload.generation,
     from: range,
     to: range,
-    askedBy: note.owner,
+    askedBy: record.owner,
     byFollower: false,
-    grantedAtMs: note.sinceMs,
-    owner: note.owner,
+    grantedAtMs: record.sinceMs,
+    owner: record.owner,
     recovery: true,
-    leaving: listOf(podsRecordedFor(zone, note.owner).map(({ name }) => name)),
+    leaving: listOf(podsRecordedFor(zone, record.owner).map(({ name }) => name)),
     writeWindowMs: limits.writeWindowMs,
   };
 }
 
-/** Hands every abandoned permit, and every noted pod that no permit covers, to a recovery. */
+/** Starts a recovery for each abandoned permit, and for prepared pods that have no permit. */
 export function withRecoveries(situation: Situation): DownscalePermit[] {
   const { snapshot, ledger, nowMs } = situation;
   const recovery = (zone: string, order: DownscaleOrder): DownscalePermit => ({
@@ -133,14 +131,14 @@ export function withRecoveries(situation: Situation): DownscalePermit[] {
     holder: recoveryWorkflowId(order.workload, nowMs),
     order: { ...order, recovery: true },
   });
-  const held = ledger.downscales.map((permit) =>
+  const permits = ledger.downscales.map((permit) =>
     permit.abandoned ? recovery(permit.zone, permit.order) : permit,
   );
   const orphaned = snapshot.zones
-    .filter((zone) => !held.some((permit) => permit.zone === zone.name))
+    .filter((zone) => !permits.some((permit) => permit.zone === zone.name))
     .flatMap((zone) => {
-      const order = orderFromNotes(situation, zone);
+      const order = orderFromRecords(situation, zone);
       return order ? [recovery(zone.name, order)] : [];
     });
-  return [...held, ...orphaned];
+  return [...permits, ...orphaned];
 }

@@ -13,7 +13,7 @@ import { listOf } from './text.ts';
 import { describeWorkload, faultsOf } from './workload.ts';
 import { isStateful } from './zone.ts';
 
-/** Something about a zone that a person should mend. `reason` is the Event's. */
+/** Something about a zone that a person should fix. `reason` is the reason of its Event. */
 export interface Problem {
   reason:
     | 'InvalidSetting'
@@ -44,13 +44,12 @@ function budgetProblems({ snapshot: { budgets } }: Situation, zone: Zone): strin
   return over.length > 1 ? [...errors, `budgets ${names} overlap on ${zone.name}`] : errors;
 }
 
-function rivalProblems({ snapshot, ledger, nowMs }: Situation, zone: Zone): string[] {
+function competingWriterProblems({ snapshot, ledger, nowMs }: Situation, zone: Zone): string[] {
   const target = targetOf(snapshot, zone, nowMs);
   if (!target?.ok || target.value.count >= zone.workload.range.count) return [];
-  const competingWriter = competingWriterOf(ledger, zone, target.value.count);
-  return competingWriter === undefined
-    ? []
-    : [`${describeWorkload(zone.workload)}: ${describeCompetingWriter(competingWriter)}`];
+  const writer = competingWriterOf(ledger, zone, target.value.count);
+  if (writer === undefined) return [];
+  return [`${describeWorkload(zone.workload)}: ${describeCompetingWriter(writer)}`];
 }
 
 function rotationProblems({ snapshot, ledger }: Situation, zone: Zone): string[] {
@@ -63,17 +62,15 @@ function rotationProblems({ snapshot, ledger }: Situation, zone: Zone): string[]
       return `the replacement ${pod.name} is again ${reason}, and is not rotated a second time`;
     });
   if (isStateful(zone) && rolloutGroup !== undefined && selfUpdatingFrom !== undefined) {
-    const advice = 'set updateStrategy.type to OnDelete to have it rolled zone by zone';
-    messages.push(`${workload} is in a ${KEYS.group} but uses RollingUpdate; ${advice}`);
+    const remedy = 'set updateStrategy.type to OnDelete to have it rolled zone by zone';
+    messages.push(`${workload} is in a ${KEYS.group} but uses RollingUpdate; ${remedy}`);
   }
   if (templateMarks.length > 0) {
     const marks = listOf(templateMarks);
     messages.push(`${workload} has ${marks} in its pod template, where it is ignored`);
   }
-  if (
-    !isStateful(zone) &&
-    zone.pods.some((pod) => pod.marks.length > 0 && pod.replaceFor !== 'undo')
-  ) {
+  const isMarked = (pod: Pod): boolean => pod.marks.length > 0 && pod.replaceFor !== 'undo';
+  if (!isStateful(zone) && zone.pods.some(isMarked)) {
     messages.push(`${workload} has marked pods, but only a StatefulSet's pods are rotated`);
   }
   return messages;
@@ -85,11 +82,11 @@ function exitProblems({ snapshot }: Situation, { name, workload }: Zone): string
 }
 
 function applicationProblems(situation: Situation, zone: Zone): string[] {
-  const holds = [blockedByUnknownRing(situation), blockedByHealthQuery(situation, zone)];
+  const refusals = [blockedByUnknownRing(situation), blockedByHealthQuery(situation, zone)];
   const podless = listOf(zone.ring?.podless.map(({ name }) => name) ?? []);
   const next = podlessMemberRemedy(situation.snapshot.group);
   return [
-    ...holds.flatMap((hold) => hold?.reason ?? []),
+    ...refusals.flatMap((refusal) => refusal?.reason ?? []),
     ...(podless === '' ? [] : [`the ring still has ${podless}; ${next}`]),
   ];
 }
@@ -104,16 +101,15 @@ function podProblems({ pods }: Zone, describe: (pod: Pod) => string | undefined)
 export function problemsOf(situation: Situation, zone: Zone): Problem[] {
   const as = (reason: Problem['reason'], messages: string[]): Problem[] =>
     messages.map((message) => ({ reason, message }));
+  const describeFailure = (pod: Pod): string | undefined =>
+    describeFailedPreparation(zone.workload, pod);
   return [
     ...as('InvalidSetting', settingProblems(situation, zone)),
     ...as('InvalidBudget', budgetProblems(situation, zone)),
-    ...as('CompetingWriter', rivalProblems(situation, zone)),
+    ...as('CompetingWriter', competingWriterProblems(situation, zone)),
     ...as('NotRotated', rotationProblems(situation, zone)),
     ...as('UncleanExit', exitProblems(situation, zone)),
-    ...as(
-      'PreparationFailed',
-      podProblems(zone, (pod) => describeFailedPreparation(zone.workload, pod)),
-    ),
+    ...as('PreparationFailed', podProblems(zone, describeFailure)),
     ...as('UndoFailed', podProblems(zone, describePendingUndo)),
     ...as('InvalidSetting', podProblems(zone, describeUnreadable)),
     ...as('ApplicationUnhealthy', applicationProblems(situation, zone)),

@@ -9,19 +9,17 @@ import { downPods, isOutdated } from './zone.ts';
 
 type Place = Pick<ZoneMemory, 'revision' | 'release' | 'ranWhole'>;
 
-function runsWhole({ snapshot, nowMs }: Situation): boolean {
+function isHealthyAndUpToDate({ snapshot, nowMs }: Situation): boolean {
   const answers = Object.values(snapshot.application?.queries ?? {});
   const isSettled = (zone: Zone): boolean =>
     zone.workload.statusIsCurrent &&
     downPods(zone, nowMs).length === 0 &&
     !zone.pods.some((pod) => isOutdated(zone, pod));
-  const isComplete = !snapshot.orphaned?.length;
-  return (
-    isComplete && answers.every(({ kind }) => kind === 'passed') && snapshot.zones.every(isSettled)
-  );
+  if (snapshot.orphaned?.length) return false;
+  return answers.every(({ kind }) => kind === 'passed') && snapshot.zones.every(isSettled);
 }
 
-/** By zone: its place in the releases, with the changes since the last review. */
+/** By zone: which release it is on, after the template changes since the last reconcile. */
 export function placesInReleases(situation: Situation): Map<string, Place> {
   const { snapshot, ledger } = situation;
   const known = (zone: Zone): Place => {
@@ -32,25 +30,22 @@ export function placesInReleases(situation: Situation): Map<string, Place> {
   const hasChanged = (zone: Zone): boolean =>
     (zone.workload.updateRevision ?? known(zone).revision) !== known(zone).revision;
   const underWay = Math.max(1, ...snapshot.zones.map((zone) => known(zone).release));
-  const beginsAnew = snapshot.zones.some(
+  const beginsNewRelease = snapshot.zones.some(
     (zone) => hasChanged(zone) && known(zone).release === underWay,
   );
-  const isWhole = runsWhole(situation);
+  const isSettledGroup = isHealthyAndUpToDate(situation);
 
   const placeOf = (zone: Zone): Place => {
     const { release, ranWhole } = known(zone);
     const revision = zone.workload.updateRevision ?? known(zone).revision;
-    if (isWhole) return { revision, release: 0, ranWhole: revision };
-    return {
-      revision,
-      release: hasChanged(zone) ? underWay + Number(beginsAnew) : release,
-      ranWhole,
-    };
+    if (isSettledGroup) return { revision, release: 0, ranWhole: revision };
+    if (!hasChanged(zone)) return { revision, release, ranWhole };
+    return { revision, release: underWay + Number(beginsNewRelease), ranWhole };
   };
   return new Map(snapshot.zones.map((zone) => [zone.name, placeOf(zone)]));
 }
 
-/** The zone is going back to what it ran when the group last ran whole. */
+/** Whether the zone is returning to its revision from when the group was last healthy. */
 export function isRollingBack({ ledger }: Situation, zone: Zone): boolean {
   const { updateRevision } = zone.workload;
   const isReturn = memoryOf(ledger, zone.name)?.ranWhole === updateRevision;

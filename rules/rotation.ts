@@ -11,7 +11,7 @@ import {
   takenNames,
   withWaysOut,
 } from './disruption.ts';
-import type { Decision, RotationMemory, Situation } from './ledger.ts';
+import type { Decision, Situation } from './ledger.ts';
 import { valueOr } from './parsed.ts';
 import { livePodPermits, withPodPermit } from './permits.ts';
 import { blockedByRelease, isRollingBack } from './release.ts';
@@ -28,6 +28,7 @@ interface Batch {
   kind: 'batch';
   zone: Zone;
   candidates: Candidate[];
+  /** The pods need no permit, so the batch skips the pacing and the order of the zones. */
   mending: boolean;
 }
 
@@ -59,7 +60,7 @@ export function pacingOf(situation: Situation, zone: Zone): Pacing | Refusal {
     if (!pacing.ok) return refuse('bad-value', pacing.error);
     Object.assign(merged, pacing.value);
   }
-  // A bad release is what makes a health query fail, so none may hold the way back.
+  // A bad release may be why the health query fails, so the query must not block a rollback.
   return isRollingBack(situation, zone) ? { ...merged, healthQuery: undefined } : merged;
 }
 
@@ -68,7 +69,7 @@ function waitingFor(taken: Set<string>): Refusal {
 }
 
 /** The pods that a downscale, an eviction or an earlier batch is already taking. */
-function promisedNames(situation: Situation, zone: Zone): Set<string> {
+function claimedNames(situation: Situation, zone: Zone): Set<string> {
   const permitted = livePodPermits(situation).map(({ pod }) => pod);
   return new Set([...leavingNames(situation, zone), ...permitted]);
 }
@@ -85,9 +86,10 @@ function pick(situation: Situation, { zone, candidates }: Work): Candidate[] | R
     if (!rule.ok) return refuse('bad-value', rule.error);
     if (rule.value.partitionOf) {
       gates.push(partitionGate(situation, zone, budget, rule.value, 'rotation'));
+    } else {
+      // A budget of 0 stops evictions only.
+      allowed = Math.min(allowed, budgetedPods(rule.value, zone) || allowed);
     }
-    // A budget of 0 stops evictions only.
-    else allowed = Math.min(allowed, budgetedPods(rule.value, zone) || allowed);
   }
 
   const taken = takenNames(situation, zone);
@@ -95,52 +97,52 @@ function pick(situation: Situation, { zone, candidates }: Work): Candidate[] | R
   const unseen = taken.size === 0 ? disruptionOf(situation, zone) : undefined;
   if (unseen !== undefined) return refuse('zone-disrupted', unseen);
 
-  const promised = promisedNames(situation, zone);
+  const claimed = claimedNames(situation, zone);
   const picked: Candidate[] = [];
-  let gated: Refusal | undefined;
-  for (const candidate of candidates.filter(({ pod }) => !promised.has(pod.name))) {
+  let firstRefusal: Refusal | undefined;
+  for (const candidate of candidates.filter(({ pod }) => !claimed.has(pod.name))) {
     const { name } = candidate.pod;
-    // An unready pod has taken its room already.
+    // An unready pod already counts against the allowance.
     if (!taken.has(name) && taken.size >= allowed) continue;
-    const held = gates.map((gate) => gate(name)).find(Boolean);
-    gated ??= held;
-    if (held) continue;
+    const refusal = gates.map((gate) => gate(name)).find(Boolean);
+    firstRefusal ??= refusal;
+    if (refusal) continue;
     taken.add(name);
     picked.push(candidate);
   }
-  return picked.length > 0 ? picked.slice(0, LARGEST_BATCH) : (gated ?? waitingFor(taken));
+  return picked.length > 0 ? picked.slice(0, LARGEST_BATCH) : (firstRefusal ?? waitingFor(taken));
 }
 
-/** The query is asked before a zone's first batch. After that, the batches themselves may fail it. */
+/** The query runs only before a zone's first batch, since the batches themselves may fail it. */
 function blockedByApplication(situation: Situation, zone: Zone): Refusal | undefined {
-  const { zone: inHand, batches = 0 } = situation.ledger.rotation;
-  const isExempt = (inHand === zone.name && batches > 0) || isRollingBack(situation, zone);
+  const { zone: currentZone, batches = 0 } = situation.ledger.rotation;
+  const isExempt = (currentZone === zone.name && batches > 0) || isRollingBack(situation, zone);
   return (
     blockedByUnknownRing(situation) ??
     (isExempt ? undefined : blockedByHealthQuery(situation, zone))
   );
 }
 
-/** The pods that wait for no other zone and no pacing, or the release that alone holds them. */
+/** Plans the pods that wait for no other zone and no pacing. A failing release still blocks. */
 function planWithoutPermit(situation: Situation, work: readonly Work[]): RotationPlan | undefined {
-  let held: RotationPlan | undefined;
+  let blocked: RotationPlan | undefined;
   for (const { zone, candidates } of work.filter((due) => !blockedBySettings(due.zone))) {
-    const promised = promisedNames(situation, zone);
-    const isDue = ({ needsNoPermit: mends, pod }: Candidate): boolean =>
-      mends || (isOverdue(situation, zone, pod) && !blockedByApplication(situation, zone));
-    const due = candidates.filter((one) => !promised.has(one.pod.name) && isDue(one));
+    const claimed = claimedNames(situation, zone);
+    const isDue = ({ needsNoPermit, pod }: Candidate): boolean =>
+      needsNoPermit || (isOverdue(situation, zone, pod) && !blockedByApplication(situation, zone));
+    const due = candidates.filter((one) => !claimed.has(one.pod.name) && isDue(one));
     if (due.length === 0) continue;
     const by = blockedByRelease(situation, zone);
     const free = due.filter(({ pod, isForced }) => !by || !isOutdated(zone, pod) || isForced);
     if (free.length > 0) {
       return { kind: 'batch', zone, candidates: free.slice(0, LARGEST_BATCH), mending: true };
     }
-    held ??= by && { kind: 'held', zone, by };
+    blocked ??= by && { kind: 'held', zone, by };
   }
-  return held;
+  return blocked;
 }
 
-function finishing(situation: Situation): RotationPlan {
+function planWithNoCandidates(situation: Situation): RotationPlan {
   const zone = findZone(situation.snapshot, situation.ledger.rotation.zone ?? '');
   if (!zone || valueOr(zone.workload.settings.rolloutPaused, false)) return { kind: 'done' };
   const taken = takenNames(situation, zone);
@@ -149,20 +151,20 @@ function finishing(situation: Situation): RotationPlan {
 
 export function planRotation(situation: Situation): RotationPlan {
   const work = workOf(situation);
-  // A rollback goes first, since what it mends may fail the health query of every other zone.
+  // A rollback goes first, since the bad release may fail every other zone's health query.
   const returning = work.filter(({ zone }) => isRollingBack(situation, zone));
   const due = returning.length > 0 ? returning : work;
   const next =
     work.find(({ zone }) => disruptionOf(situation, zone) !== undefined) ??
     due.find(({ zone }) => zone.name === situation.ledger.rotation.zone) ??
     due[0];
-  if (!next) return finishing(situation);
+  if (!next) return planWithNoCandidates(situation);
 
   const { zone } = next;
   const paused = blockedByPause(situation);
   if (paused) return { kind: 'held', zone, by: paused };
-  const mending = planWithoutPermit(situation, work);
-  if (mending) return mending;
+  const urgent = planWithoutPermit(situation, work);
+  if (urgent) return urgent;
 
   const pacing = pacingOf(situation, zone);
   const pods = next.candidates.map(({ pod }) => pod);
@@ -176,7 +178,7 @@ export function planRotation(situation: Situation): RotationPlan {
 }
 
 /** Pods that were granted to an attempt which died before it deleted them, if they still may go. */
-function undeleted(situation: Situation, request: RotationRequest): Batch | undefined {
+function grantedButNotDeleted(situation: Situation, request: RotationRequest): Batch | undefined {
   const own = livePodPermits(situation).filter(({ kind }) => kind === 'rotation');
   if (own.length === 0) return undefined;
   const pods = situation.ledger.pods.filter((permit) => !own.includes(permit));
@@ -187,12 +189,8 @@ function undeleted(situation: Situation, request: RotationRequest): Batch | unde
   return candidates.length > 0 ? { ...plan, candidates } : undefined;
 }
 
-/** The pacing that the rotation sat through was for the step that it asks for, and no other. */
-function isAskedFor(
-  batch: Batch,
-  request: RotationRequest,
-  { batches = 0 }: RotationMemory,
-): boolean {
+/** The rotation has waited out the pacing of the step that it asks for, and of no other. */
+function isAskedFor(batch: Batch, request: RotationRequest, batches: number): boolean {
   if (batch.zone.name !== request.zone || batch.mending !== request.mending) return false;
   return batch.mending || batches === (request.afterBatches ?? 0);
 }
@@ -201,18 +199,15 @@ function granted(situation: Situation, batch: Batch, holder: string): Decision {
   const { nowMs } = situation;
   let { ledger } = situation;
   const zone = batch.zone.name;
-  const pods = batch.candidates.map(({ pod: { name, uid, node, marks }, why }) => ({
-    name,
-    uid,
-    node,
-    why,
-    marked: marks.length > 0,
-  }));
+  const pods = batch.candidates.map(({ pod, why }) => {
+    const { name, uid, node, marks } = pod;
+    return { name, uid, node, why, marked: marks.length > 0 };
+  });
   const replacing = { ...ledger.rotation.replacing };
   const isDraining = situation.snapshot.drainingNodes.size > 0;
   for (const { name, uid, marked } of pods) {
     ledger = withPodPermit(ledger, { kind: 'rotation', zone, pod: name, uid, holder }, nowMs);
-    // A mark that soon follows a plain rollout is somebody's wish, and no sign of a loop.
+    // After a plain rollout, a mark on the replacement is a new request and not a loop.
     if (marked || isDraining) replacing[name] = uid;
   }
   return {
@@ -225,16 +220,16 @@ export function decideRotation(seen: Situation, request: RotationRequest): Decis
   const isPastApplication = request.isHurried && planRotation(seen).kind === 'held';
   const situation = isPastApplication ? withoutApplication(seen) : seen;
   const { ledger, nowMs } = situation;
-  const again = undeleted(situation, request);
+  const again = grantedButNotDeleted(situation, request);
   if (again) return granted(situation, again, request.askedBy);
 
   const plan = planRotation(situation);
   if (plan.kind === 'held') return { verdict: plan.by, ledger };
-  if (plan.kind === 'done' || !isAskedFor(plan, request, ledger.rotation)) {
+  const { zone, batches = 0 } = ledger.rotation;
+  if (plan.kind === 'done' || !isAskedFor(plan, request, batches)) {
     return { verdict: { kind: 'granted', pods: [], atMs: nowMs }, ledger };
   }
-  const { zone, batches = 0 } = ledger.rotation;
-  // Mending is not paced, so it must not open the way into a zone whose turn has not come.
+  // An unpaced batch must not move the rotation on to a zone whose turn has not come.
   const step = plan.mending
     ? { zone: zone ?? plan.zone.name }
     : { zone: plan.zone.name, batches: batches + 1 };

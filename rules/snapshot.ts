@@ -54,7 +54,7 @@ export interface Zone {
   claimedAtMs: Parsed<ReadonlyMap<number, number>>;
   /** The count of the resource that this zone mirrors. */
   mirrored?: Parsed<number>;
-  /** This zone's share of the ring's troubles. */
+  /** The mismatches with the ring that concern this zone. */
   ring?: RingMismatches;
 }
 
@@ -84,7 +84,7 @@ export interface Pod {
   terminating: boolean;
   /** Undefined while the pod is not Ready. */
   readySinceMs?: number;
-  /** Undefined while it is. */
+  /** Undefined while the pod is Ready. */
   unreadySinceMs?: number;
   /** The default container comes first. */
   containers: Container[];
@@ -97,13 +97,13 @@ export interface Pod {
   revision?: string;
   deletionCost?: string;
   marks: string[];
-  /** The value of our own mark, where it asks for more than a rotation in its turn. */
+  /** Set where the pod's `rotate` annotation forces it out, or undoes its preparation. */
   replaceFor?: 'force' | 'undo';
   preparationRecord?: PreparationRecord;
   firstPost?: FirstPost;
   /** It is still prepared, and is asked again in the background. */
   undoPending?: { endpoint: Endpoint; answer: string };
-  /** Until when a call that no note records may still land. No other is sent before. */
+  /** Until when a DELETE sent outside a downscale may still land. No call is sent before then. */
   undoCallUntilMs?: number;
   /** The key of one of our annotations that cannot be parsed. */
   unreadableKey?: string;
@@ -111,23 +111,23 @@ export interface Pod {
   undoRefused?: string;
 }
 
-/** Stands on a pod from before its first POST until it is undone, whatever happens to Temporal. */
+/** An annotation that a pod has from before its first POST until its undo, Temporal or not. */
 export interface PreparationRecord {
   /** The downscale workflow that wrote it. */
   owner: string;
   sinceMs: number;
   endpoint: Endpoint;
-  /** The deadlines of calls that were announced and have not been answered. */
+  /** The deadlines of the calls that were recorded here and have not been answered. */
   openCallsMs: number[];
   /** The incarnation that answered 2xx. */
   preparedAs?: string;
-  /** The pod's deletion cost before we steered the controller to it. */
+  /** The pod's deletion cost before we lowered it to make the controller remove this pod. */
   costBefore?: string;
 }
 
-/** How the application stood before its first POST. It outlasts an undo that was no DELETE. */
+/** The application's state before its first POST. Only an acknowledged DELETE removes it. */
 export interface FirstPost {
-  /** The start of the application's container that this is about. */
+  /** The `start` of the application's container at that POST. */
   start: string;
   /** By name: the failure counters. */
   counters: Record<string, number>;
@@ -168,7 +168,7 @@ export function budgetsOver(workload: Workload, budgets: readonly Budget[]): Bud
   );
 }
 
-/** Undefined for a workload that Zonegate has no part in. */
+/** Undefined for a workload that Zonegate does not manage. */
 export function groupOf(workload: Workload, budgets: readonly Budget[]): GroupId | undefined {
   const { namespace, rolloutGroup } = workload;
   if (rolloutGroup !== undefined) return { namespace, name: rolloutGroup };
@@ -189,10 +189,10 @@ export function budgetsOfGroup(
   return budgets.flatMap((budget) => {
     const selected = known
       .filter((workload) => budgetsOver(workload, [budget]).length > 0)
-      .map((workload) => ({ zone: workload.name, home: groupOf(workload, budgets)?.name ?? '' }));
-    const zones = selected.filter(({ home }) => home === group.name).map(({ zone }) => zone);
-    const homes = new Set(selected.map(({ home }) => home));
-    const otherGroups = [...homes].filter((home) => home !== group.name).sort();
+      .map((workload) => ({ zone: workload.name, owner: groupOf(workload, budgets)?.name ?? '' }));
+    const zones = selected.filter(({ owner }) => owner === group.name).map(({ zone }) => zone);
+    const owners = new Set(selected.map(({ owner }) => owner));
+    const otherGroups = [...owners].filter((owner) => owner !== group.name).sort();
     return zones.length > 0 ? [{ ...budget, zones: zones.sort(), otherGroups }] : [];
   });
 }

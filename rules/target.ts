@@ -28,15 +28,20 @@ function cycleThrough(snapshot: Snapshot, zone: Zone): string[] | undefined {
   return undefined;
 }
 
-function leaderTarget(snapshot: Snapshot, zone: Zone, led: Leader, nowMs: number): Parsed<Target> {
-  const where = `${describeWorkload(zone.workload)} has ${KEYS.leader}=${quoted(led.name)}`;
+function leaderTarget(
+  snapshot: Snapshot,
+  zone: Zone,
+  source: Leader,
+  nowMs: number,
+): Parsed<Target> {
+  const where = `${describeWorkload(zone.workload)} has ${KEYS.leader}=${quoted(source.name)}`;
   const leader = leaderOf(snapshot, zone);
   if (!leader) return invalid(`${where}, which is no StatefulSet of group ${snapshot.group.name}`);
   const cycle = cycleThrough(snapshot, zone);
   if (cycle) return invalid(`${where}, which makes a cycle: ${cycle.join(' follows ')}`);
 
   const { count } = leader.workload.range;
-  const mustWait = led.growOnlyWhenReady && availableCount(leader, nowMs) < count;
+  const mustWait = source.growOnlyWhenReady && availableCount(leader, nowMs) < count;
   const growthWaitsFor = mustWait ? leader.name : undefined;
   return valid({ count, source: `its leader ${leader.name}`, growthWaitsFor });
 }
@@ -66,7 +71,7 @@ export function targetOf(
   return valid({ count: forced, source: KEYS.forceReplicas });
 }
 
-/** Growth needs no permit, and neither a pause nor a cooldown holds it. */
+/** Growth needs no permit, and neither a pause nor a cooldown blocks it. */
 export function growthOf(snapshot: Snapshot, zone: Zone, nowMs: number): Target | undefined {
   const target = targetOf(snapshot, zone, nowMs);
   if (!target?.ok || target.value.growthWaitsFor !== undefined) return undefined;

@@ -27,7 +27,7 @@ export function printable(text: string): string {
   );
 }
 
-/** Someone else's text, made fit to stand inside one of our messages. */
+/** Quotes untrusted text for use inside one of our messages: one line, short and printable. */
 export function quoted(text: string): string {
   return `"${printable(truncated(text.replace(/[\r\n]+/g, ' '), QUOTE_LENGTH))}"`;
 }

@@ -1,7 +1,7 @@
 import { valueOr } from './parsed.ts';
 import { inRange, type VolumeRecord, type VolumeState, type Workload } from './workload.ts';
 
-// A record that cannot be read is no record, which leaves every volume as one that may hold data.
+// A record that cannot be parsed is ignored, so every volume counts as one that may hold data.
 
 export function volumeOf({ settings }: Workload, ordinal: number | undefined): VolumeState {
   return valueOr(settings.volumes, []).find((record) => inRange(record, ordinal)) ?? {};

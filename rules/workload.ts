@@ -30,7 +30,7 @@ export interface Workload extends WorkloadRef {
   /** Rotation marks that the pod template itself carries. */
   templateMarks: string[];
   statusIsCurrent: boolean;
-  /** From the status, which lags. Nothing is granted on it. */
+  /** From the status, which lags behind the pods, so no grant depends on it. */
   readyReplicas?: number;
   /** Undefined for OnDelete. Otherwise the controller itself updates the pods from this index up. */
   selfUpdatingFrom?: number;
@@ -39,7 +39,7 @@ export interface Workload extends WorkloadRef {
   settings: WorkloadSettings;
 }
 
-/** What the workload's labels and annotations ask for. A bad value spoils only its own entry. */
+/** What the labels and annotations ask for. A bad value invalidates only its own entry. */
 export interface WorkloadSettings {
   noDownscale: Parsed<boolean>;
   preparation: Parsed<Preparation | undefined>;
@@ -61,7 +61,7 @@ export interface WorkloadSettings {
   warnings: string[];
 }
 
-/** Where to call on a pod. It has no host, so no value can lead a call anywhere else. */
+/** Where to call a pod. It has no host, so a setting cannot send the call anywhere else. */
 export interface Endpoint {
   scheme: 'http' | 'https';
   port: number;
@@ -80,15 +80,15 @@ export interface Preparation {
 }
 
 export interface VolumeState {
-  /** Set while it holds no data. A claim that was made later is another volume. */
+  /** Set while the volume holds no data. It does not apply to a claim created later. */
   emptyAtMs?: number;
-  /** It may carry the mark of a preparation, which the next pod would inherit. */
+  /** The application may have left a prepare marker on it, which the next pod inherits. */
   prepared?: true;
-  /** The same for a delayed downscale. */
+  /** Like `prepared`, for the marker of a delayed downscale. */
   retired?: true;
 }
 
-/** What is known of the volumes of a run of ordinals. */
+/** What is known about the volumes of consecutive ordinals. */
 export type VolumeRecord = Range & VolumeState;
 
 /** A leaving pod that was killed or failed while it stopped, and may not have flushed its data. */
@@ -171,6 +171,11 @@ export function describeChange(from: Range, to: Range): string {
 export function isGuardedByKeys({ settings }: Workload): boolean {
   const { noDownscale, preparation, source, ringUrl, healthQuery } = settings;
   return [noDownscale, preparation, source, ringUrl, healthQuery].some(isSet);
+}
+
+/** Undefined where the workload does not prepare its pods, or its settings are invalid. */
+export function preparationOf({ settings }: Workload): Preparation | undefined {
+  return valueOr(settings.preparation, undefined);
 }
 
 export function mirrorOf({ settings }: Workload): Mirror | undefined {

@@ -5,7 +5,7 @@ import { rankVictims } from './victims.ts';
 import { volumeOf } from './volumes.ts';
 import { inRange, type Range } from './workload.ts';
 
-/** Bounds the work for a count with a few zeros too many. A larger zone counts as disrupted. */
+/** Limits the work that a mistyped count can cause. A larger zone counts as disrupted. */
 export const MOST_PODS_PER_ZONE = 10_000;
 
 export interface DownPod {
@@ -51,7 +51,7 @@ export function hasExitedForGood(zone: Zone, pod: Pod): boolean {
 
 export function availableAtMs({ workload }: Zone, pod: Pod): number | undefined {
   if (pod.readySinceMs === undefined) return undefined;
-  // The condition's time is cut to the second, and without a minimum a node's clock plays no part.
+  // The time is rounded down to the second. With no minimum, the node's clock is not used.
   return workload.minReadyMs === 0 ? 0 : pod.readySinceMs + workload.minReadyMs + SECOND_MS;
 }
 
@@ -76,19 +76,17 @@ export function downPods(zone: Zone, nowMs: number): DownPod[] {
     const sinceMs = pod.terminating ? undefined : pod.unreadySinceMs;
     return state ? [{ name: pod.name, state, sinceMs }] : [];
   });
-  for (const { name } of zone.ring?.podless ?? []) down.push(asDown(name, 'gone but in the ring'));
+  const add = (name: string, state: string): number => down.push({ name, state });
+  for (const { name } of zone.ring?.podless ?? []) add(name, 'gone but in the ring');
   if (isStateful(zone)) {
     const present = new Set(zone.pods.map((pod) => pod.ordinal));
     const missing = ordinalsOf(range).filter((ordinal) => !present.has(ordinal));
-    return [...down, ...missing.map((ordinal) => asDown(podName(zone, ordinal), 'missing'))];
+    for (const ordinal of missing) add(podName(zone, ordinal), 'missing');
+  } else {
+    for (const { name } of leavingPods(zone, range)) add(name, 'leaving');
+    if (activePods(zone).length < range.count) add('a replica', 'missing');
   }
-  const surplus = leavingPods(zone, range).map(({ name }) => asDown(name, 'leaving'));
-  const isShort = activePods(zone).length < range.count;
-  return [...down, ...surplus, ...(isShort ? [asDown('a replica', 'missing')] : [])];
-}
-
-function asDown(name: string, state: string): DownPod {
-  return { name, state };
+  return down;
 }
 
 export function availableCount(zone: Zone, nowMs: number): number {
@@ -99,7 +97,7 @@ export function isOutdated({ workload }: Zone, pod: Pod): boolean {
   return workload.updateRevision !== undefined && pod.revision !== workload.updateRevision;
 }
 
-/** Who goes if the workload is set to `to`. A missing ordinal counts only if it has a volume. */
+/** The pods that leave if the range becomes `to`. A missing pod counts if it has a volume. */
 export function leavingPods(zone: Zone, to: Range): LeavingPod[] {
   if (!isStateful(zone)) {
     const active = activePods(zone);
@@ -115,7 +113,7 @@ export function leavingPods(zone: Zone, to: Range): LeavingPod[] {
     .map((ordinal) => ({ name: podName(zone, ordinal), ordinal, pod: byOrdinal.get(ordinal) }));
 }
 
-/** The controller makes a claim just before its first pod, and both times are cut to the second. */
+/** The controller creates a claim just before its first pod. Both times are in whole seconds. */
 function isFirstOnClaim(pod: Pod | undefined, claimMs: number): boolean {
   return pod !== undefined && pod.createdAtMs - claimMs <= SECOND_MS;
 }
