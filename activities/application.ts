@@ -2,7 +2,6 @@ import { z } from 'zod';
 import { type RingMember, ringMismatches } from '../rules/application.ts';
 import { invalid, type Parsed, valid } from '../rules/parsed.ts';
 import {
-  type ApplicationHealth,
   type Health,
   type RingMismatches,
   sharedSetting,
@@ -21,7 +20,7 @@ const LONGEST_NAME = 253;
 
 const nameSchema = z.string().transform((text) => printable(truncated(text, LONGEST_NAME)));
 const ringSchema = z.object({
-  // Null in an empty ring. The members are checked one by one, so that a bad one ends the work.
+  // Null in an empty ring. Members are parsed one by one, to stop at the first bad one.
   shards: z.array(z.unknown()).nullable(),
 });
 const memberSchema = z.object({
@@ -34,11 +33,8 @@ const memberSchema = z.object({
 });
 
 async function readMembers(url: URL): Promise<RingMember[]> {
-  const { status, body } = await fetchJson({
-    url,
-    timeoutMs: TIMEOUT_MS,
-    largestMiB: LARGEST_RING_MIB,
-  });
+  const request = { url, timeoutMs: TIMEOUT_MS, largestMiB: LARGEST_RING_MIB };
+  const { status, body } = await fetchJson(request);
   if (status !== 200) throw new Error(`it answered ${status}`);
   try {
     return (ringSchema.parse(body).shards ?? []).map((shard) => memberSchema.parse(shard));
@@ -57,9 +53,8 @@ async function askRing(
   try {
     return valid(ringMismatches(snapshot, await readMembers(url), nowMs));
   } catch (error) {
-    return invalid(
-      `the ring page ${url.origin}${url.pathname} cannot be read: ${messageOf(error)}`,
-    );
+    const page = url.origin + url.pathname;
+    return invalid(`the ring page ${page} cannot be read: ${messageOf(error)}`);
   }
 }
 
@@ -77,26 +72,22 @@ async function askQueries(
   const entries = snapshot.zones.map(async (zone): Promise<[string, Health][]> => {
     const setting = sharedSetting(snapshot, 'healthQuery', zone);
     if (!setting) return [];
-    return [
-      [
-        zone.name,
-        setting.ok ? await ask(setting.value ?? '') : { kind: 'unknown', reason: setting.error },
-      ],
-    ];
+    if (!setting.ok) return [[zone.name, { kind: 'unknown', reason: setting.error }]];
+    return [[zone.name, await ask(setting.value ?? '')]];
   });
   return Object.fromEntries((await Promise.all(entries)).flat());
 }
 
-export interface Questions {
+interface HealthOptions {
   prometheusUrl?: URL;
-  /** For a disruption that has begun, and may itself fail the health query. */
+  /** Skips the health query, which a disruption under way may itself cause to fail. */
   isRingOnly?: boolean;
 }
 
 /** Adds the application's answers, where the group names a ring or a query. Never rejects. */
 export async function withApplication(
   snapshot: Snapshot,
-  { prometheusUrl, isRingOnly }: Questions,
+  { prometheusUrl, isRingOnly }: HealthOptions,
   nowMs: number,
 ): Promise<Snapshot> {
   const [ring, queries] = await Promise.all([
@@ -104,6 +95,5 @@ export async function withApplication(
     isRingOnly ? {} : askQueries(snapshot, prometheusUrl),
   ]);
   if (!ring && Object.keys(queries).length === 0) return snapshot;
-  const application: ApplicationHealth = { askedAtMs: nowMs, ring, queries };
-  return { ...snapshot, application };
+  return { ...snapshot, application: { askedAtMs: nowMs, ring, queries } };
 }

@@ -1,6 +1,5 @@
 import pLimit from 'p-limit';
 import { KEYS } from '../rules/keys.ts';
-import { valueOr } from '../rules/parsed.ts';
 import {
   applicationOf,
   describeFailedPreparation,
@@ -9,14 +8,15 @@ import {
 } from '../rules/pod.ts';
 import type { FirstPost, Pod } from '../rules/snapshot.ts';
 import { SECOND_MS } from '../rules/time.ts';
-import type { Workload } from '../rules/workload.ts';
+import { preparationOf, type Workload } from '../rules/workload.ts';
 import { metrics } from '../runtime/metrics.ts';
-import { subjectOf } from '../kube/workload.ts';
 import { changePreparationRecord } from './preparation-records.ts';
 import { callInTurn, describeReply, isFinalRefusal, isSuccess } from './pod-http.ts';
 import type { WorkerContext } from './context.ts';
+import { recordWarning } from './workload-events.ts';
 
-// An application that flushes inside the POST may answer 2xx whatever happened. Its counters tell.
+// An application that flushes during the POST may answer 2xx even if the flush failed. Only its
+// failure counters show that.
 
 const TIMEOUT_MS = 5 * SECOND_MS;
 const LARGEST_PAGE_MIB = 16;
@@ -84,24 +84,19 @@ export class FailureCounters {
   }
 
   private async mark(pod: Pod, firstPost: FirstPost): Promise<void> {
-    const { kube, events } = this.context;
     const annotations = { [KEYS.firstPost]: JSON.stringify(firstPost) };
-    await changePreparationRecord(kube, pod, ({ preparationRecord: note }) => ({
-      note: note ?? null,
+    await changePreparationRecord(this.context.kube, pod, (live) => ({
+      note: live.preparationRecord ?? null,
       annotations,
     }));
     metrics.preparationFailures.inc({ namespace: pod.namespace });
     const message = describeFailedPreparation(this.workload, { ...pod, firstPost }) ?? '';
-    await events.record(subjectOf(this.workload), {
-      type: 'Warning',
-      reason: 'PreparationFailed',
-      message,
-    });
+    await recordWarning(this.context, this.workload, 'PreparationFailed', message);
   }
 
   private async read(pod: Pod, readAtMs: number): Promise<{ counters: Counters } | Obstacle> {
     const { workload, context } = this;
-    const preparation = valueOr(workload.settings.preparation, undefined);
+    const preparation = preparationOf(workload);
     if (!preparation?.failureMetrics) return { counters: {} };
     const { failureMetrics } = preparation;
     const endpoint = { ...preparation.endpoint, path: '/metrics' };
@@ -115,18 +110,14 @@ export class FailureCounters {
         return { answer: `${describeReply(reply)} to GET /metrics`, outcome };
       }
       if (reply.isCut) {
-        return {
-          answer: `has a /metrics page that is cut short or over ${LARGEST_PAGE_MIB} MiB`,
-          outcome: 'retry',
-        };
+        const answer = `has a /metrics page that is cut short or over ${LARGEST_PAGE_MIB} MiB`;
+        return { answer, outcome: 'retry' };
       }
       const sums = failureMetrics.map((name) => [name, sumOf(reply.body, name) ?? NaN] as const);
       const lacking = sums.find(([, sum]) => !Number.isFinite(sum));
       if (!lacking) return { counters: Object.fromEntries(sums) };
-      return {
-        answer: `has no counter ${lacking[0]} on /metrics, which ${KEYS.failureMetrics} names`,
-        outcome: 'final',
-      };
+      const answer = `has no counter ${lacking[0]} on /metrics, which ${KEYS.failureMetrics} names`;
+      return { answer, outcome: 'final' };
     });
   }
 }

@@ -3,7 +3,7 @@ const MIB = 1024 * 1024;
 const MOST_OBJECTS = 300_000;
 const OPENERS = Buffer.from('{[');
 
-export interface JsonRequest {
+interface JsonRequest {
   url: URL;
   /** Sent by POST, as a form. */
   form?: Record<string, string>;
@@ -12,12 +12,8 @@ export interface JsonRequest {
 }
 
 /** Reads a page that we do not control: bounded in time and size, and following no redirect. */
-export async function fetchJson({
-  url,
-  form,
-  timeoutMs,
-  largestMiB,
-}: JsonRequest): Promise<{ status: number; body: unknown }> {
+export async function fetchJson(request: JsonRequest): Promise<{ status: number; body: unknown }> {
+  const { url, form, timeoutMs, largestMiB } = request;
   // fetch refuses credentials in a URL, and would quote them in its error.
   const credentials = decodeURIComponent(`${url.username}:${url.password}`);
   const authorization = `Basic ${Buffer.from(credentials).toString('base64')}`;

@@ -1,6 +1,6 @@
 import { hasStatus } from '../kube/client.ts';
 import { writeScale } from '../kube/scale.ts';
-import { scaleTargetOf, subjectOf } from '../kube/workload.ts';
+import { scaleTargetOf } from '../kube/workload.ts';
 import { describePause } from '../rules/disruption.ts';
 import { refuse, type Verdict } from '../rules/verdict.ts';
 import { type Range, sameRange, type WorkloadRef } from '../rules/workload.ts';
@@ -10,9 +10,10 @@ import type { FollowActivities } from '../workflows/contract/activities.ts';
 import { askGroup } from './asking.ts';
 import { reactivate, retire } from './retirement.ts';
 import type { WorkerContext } from './context.ts';
+import { recordNormal, recordWarning } from './workload-events.ts';
 
-/** Removing only pods that never ran needs no permit, and so no downscale to write the count. */
-async function takeBack(
+/** Removing pods that never ran needs no downscale workflow, so the count is written here. */
+async function removeUnusedPods(
   context: WorkerContext,
   workload: WorkloadRef,
   from: Range,
@@ -23,22 +24,14 @@ async function takeBack(
     return refuse('stale', 'it has changed meanwhile');
   }
   try {
-    await writeScale(
-      context.kube,
-      scaleTargetOf(workload),
-      to.count,
-      zone.workload.resourceVersion,
-    );
+    const { resourceVersion } = zone.workload;
+    await writeScale(context.kube, scaleTargetOf(workload), to.count, resourceVersion);
     return { kind: 'free' };
   } catch (error) {
     if (hasStatus(error, 409, 429)) return refuse('busy', error.message);
     if (!hasStatus(error, 400, 403, 404, 422)) throw error;
     const message = `Cannot follow down to ${to.count}: ${error.message}`;
-    await context.events.record(subjectOf(workload), {
-      type: 'Warning',
-      reason: 'FollowFailed',
-      message,
-    });
+    await recordWarning(context, workload, 'FollowFailed', message);
     return refuse('bad-value', error.message);
   }
 }
@@ -55,13 +48,13 @@ export function followActivities(context: WorkerContext): FollowActivities {
         byFollower: true,
         mostDataHolders,
       });
-      return verdict.kind === 'free' ? takeBack(context, workload, from, to) : verdict;
+      return verdict.kind === 'free' ? removeUnusedPods(context, workload, from, to) : verdict;
     },
 
     async retirePods({ group, workload, delay, count }) {
-      // The advice may come from a review that was already running when a pause was sent.
-      const pause = (await context.groups.ledger(group, Date.now() + CALL_TIMEOUT_MS))?.ledger
-        .pause;
+      // This step may come from a reconcile that was already running when the group was paused.
+      const state = await context.groups.ledger(group, Date.now() + CALL_TIMEOUT_MS);
+      const pause = state?.ledger.pause;
       const readAtMs = Date.now();
       const zone = await context.reader.zone(workload);
       if (!zone) return { answers: {}, elapsedCount: count };
@@ -75,11 +68,7 @@ export function followActivities(context: WorkerContext): FollowActivities {
 
     async announceGrowth({ workload, from, to, source }) {
       const message = `Grew from ${from} to ${to}, following ${source}.`;
-      await context.events.record(subjectOf(workload), {
-        type: 'Normal',
-        reason: 'Followed',
-        message,
-      });
+      await recordNormal(context, workload, 'Followed', message);
     },
   };
 }

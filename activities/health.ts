@@ -28,7 +28,7 @@ function unknown(reason: string): Health {
   return { kind: 'unknown', reason };
 }
 
-/** Passes if every sample is non-zero. No sample at all is no evidence of health. */
+/** Passes if every sample is non-zero. An empty result is unknown, and does not pass. */
 export async function measureHealth(
   prometheus: URL | undefined,
   query: string,
@@ -40,12 +40,8 @@ export async function measureHealth(
   url.search = '';
   let body: unknown;
   try {
-    ({ body } = await fetchJson({
-      url,
-      form: { query },
-      timeoutMs,
-      largestMiB: LARGEST_REPLY_MIB,
-    }));
+    const request = { url, form: { query }, timeoutMs, largestMiB: LARGEST_REPLY_MIB };
+    ({ body } = await fetchJson(request));
   } catch (error) {
     return unknown(`Prometheus at ${prometheus.host} cannot be queried: ${messageOf(error)}`);
   }
@@ -56,9 +52,7 @@ export async function measureHealth(
   const samples = reply.data.result;
   const failing = samples.find(({ value }) => value === 0);
   if (failing) {
-    const labels = Object.entries(failing.metric).map(
-      ([name, value]) => `${name}=${String(value)}`,
-    );
+    const labels = Object.entries(failing.metric).map((pair) => pair.join('='));
     const series = labels.length > 0 ? ` for ${quoted(labels.join(', '))}` : '';
     return { kind: 'failed', reason: `${quoted(query)} is 0${series}` };
   }

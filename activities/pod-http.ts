@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import http, { type IncomingMessage } from 'node:http';
-import https from 'node:https';
+import https, { type RequestOptions } from 'node:https';
 import { isIPv6 } from 'node:net';
 import type { KubeClient } from '../kube/client.ts';
 import { parsePod } from '../kube/pod.ts';
@@ -18,7 +18,7 @@ export const PARALLEL_CALLS = 256;
 /** For every call but a preparation's POST, which may have data to flush. */
 export const QUICK_CALL_MS = 10_000;
 
-// An address may pass to another pod, so a call is sent soon after the pod was read or not at all.
+// An IP can be reassigned to another pod, so a call is sent only this soon after the read.
 const ADDRESS_LIFETIME_MS = 5000;
 
 export interface PodCall {
@@ -65,33 +65,21 @@ function dnsName({ workload, pod }: PodCall, ip: string, domain: string): string
   return `${pod.name}.${serviceName}.${pod.namespace}.svc.${domain}`;
 }
 
-function requestOptions(
-  call: PodCall,
-  ip: string,
-  addressing: PodAddressing,
-): https.RequestOptions {
+function requestOptions(call: PodCall, ip: string, addressing: PodAddressing): RequestOptions {
   const { method, pod, endpoint } = call;
   const port = portOn(pod, endpoint);
   const name = dnsName(call, ip, addressing.clusterDomain);
   const hostName = name.replace(/\.$/, '');
   const servername = addressing.serverName?.replace(/\.$/, '') ?? hostName;
   const host = addressing.by === 'dns' ? name : ip;
-  const headers = {
-    host: `${hostName}:${port}`,
-    'x-cluster': pod.namespace,
-    'content-length': 0,
-  };
-  // A connection of its own: on a reused one, "never sent" cannot be told from "not answered".
+  const headers = { host: `${hostName}:${port}`, 'x-cluster': pod.namespace, 'content-length': 0 };
+  // No keep-alive: on a reused connection, "never sent" looks the same as "not answered".
   const direct = { method, host, port, path: endpoint.path, servername, headers, agent: false };
   const { proxy } = addressing;
   if (!proxy) return direct;
   const url = `${endpoint.scheme}://${isIPv6(host) ? `[${host}]` : host}:${port}${endpoint.path}`;
-  return {
-    ...direct,
-    host: proxy.hostname.replace(/^\[|\]$/g, ''),
-    port: proxy.port || 80,
-    path: url,
-  };
+  const proxyHost = proxy.hostname.replace(/^\[|\]$/g, '');
+  return { ...direct, host: proxyHost, port: proxy.port || 80, path: url };
 }
 
 async function readSome(
@@ -107,7 +95,7 @@ async function readSome(
       if (size > largestBytes) break;
     }
   } catch {
-    // The status has arrived, and that is the answer.
+    // A broken body does not matter, since the status has already arrived.
   }
   const body = Buffer.concat(chunks).toString('utf8', 0, largestBytes);
   return { body, isCut: size > largestBytes || !response.complete };
@@ -126,7 +114,7 @@ export async function callPod(call: PodCall, addressing: PodAddressing): Promise
   }
 }
 
-/** For a call that may have waited for its turn: the pod is read again if its address is old. */
+/** For a call that may have been queued. It reads the pod again if its IP may be stale. */
 export async function callInTurn(
   kube: KubeClient,
   call: Omit<PodCall, 'deadlineMs'>,
@@ -144,11 +132,7 @@ export async function callInTurn(
   return callPod({ ...call, pod, readAtMs, deadlineMs: Date.now() + timeoutMs }, addressing);
 }
 
-function send(
-  call: PodCall,
-  options: https.RequestOptions,
-  addressing: PodAddressing,
-): Promise<Reply> {
+function send(call: PodCall, options: RequestOptions, addressing: PodAddressing): Promise<Reply> {
   const sendByMs = Math.min(call.deadlineMs, call.readAtMs + ADDRESS_LIFETIME_MS);
   const protocol = call.endpoint.scheme === 'https' && !addressing.proxy ? https : http;
 
@@ -161,11 +145,10 @@ function send(
         resolve({ kind: 'answered', status: response.statusCode ?? 0, ...read }),
       );
     });
-    const fail = (error: unknown): void =>
-      resolve({
-        kind: isSent ? 'unanswered' : 'unsent',
-        why: errorCode(error) ?? messageOf(error),
-      });
+    const fail = (error: unknown): void => {
+      const why = errorCode(error) ?? messageOf(error);
+      resolve({ kind: isSent ? 'unanswered' : 'unsent', why });
+    };
     const giveUp = (): void => void request.destroy(new Error('timed out'));
     let timer = setTimeout(giveUp, sendByMs - Date.now());
     request.on('error', fail).on('close', () => clearTimeout(timer));
@@ -185,17 +168,20 @@ function send(
   });
 }
 
+export interface PodAnswer {
+  name: string;
+  answer: string;
+}
+
 /** Groups pod names by what they answered. */
-export function byAnswer(
-  replies: readonly { name: string; answer: string }[],
-): Record<string, string[]> {
+export function byAnswer(replies: readonly PodAnswer[]): Record<string, string[]> {
   const answers: Record<string, string[]> = {};
   for (const { name, answer } of replies) (answers[answer] ??= []).push(name);
   return answers;
 }
 
 /** The first few kinds of answer, each with its pods. */
-export function describeAnswers(replies: readonly { name: string; answer: string }[]): string {
+export function describeAnswers(replies: readonly PodAnswer[]): string {
   const lines = Object.entries(byAnswer(replies)).map(
     ([answer, names]) => `${listOf(names)} ${answer}`,
   );

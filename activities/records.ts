@@ -1,12 +1,13 @@
 import { hasStatus } from '../kube/client.ts';
 import { untilNoConflict } from '../kube/conflicts.ts';
 import { annotationsOf } from '../kube/records.ts';
-import { subjectOf, workloadPath } from '../kube/workload.ts';
+import { workloadPath } from '../kube/workload.ts';
 import { writeTracker } from '../kube/zone-tracker.ts';
 import type { Records } from '../rules/memory.ts';
 import { messageOf } from '../rules/text.ts';
 import type { Workload, WorkloadRef } from '../rules/workload.ts';
 import type { WorkerContext } from './context.ts';
+import { recordWarning } from './workload-events.ts';
 
 /** Does nothing where the workload has been deleted or replaced. */
 export async function annotate(
@@ -35,7 +36,7 @@ export async function writeRecords(
   const annotations = annotationsOf(records);
   if (Object.keys(annotations).length === 0) return;
   try {
-    // The tracker first, because a retry takes the annotation to mean that all is written.
+    // Write the tracker first, since a retry skips both once the annotation is there.
     if (lastDownscaleMs !== undefined) {
       await writeTracker(context.kube, context.settings.zoneTracker, seen, lastDownscaleMs);
     }
@@ -47,16 +48,12 @@ export async function writeRecords(
         ? 'what became of its volumes'
         : 'its shrink, so the other zones wait';
     const message = `Cannot record ${what}: ${messageOf(error)}`;
-    void context.events.record(subjectOf(seen), {
-      type: 'Warning',
-      reason: 'StampFailed',
-      message,
-    });
+    void recordWarning(context, seen, 'StampFailed', message);
     throw error;
   }
 }
 
-/** Writes what `change` makes of the workload, unless it is gone or replaced. `read` is a fresh read. */
+/** Writes the records that `change` returns. Pass a fresh `read` to save the first GET. */
 export function changeRecords(
   context: WorkerContext,
   workload: WorkloadRef,

@@ -1,24 +1,11 @@
 import pLimit from 'p-limit';
 import { z } from 'zod';
 import { parseJson } from '../kube/decode.ts';
-import {
-  findZone,
-  type GroupId,
-  groupOf,
-  type Pod,
-  type Snapshot,
-  type Zone,
-} from '../rules/snapshot.ts';
+import { findZone, type GroupId, groupOf, type Snapshot, type Zone } from '../rules/snapshot.ts';
 import { isRetiring } from '../rules/target.ts';
 import { quoted } from '../rules/text.ts';
 import { formatDuration, formatTime, SECOND_MS } from '../rules/time.ts';
-import {
-  type Delay,
-  type Endpoint,
-  inRange,
-  type WorkloadRef,
-  zoneName,
-} from '../rules/workload.ts';
+import { type Delay, inRange, type WorkloadRef, zoneName } from '../rules/workload.ts';
 import { dataHolders, type LeavingPod } from '../rules/zone.ts';
 import type { Reactivation, Retirement } from '../workflows/contract/activities.ts';
 import type { Retired } from '../workflows/contract/starts.ts';
@@ -30,19 +17,18 @@ import {
   isFinalRefusal,
   isSuccess,
   PARALLEL_CALLS,
+  type PodAnswer,
   type Reply,
 } from './pod-http.ts';
 import type { WorkerContext } from './context.ts';
 
-// The delayed downscale's calls need no notes: each pod keeps its own timestamp.
+// A delayed downscale needs no preparation records, since each pod keeps its own timestamp.
 
 // Seconds. The upper bound catches a timestamp in milliseconds, which would never come due.
 const timestampSchema = z.object({ timestamp: z.number().positive().max(1e11) });
 
-interface Asked {
-  name: string;
+interface RetireAnswer extends PodAnswer {
   ordinal: number;
-  answer: string;
   sinceMs?: number;
 }
 
@@ -52,16 +38,6 @@ function sinceMsOf(reply: Reply): number | undefined {
   return seconds && seconds * SECOND_MS;
 }
 
-function caller(
-  context: WorkerContext,
-  { workload }: Zone,
-  endpoint: Endpoint,
-  readAtMs: number,
-): (method: 'POST' | 'DELETE', pod: Pod) => Promise<Reply> {
-  return (method, pod) =>
-    callInTurn(context.kube, { method, workload, pod, readAtMs, endpoint }, context.worker.pods);
-}
-
 /** Tells the leaving pods to retire, and reads from their answers how many may go. */
 export async function retire(
   context: WorkerContext,
@@ -69,52 +45,43 @@ export async function retire(
   readAtMs: number,
   { delay, count }: { delay: Delay; count: number },
 ): Promise<Retirement> {
-  const { range } = zone.workload;
-  const call = caller(context, zone, delay.endpoint, readAtMs);
-  const ask = async ({ name, ordinal = 0, pod }: LeavingPod): Promise<Asked> => {
+  const { workload } = zone;
+  const { range } = workload;
+  const call = { method: 'POST', workload, readAtMs, endpoint: delay.endpoint } as const;
+  const ask = async ({ name, ordinal = 0, pod }: LeavingPod): Promise<RetireAnswer> => {
     if (!pod) return { name, ordinal, answer: 'does not exist yet' };
-    const reply = await call('POST', pod);
+    const reply = await callInTurn(context.kube, { ...call, pod }, context.worker.pods);
     const sinceMs = sinceMsOf(reply);
     if (sinceMs !== undefined) {
       return { name, ordinal, sinceMs, answer: `retiring since ${formatTime(sinceMs)}` };
     }
-    const body =
-      reply.kind === 'answered' && isSuccess(reply)
-        ? ` but no timestamp: ${quoted(reply.body)}`
-        : '';
+    const isAccepted = reply.kind === 'answered' && isSuccess(reply);
+    const body = isAccepted ? ` but no timestamp: ${quoted(reply.body)}` : '';
     return { name, ordinal, answer: describeReply(reply) + body };
   };
-  const asked = await pLimit(PARALLEL_CALLS).map(
-    dataHolders(zone, { ...range, count }).toReversed(),
-    ask,
-  );
+  const highestFirst = dataHolders(zone, { ...range, count }).toReversed();
+  const asked = await pLimit(PARALLEL_CALLS).map(highestFirst, ask);
 
   const answers = byAnswer(asked);
   const nowMs = context.now();
-  // Only an unbroken run from the top can go.
-  const holder = asked.find(({ sinceMs = Infinity }) => sinceMs + delay.lengthMs > nowMs);
-  if (!holder) return { answers, elapsedCount: count, elapsedPods: asked.length };
-  const elapsedCount = holder.ordinal + 1 - range.first;
-  const elapsed = { answers, elapsedCount, elapsedPods: asked.indexOf(holder) };
-  if (holder.sinceMs === undefined) {
-    const reason = `${holder.name} ${holder.answer}, when asked to retire`;
+  // A StatefulSet shrinks from the top, so the first pod that must wait blocks those below it.
+  const blocking = asked.find(({ sinceMs = Infinity }) => sinceMs + delay.lengthMs > nowMs);
+  if (!blocking) return { answers, elapsedCount: count, elapsedPods: asked.length };
+  const elapsedCount = blocking.ordinal + 1 - range.first;
+  const elapsed = { answers, elapsedCount, elapsedPods: asked.indexOf(blocking) };
+  // A pod without a timestamp has not begun its delay, so it is asked again soon.
+  const silent = asked.find(({ sinceMs }) => sinceMs === undefined);
+  if (silent) {
+    const reason = `${silent.name} ${silent.answer}, when asked to retire`;
     return { ...elapsed, next: { cause: 'unanswered', reason } };
   }
-  const untilMs = holder.sinceMs + delay.lengthMs;
-  const reason = `the ${formatDuration(delay.lengthMs)} delay of ${holder.name} ends at ${formatTime(untilMs)}`;
-  const silent = asked.find(({ sinceMs }) => sinceMs === undefined);
-  // A pod further down that has not answered has not begun its delay, so it is asked again soon.
-  const next = silent
-    ? {
-        cause: 'unanswered' as const,
-        reason: `${silent.name} ${silent.answer}, when asked to retire`,
-      }
-    : { cause: 'delay' as const, reason, untilMs, waitMs: untilMs - nowMs };
-  return { ...elapsed, next };
+  const untilMs = (blocking.sinceMs ?? 0) + delay.lengthMs;
+  const reason = `the ${formatDuration(delay.lengthMs)} delay of ${blocking.name} ends at ${formatTime(untilMs)}`;
+  return { ...elapsed, next: { cause: 'delay', reason, untilMs, waitMs: untilMs - nowMs } };
 }
 
 /** The workload may have left the group since its pods were told to retire. */
-async function readAround(
+async function readCurrentGroup(
   { reader }: WorkerContext,
   group: GroupId,
   workload: WorkloadRef,
@@ -134,11 +101,11 @@ export async function reactivate(
   { endpoint, ordinals }: Retired,
 ): Promise<Reactivation> {
   const readAtMs = Date.now();
-  const snapshot = await readAround(context, group, workload);
+  const snapshot = await readCurrentGroup(context, group, workload);
   const zone = findZone(snapshot, zoneName(workload));
   if (!zone) return { answers: {}, pending: [] };
 
-  const call = caller(context, zone, endpoint, readAtMs);
+  const call = { method: 'DELETE', workload: zone.workload, readAtMs, endpoint } as const;
   const staying = zone.pods.filter(
     ({ ordinal = -1 }) =>
       inRange(ordinals, ordinal) &&
@@ -150,12 +117,9 @@ export async function reactivate(
     if (pod.preparationRecord) {
       return { name: pod.name, answer: 'is still prepared for shutdown', isDone: false };
     }
-    const reply = await call('DELETE', pod);
-    return {
-      name: pod.name,
-      answer: describeReply(reply),
-      isDone: isSuccess(reply) || isFinalRefusal(reply),
-    };
+    const reply = await callInTurn(context.kube, { ...call, pod }, context.worker.pods);
+    const isDone = isSuccess(reply) || isFinalRefusal(reply);
+    return { name: pod.name, answer: describeReply(reply), isDone };
   });
   const pending = results.filter(({ isDone }) => !isDone);
   return {

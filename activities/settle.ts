@@ -1,5 +1,4 @@
 import { Context } from '@temporalio/activity';
-import { subjectOf } from '../kube/workload.ts';
 import { type PodExit, describeUnclean, mergedExits, uncleanAmong } from '../rules/exits.ts';
 import type { DownscaleOrder } from '../rules/ledger.ts';
 import type { Records } from '../rules/memory.ts';
@@ -8,7 +7,13 @@ import type { Pod, Zone } from '../rules/snapshot.ts';
 import { listOf } from '../rules/text.ts';
 import { SECOND_MS } from '../rules/time.ts';
 import { changedVolumes } from '../rules/volumes.ts';
-import { inRange, type UncleanExit, type Workload, zoneName } from '../rules/workload.ts';
+import {
+  inRange,
+  preparationOf,
+  type UncleanExit,
+  type Workload,
+  zoneName,
+} from '../rules/workload.ts';
 import { isStateful, ordinalsLeaving, podName } from '../rules/zone.ts';
 import { sleep } from '../runtime/wait.ts';
 import type { SettleInput, Settled } from '../workflows/contract/activities.ts';
@@ -16,52 +21,49 @@ import { lookUntil, reportProgress } from './progress.ts';
 import { changeRecords } from './records.ts';
 import type { WorkerContext } from './context.ts';
 import { Undo } from './undo.ts';
+import { recordNormal, recordWarning } from './workload-events.ts';
 
-// For a watch that lags, and for the stamp that is written alongside. Neither is waited for longer.
+// The longest wait for a lagging watch, and for the concurrent write of last-downscale.
 const CATCH_UP_MS = 10 * SECOND_MS;
 
 /** What became of a downscale's pods. */
-interface Ending {
+interface Outcome {
   input: SettleInput;
   zone: Zone;
   undo: Undo;
-  departures: PodExit[];
+  exits: PodExit[];
   nowMs: number;
+}
+
+function ordinalsIn(pods: readonly { ordinal?: number }[]): Set<number> {
+  return new Set(pods.flatMap(({ ordinal }) => ordinal ?? []));
 }
 
 function namesOf(pods: readonly Pod[]): string[] {
   return pods.map(({ name }) => name).sort();
 }
 
-/** Whether the workload's stamp is this shrink's, still the earlier one, or a person's own. */
-function stampState(
-  { settings }: Workload,
+/** Whether last-downscale is this shrink's, still the earlier one, or edited by a person. */
+function lastDownscaleState(
+  workload: Workload,
   order: DownscaleOrder,
   nowMs: number,
 ): 'written' | 'due' | 'edited' {
-  const lastDownscaleMs = valueOr(settings.lastDownscaleMs, undefined);
-  if (
-    lastDownscaleMs !== undefined &&
-    lastDownscaleMs > order.grantedAtMs &&
-    lastDownscaleMs <= nowMs
-  )
-    return 'written';
-  const known = order.memory?.zones.find(({ workload }) => workload.uid === order.workload.uid);
-  return lastDownscaleMs === undefined || lastDownscaleMs === known?.lastDownscaleMs
-    ? 'due'
-    : 'edited';
+  const atMs = valueOr(workload.settings.lastDownscaleMs, undefined);
+  if (atMs === undefined) return 'due';
+  if (atMs > order.grantedAtMs && atMs <= nowMs) return 'written';
+  const known = order.memory?.zones.find((zone) => zone.workload.uid === order.workload.uid);
+  return atMs === known?.lastDownscaleMs ? 'due' : 'edited';
 }
-
-/** With no cooldown to count, the time of the store serves, and a write and a review are spared. */
-function movesStamp({ order, stored }: SettleInput): boolean {
-  return (
-    stored !== undefined && (order.memory?.zones.some(({ minTimeMs }) => minTimeMs > 0) ?? true)
-  );
+/** Whether to move last-downscale to the last pod's exit. With no cooldown, that is skipped. */
+function restartsCooldown({ order, stored }: SettleInput): boolean {
+  const hasCooldown = order.memory?.zones.some(({ minTimeMs }) => minTimeMs > 0) ?? true;
+  return stored !== undefined && hasCooldown;
 }
 
 /**
- * Only a watch sees how a pod exits, so ours must have seen every pod go that has gone. Returns the
- * workload if no wait has made the read of it old.
+ * Waits until this worker's watch has seen every deletion, since only a watch sees exit codes.
+ * Returns the workload if its last read is still fresh.
  */
 async function untilCaughtUp(
   context: WorkerContext,
@@ -70,32 +72,30 @@ async function untilCaughtUp(
 ): Promise<Workload | undefined> {
   const { order } = input;
   const present = new Set(zone.pods.map(({ uid }) => uid));
-  const hasGone = ({ uid, createdAtMs, preparationRecord: note }: Pod): boolean =>
-    !present.has(uid) && (note !== undefined || createdAtMs < order.grantedAtMs);
+  const hasGone = ({ uid, createdAtMs, preparationRecord }: Pod): boolean =>
+    !present.has(uid) && (preparationRecord !== undefined || createdAtMs < order.grantedAtMs);
   const isBehind = (): boolean => context.watchedPods(order.workload)?.some(hasGone) ?? true;
-  const awaitsStamp = (workload: Workload | undefined): boolean =>
+  const awaitsWrite = (workload: Workload | undefined): boolean =>
     workload !== undefined &&
-    movesStamp(input) &&
-    stampState(workload, order, context.now()) === 'due';
+    restartsCooldown(input) &&
+    lastDownscaleState(workload, order, context.now()) === 'due';
 
   const deadlineMs = Date.now() + CATCH_UP_MS;
   let workload: Workload | undefined = zone.workload;
-  while ((isBehind() || awaitsStamp(workload)) && Date.now() < deadlineMs) {
+  while ((isBehind() || awaitsWrite(workload)) && Date.now() < deadlineMs) {
     await sleep(50);
-    workload = awaitsStamp(workload) ? await context.reader.workload(order.workload) : undefined;
+    workload = awaitsWrite(workload) ? await context.reader.workload(order.workload) : undefined;
   }
   return workload;
 }
 
 /** The ordinals that the shrink was to remove, and whose pods of that time are gone. */
-function goneOrdinals({ input: { order, stored }, zone, departures }: Ending): number[] {
+function goneOrdinals({ input: { order, stored }, zone, exits }: Outcome): number[] {
   if (!stored || !isStateful(zone)) return [];
-  const departed = new Set(departures.map(({ ordinal }) => ordinal));
-  const present = new Set(zone.pods.map(({ ordinal }) => ordinal));
-  return ordinalsLeaving(order.from, order.to).filter(
-    (ordinal) =>
-      departed.has(ordinal) || !(present.has(ordinal) && inRange(zone.workload.range, ordinal)),
-  );
+  const exited = ordinalsIn(exits);
+  const present = ordinalsIn(zone.pods);
+  const stays = (one: number): boolean => present.has(one) && inRange(zone.workload.range, one);
+  return ordinalsLeaving(order.from, order.to).filter((one) => exited.has(one) || !stays(one));
 }
 
 function isConfirmed({ code, hasRestarted }: PodExit): boolean {
@@ -103,99 +103,96 @@ function isConfirmed({ code, hasRestarted }: PodExit): boolean {
 }
 
 /** Of the ordinals that are gone, those whose last pod left while it was prepared. */
-function flushedOrdinals({ zone, undo, departures }: Ending, gone: readonly number[]): number[] {
-  const others = [
+function flushedOrdinals({ zone, undo, exits }: Outcome, gone: readonly number[]): number[] {
+  const mayHoldData = ordinalsIn([
     ...zone.pods.filter(({ hasRun }) => hasRun),
     ...undo.undone,
     ...undo.stuck,
-    ...departures.filter(({ hasRestarted }) => hasRestarted),
-  ];
-  const mayHoldData = new Set(others.map(({ ordinal }) => ordinal));
-  const departed = new Set(departures.map(({ ordinal }) => ordinal));
-  // One that is back in range may have had another pod since, unless we saw its pod leave.
-  return gone.filter(
-    (ordinal) =>
-      !mayHoldData.has(ordinal) &&
-      (departed.has(ordinal) || !inRange(zone.workload.range, ordinal)),
-  );
+    ...exits.filter(({ hasRestarted }) => hasRestarted),
+  ]);
+  const exited = ordinalsIn(exits);
+  // An ordinal that is back in range may have had another pod since, unless we saw its pod exit.
+  return gone
+    .filter((ordinal) => !mayHoldData.has(ordinal))
+    .filter((ordinal) => exited.has(ordinal) || !inRange(zone.workload.range, ordinal));
 }
-
-function unconfirmedPods(ending: Ending): string[] {
-  const { input, zone, undo, departures } = ending;
+function unconfirmedPods(outcome: Outcome): string[] {
+  const { input, zone, undo, exits } = outcome;
   if (!input.stored) return [];
   const stayed = undo.undone.length + undo.stuck.length + undo.restarting.length;
-  const unseen = departures.filter((departure) => !isConfirmed(departure)).map(({ pod }) => pod);
-  if (departures.length + stayed >= (input.order.dataHolders ?? undo.seen.size)) return unseen;
+  const unseen = exits.filter((exit) => !isConfirmed(exit)).map(({ pod }) => pod);
+  if (exits.length + stayed >= (input.order.dataHolders ?? undo.seen.size)) return unseen;
   if (!isStateful(zone)) return [input.order.leaving];
-  const confirmed = new Set(departures.filter(isConfirmed).map(({ pod }) => pod));
-  return goneOrdinals(ending)
+  const confirmed = new Set(exits.filter(isConfirmed).map(({ pod }) => pod));
+  return goneOrdinals(outcome)
     .map((ordinal) => podName(zone, ordinal))
     .filter((name) => !confirmed.has(name));
 }
 
 /** Another worker's watch may have recorded exits that this one did not see. */
-function uncleanExitsOf({ input, departures }: Ending, live: Workload): UncleanExit[] {
+function uncleanExitsOf({ input, exits }: Outcome, live: Workload): UncleanExit[] {
   const recorded = valueOr(live.settings.uncleanExits, []);
-  return mergedExits(recorded, uncleanAmong(live, departures)).filter(
+  return mergedExits(recorded, uncleanAmong(live, exits)).filter(
     ({ atMs }) => atMs >= input.order.grantedAtMs,
   );
 }
 
-function recordsAfter(ending: Ending, live: Workload): Records {
-  const { input, zone, undo, departures, nowMs } = ending;
-  const gone = goneOrdinals(ending);
-  const unclean = uncleanExitsOf(ending, live);
+function recordsAfter(outcome: Outcome, live: Workload): Records {
+  const { input, zone, undo, exits, nowMs } = outcome;
+  const gone = goneOrdinals(outcome);
+  const unclean = uncleanExitsOf(outcome, live);
   const records: Records = {};
   if (unclean.length > 0) {
     records.uncleanExits = mergedExits(valueOr(live.settings.uncleanExits, []), unclean);
   }
 
   if (live.claimTemplates.length > 0) {
-    const byDelete = valueOr(live.settings.preparation, undefined)?.undo !== 'restart';
+    const byDelete = preparationOf(live)?.undo !== 'restart';
     const present = new Set(zone.pods.map(({ uid }) => uid));
     const replaced = [...undo.seen.values()].filter(({ uid }) => !present.has(uid));
-    const called = [...departures, ...replaced, ...undo.stuck].flatMap(
-      ({ ordinal }) => ordinal ?? [],
-    );
+    const called = ordinalsIn([...exits, ...replaced, ...undo.stuck]);
     const isFlushed = input.stored?.wasPrepared && unclean.length === 0;
     records.volumes = changedVolumes(
       live,
       [byDelete ? [...gone, ...called] : [], { prepared: true }],
-      [isFlushed ? flushedOrdinals(ending, gone) : [], { emptyAtMs: nowMs }],
+      [isFlushed ? flushedOrdinals(outcome, gone) : [], { emptyAtMs: nowMs }],
     );
   }
 
   // The data has reached storage only once the last pod is gone, so the cooldown counts from then.
-  const sawAll = departures.length > 0 && unconfirmedPods(ending).length === 0;
-  const goneAtMs = sawAll ? Math.max(...departures.map(({ atMs }) => atMs)) : nowMs;
+  const sawAll = exits.length > 0 && unconfirmedPods(outcome).length === 0;
+  const goneAtMs = sawAll ? Math.max(...exits.map(({ atMs }) => atMs)) : nowMs;
   const isLater = goneAtMs > (valueOr(live.settings.lastDownscaleMs, undefined) ?? 0);
-  if (movesStamp(input) && isLater && stampState(live, input.order, nowMs) !== 'edited') {
+  if (
+    restartsCooldown(input) &&
+    isLater &&
+    lastDownscaleState(live, input.order, nowMs) !== 'edited'
+  ) {
     records.lastDownscaleMs = goneAtMs;
   }
   return records;
 }
 
-async function announce(
+async function recordEvents(
   context: WorkerContext,
-  { order, why }: SettleInput,
+  input: SettleInput,
   settled: Settled,
 ): Promise<void> {
   const { undone, restarting = [], unconfirmed = [] } = settled;
-  const subject = subjectOf(order.workload);
+  const { workload, owner } = input.order;
   if (undone.length > 0) {
-    const message = `Undid the preparation of ${listOf(undone)} by ${order.owner}, because ${why}.`;
-    await context.events.record(subject, { type: 'Normal', reason: 'Undone', message });
+    const message = `Undid the preparation of ${listOf(undone)} by ${owner}, because ${input.why}.`;
+    await recordNormal(context, workload, 'Undone', message);
   }
   if (restarting.length > 0) {
-    const message = `Restarting ${listOf(restarting)} to undo the preparation by ${order.owner}, because ${why}.`;
-    await context.events.record(subject, { type: 'Normal', reason: 'Undone', message });
+    const message = `Restarting ${listOf(restarting)} to undo the preparation by ${owner}, because ${input.why}.`;
+    await recordNormal(context, workload, 'Undone', message);
   }
   if (unconfirmed.length > 0) {
-    const message = `Nobody saw ${listOf(unconfirmed)} exit while prepared, so ${order.owner} is done but unconfirmed.`;
-    await context.events.record(subject, { type: 'Warning', reason: 'ExitUnconfirmed', message });
+    const message = `Nobody saw ${listOf(unconfirmed)} exit while prepared, so ${owner} is done but unconfirmed.`;
+    await recordWarning(context, workload, 'ExitUnconfirmed', message);
   }
 }
-
 /** Waits until each prepared pod is gone or undone, and records on the workload how they left. */
 export async function settlePods(context: WorkerContext, input: SettleInput): Promise<Settled> {
   const { group, order } = input;
@@ -218,29 +215,20 @@ export async function settlePods(context: WorkerContext, input: SettleInput): Pr
 
   if (zone) {
     const read = await untilCaughtUp(context, input, zone);
-    const ending = {
-      input,
-      zone,
-      undo,
-      departures: context.departures(order.owner),
-      nowMs: context.now(),
-    };
+    const exits = context.departures(order.owner);
+    const outcome = { input, zone, undo, exits, nowMs: context.now() };
     let unclean: UncleanExit[] = [];
-    await changeRecords(
-      context,
-      zone.workload,
-      (live) => {
-        unclean = uncleanExitsOf(ending, live);
-        return recordsAfter(ending, live);
-      },
-      read,
-    );
-    settled.unconfirmed = unconfirmedPods(ending);
+    const change = (live: Workload): Records => {
+      unclean = uncleanExitsOf(outcome, live);
+      return recordsAfter(outcome, live);
+    };
+    await changeRecords(context, zone.workload, change, read);
+    settled.unconfirmed = unconfirmedPods(outcome);
     if (input.stored && unclean.length > 0) {
       settled.unclean = describeUnclean(group, zoneName(order.workload), unclean);
     }
   }
   if (!zone && input.stored) settled.unconfirmed = [order.leaving];
-  await announce(context, input, settled);
+  await recordEvents(context, input, settled);
   return settled;
 }

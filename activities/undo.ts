@@ -1,13 +1,11 @@
 import pLimit from 'p-limit';
-import { subjectOf } from '../kube/workload.ts';
 import { KEYS } from '../rules/keys.ts';
-import { valueOr } from '../rules/parsed.ts';
 import { applicationOf } from '../rules/pod.ts';
 import { podsRecordedFor, stays } from '../rules/preparation.ts';
 import type { Pod, Zone } from '../rules/snapshot.ts';
 import { listOf } from '../rules/text.ts';
 import { formatTime, SECOND_MS } from '../rules/time.ts';
-import type { Workload } from '../rules/workload.ts';
+import { preparationOf, type Workload } from '../rules/workload.ts';
 import { metrics } from '../runtime/metrics.ts';
 import { backoffMs } from '../runtime/wait.ts';
 import type { DownscaleStart } from '../workflows/contract/starts.ts';
@@ -29,8 +27,9 @@ import {
   type Reply,
 } from './pod-http.ts';
 import type { WorkerContext } from './context.ts';
+import { recordWarning } from './workload-events.ts';
 
-const IDLE_LOOK_MS = 15 * SECOND_MS;
+const IDLE_POLL_MS = 15 * SECOND_MS;
 
 interface Unfinished {
   /** Completes "<pod> ...". */
@@ -38,10 +37,10 @@ interface Unfinished {
   failures: number;
   retryAtMs: number;
   /** The calls that were still in flight when a DELETE was last acknowledged. */
-  outwaiting?: string;
+  awaitedCalls?: string;
 }
 
-/** What a pod is left with once its DELETE was acknowledged, or refused for good. */
+/** The pod's annotations once its DELETE was acknowledged, or refused for good. */
 export function marksAfterUndo(
   reply: Reply,
   mayHaveFailed: boolean,
@@ -57,16 +56,16 @@ export function marksAfterUndo(
   };
 }
 
-/** Undoes each noted pod that stays, until none is noted. */
+/** Undoes each pod that this downscale prepared and that stays, until none is prepared. */
 export class Undo {
   readonly undone: Pod[] = [];
   readonly stuck: Pod[] = [];
   readonly restarting: Pod[] = [];
-  /** By UID: every pod that was seen with this downscale's note. */
+  /** By UID: every pod that was seen with this downscale's preparation record. */
   readonly seen = new Map<string, Pod>();
   /** By pod UID. */
   private readonly unfinished = new Map<string, Unfinished>();
-  private noted: Pod[] = [];
+  private prepared: Pod[] = [];
   private observed?: { generation: number; sinceMs: number };
 
   constructor(
@@ -78,28 +77,28 @@ export class Undo {
 
   describe(): string {
     const stateOf = ({ uid }: Pod): string => this.unfinished.get(uid)?.state ?? 'has not gone yet';
-    return listOf(this.noted.map((pod) => `${pod.name} ${stateOf(pod)}`));
+    return listOf(this.prepared.map((pod) => `${pod.name} ${stateOf(pod)}`));
   }
 
   nextTryMs(): number {
-    const dueMs = this.noted.map(({ uid }) => this.unfinished.get(uid)?.retryAtMs ?? Infinity);
-    return Math.min(IDLE_LOOK_MS, Math.max(100, Math.min(...dueMs) - Date.now()));
+    const dueMs = this.prepared.map(({ uid }) => this.unfinished.get(uid)?.retryAtMs ?? Infinity);
+    return Math.min(IDLE_POLL_MS, Math.max(100, Math.min(...dueMs) - Date.now()));
   }
 
-  /** True once no pod is noted. */
+  /** Returns true once no pod has this downscale's preparation record. */
   async advance(zone: Zone): Promise<boolean> {
-    this.noted = podsRecordedFor(zone, this.start.order.owner);
-    for (const pod of this.noted) this.seen.set(pod.uid, pod);
+    this.prepared = podsRecordedFor(zone, this.start.order.owner);
+    for (const pod of this.prepared) this.seen.set(pod.uid, pod);
     const settledMs = this.settledMs(zone);
     const isStaying = (pod: Pod): boolean => stays(zone, pod, settledMs);
-    for (const pod of this.noted) if (!isStaying(pod)) this.unfinished.delete(pod.uid);
-    const due = this.noted.filter((pod) => isStaying(pod) && this.isDue(pod));
-    const byRestart = valueOr(zone.workload.settings.preparation, undefined)?.undo === 'restart';
+    for (const pod of this.prepared) if (!isStaying(pod)) this.unfinished.delete(pod.uid);
+    const due = this.prepared.filter((pod) => isStaying(pod) && this.isDue(pod));
+    const byRestart = preparationOf(zone.workload)?.undo === 'restart';
     const counters = new FailureCounters(this.context, zone.workload);
     const finished = await pLimit(PARALLEL_CALLS).map(due, (pod) =>
       byRestart ? this.markForRestart(zone, counters, pod) : this.undo(zone, counters, pod),
     );
-    return finished.filter(Boolean).length === this.noted.length;
+    return finished.filter(Boolean).length === this.prepared.length;
   }
 
   private settledMs({ workload: { generation, statusIsCurrent } }: Zone): number {
@@ -110,11 +109,11 @@ export class Undo {
     return Date.now() - this.observed.sinceMs;
   }
 
-  /** Our own notes wake us too, so a pod is called only when its time has come or its note moved. */
-  private isDue({ uid, preparationRecord: note }: Pod): boolean {
-    const { retryAtMs = 0, outwaiting } = this.unfinished.get(uid) ?? {};
-    const hasMoved = outwaiting !== undefined && outwaiting !== note?.openCallsMs.join();
-    return hasMoved || retryAtMs <= Date.now();
+  /** Our own writes wake us too, so a pod is due only at its retry time or if its calls changed. */
+  private isDue({ uid, preparationRecord: record }: Pod): boolean {
+    const { retryAtMs = 0, awaitedCalls } = this.unfinished.get(uid) ?? {};
+    const hasChanged = awaitedCalls !== undefined && awaitedCalls !== record?.openCallsMs.join();
+    return hasChanged || retryAtMs <= Date.now();
   }
 
   /** The group's rotation replaces it, so the deletion passes the same gate as any other. */
@@ -128,10 +127,8 @@ export class Undo {
     if (obstacle) return this.leavePrepared(seen, `${obstacle.answer}, and has no volume claim`);
     const marked = await changePreparationRecord(this.context.kube, seen, (pod) => {
       if (pod.preparationRecord?.owner !== this.start.order.owner) return undefined;
-      const firstPost = pod.firstPost ?? {
-        start: applicationOf(workload, pod)?.start,
-        counters: {},
-      };
+      const start = applicationOf(workload, pod)?.start;
+      const firstPost = pod.firstPost ?? { start, counters: {} };
       return removal(pod, { [KEYS.rotate]: 'undo', [KEYS.firstPost]: JSON.stringify(firstPost) });
     });
     if (marked) this.restarting.push(seen);
@@ -148,10 +145,10 @@ export class Undo {
     return true;
   }
 
-  private isOutOfTime({ settings }: Workload): boolean {
+  private isOutOfTime(workload: Workload): boolean {
     const limitMs =
       this.start.order.preparation?.limitMs ??
-      valueOr(settings.preparation, undefined)?.limitMs ??
+      preparationOf(workload)?.limitMs ??
       this.context.worker.limits.prepareLimitMs;
     return Date.now() > this.sinceMs + limitMs;
   }
@@ -160,68 +157,54 @@ export class Undo {
     const { kube, worker } = this.context;
     const { owner } = this.start.order;
     const deadlineMs = Date.now() + QUICK_CALL_MS;
-    const noted = await changePreparationRecord(kube, seen, ({ preparationRecord: note }) =>
-      note?.owner === owner ? { note: withCall(note, deadlineMs) } : undefined,
+    const fresh = await changePreparationRecord(kube, seen, ({ preparationRecord: record }) =>
+      record?.owner === owner ? { note: withCall(record, deadlineMs) } : undefined,
     );
-    const announced = noted?.pod.preparationRecord;
-    if (!noted || !announced) return true;
+    const sent = fresh?.pod.preparationRecord;
+    if (!fresh || !sent) return true;
 
-    const call = {
-      method: 'DELETE',
-      workload,
-      ...noted,
-      endpoint: announced.endpoint,
-      deadlineMs,
-    } as const;
+    const { endpoint } = sent;
+    const call = { method: 'DELETE', workload, ...fresh, endpoint, deadlineMs } as const;
     const reply = await callPod(call, worker.pods);
     const answer = describeReply(reply);
     const isRefused = isFinalRefusal(reply);
     const mayHaveFailed =
-      isSuccess(reply) && (await counters.check(noted.pod, noted.readAtMs)) !== undefined;
+      isSuccess(reply) && (await counters.check(fresh.pod, fresh.readAtMs)) !== undefined;
     const isLate = !isSuccess(reply) && this.isOutOfTime(workload);
-    const settled = await changePreparationRecord(kube, noted.pod, (pod) => {
-      if (pod.preparationRecord?.owner !== owner) return undefined;
-      // Only a DELETE that no other call could overtake is the last word.
+    const settled = await changePreparationRecord(kube, fresh.pod, (pod) => {
+      const live = pod.preparationRecord;
+      if (live?.owner !== owner) return undefined;
+      // The DELETE is final only if no other call was open, since that could land after it.
       const wasAlone =
-        announced.openCallsMs.length === 1 &&
-        JSON.stringify(pod.preparationRecord) === JSON.stringify(announced);
+        sent.openCallsMs.length === 1 && JSON.stringify(live) === JSON.stringify(sent);
       if (isRefused || (isSuccess(reply) && wasAlone)) {
         return removal(pod, marksAfterUndo(reply, mayHaveFailed));
       }
-      const note =
-        reply.kind === 'unanswered'
-          ? pod.preparationRecord
-          : withoutCall(pod.preparationRecord, deadlineMs);
-      if (!isLate) return { note };
-      // The background waits for the calls that are still open, so that its DELETE is the last.
-      const pending = { endpoint: announced.endpoint, answer };
-      const untilMs = Math.max(0, ...note.openCallsMs);
+      const record = reply.kind === 'unanswered' ? live : withoutCall(live, deadlineMs);
+      if (!isLate) return { note: record };
+      // The background undo waits for the open calls, so that its DELETE lands last.
       return removal(pod, {
-        [KEYS.undoPending]: JSON.stringify(pending),
-        [KEYS.undoCallUntil]: String(untilMs),
+        [KEYS.undoPending]: JSON.stringify({ endpoint, answer }),
+        [KEYS.undoCallUntil]: String(Math.max(0, ...record.openCallsMs)),
       });
     });
 
-    const note = settled?.pod.preparationRecord;
-    if (note && isSuccess(reply)) this.outwait(seen, note.openCallsMs);
-    else if (note) this.fail(seen, answer);
+    const record = settled?.pod.preparationRecord;
+    if (record && isSuccess(reply)) this.awaitOpenCalls(seen, record.openCallsMs);
+    else if (record) this.fail(seen, answer);
     else if (isRefused) this.giveUp(seen, answer);
     else if (isSuccess(reply)) this.succeed(seen);
     else if (settled) this.stuck.push(seen);
-    return !note;
+    return !record;
   }
 
-  private outwait({ uid }: Pod, openCallsMs: number[]): void {
+  private awaitOpenCalls({ uid }: Pod, openCallsMs: number[]): void {
     const retryAtMs = Math.max(Date.now(), ...openCallsMs);
     const state = `is undone, but an unanswered call may still land until ${formatTime(retryAtMs)}`;
-    // Repeated meanwhile, so that a POST which lands late does not stand until the deadline.
+    // Repeat the DELETE meanwhile, so that a POST which lands late is undone quickly.
     const nextMs = Math.min(retryAtMs, Date.now() + 2 * SECOND_MS);
-    this.unfinished.set(uid, {
-      state,
-      failures: 0,
-      retryAtMs: nextMs,
-      outwaiting: openCallsMs.join(),
-    });
+    const awaitedCalls = openCallsMs.join();
+    this.unfinished.set(uid, { state, failures: 0, retryAtMs: nextMs, awaitedCalls });
   }
 
   private succeed(pod: Pod): void {
@@ -246,7 +229,6 @@ export class Undo {
   }
 
   private warn(message: string): void {
-    const subject = subjectOf(this.start.order.workload);
-    void this.context.events.record(subject, { type: 'Warning', reason: 'UndoFailed', message });
+    void recordWarning(this.context, this.start.order.workload, 'UndoFailed', message);
   }
 }

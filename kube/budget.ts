@@ -40,7 +40,7 @@ function compilePartitioner(pattern: string, group: number | undefined): Parsed<
   if ((group ?? 1) > groups) {
     return invalid(`spec.podNameRegexGroup is ${group ?? 1}, but ${field} has only ${groups}`);
   }
-  // A mass drain asks about the same names again and again.
+  // Matches are cached, because a drain asks about the same pods many times.
   const known = new Map<string, string | undefined>();
   return valid((podName) => {
     if (!known.has(podName)) {
@@ -85,20 +85,12 @@ export function parseBudget(object: unknown): Budget {
   const { metadata, spec } = budgetSchema.parse(object);
   const { namespace, name, uid, generation } = metadata;
   const selector = z.object({ selector: selectorSchema }).safeParse(spec).data?.selector;
-  const rule = parseRule(spec);
-  return {
-    namespace,
-    name,
-    uid,
-    generation,
-    // No label can have an empty key, so a budget with no usable selector selects nothing.
-    matchLabels: selector?.matchLabels ?? { '': '' },
-    rule: rule.ok
-      ? rule
-      : invalid(`${BUDGETS.kind} ${namespace}/${name} is invalid: ${rule.error}`),
-  };
+  // No label can have an empty key, so a budget with no usable selector selects nothing.
+  const matchLabels = selector?.matchLabels ?? { '': '' };
+  let rule = parseRule(spec);
+  if (!rule.ok) rule = invalid(`${BUDGETS.kind} ${namespace}/${name} is invalid: ${rule.error}`);
+  return { namespace, name, uid, generation, matchLabels, rule };
 }
-
 export function budgetsForbidden(namespace: string): Parsed<never> {
   const grant = `let Zonegate list and watch ${BUDGETS.plural}`;
   return invalid(`the budgets in ${namespace} may not be read, so they are unknown; ${grant}`);

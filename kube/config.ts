@@ -7,7 +7,7 @@ import { UserError } from '../runtime/errors.ts';
 
 const NO_CLUSTER = 'No Kubernetes cluster is configured. Set KUBECONFIG or --kubeconfig.';
 
-export interface KubeConfigChoice {
+interface KubeConfigChoice {
   kubeconfig?: string;
   context?: string;
 }
@@ -22,7 +22,7 @@ export function loadKubeConfig({ kubeconfig, context }: KubeConfigChoice): KubeC
     else if (source !== undefined || existsSync(homeFile)) config.loadFromDefault();
     else if (process.env.KUBERNETES_SERVICE_HOST) config.loadFromCluster();
   } catch (error) {
-    // client-node trips over a file with nothing in it.
+    // client-node throws a TypeError for an empty file.
     if (error instanceof TypeError) throw new UserError(NO_CLUSTER);
     // A YAML error goes on to quote the file, and the file holds credentials.
     const [cause = ''] = messageOf(error).split('\n');

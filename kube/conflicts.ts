@@ -3,7 +3,7 @@ import { hasStatus } from './client.ts';
 
 const ATTEMPTS = 10;
 
-/** Repeats a read and its conditional write while other writers get in between. */
+/** Retries a read and its conditional write for as long as the write conflicts, up to a limit. */
 export async function untilNoConflict<T>(readAndWrite: () => Promise<T>): Promise<T> {
   for (let attempt = 1; ; attempt++) {
     try {

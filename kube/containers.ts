@@ -1,16 +1,9 @@
 import { z } from 'zod';
 import type { Container } from '../rules/snapshot.ts';
 
-export const containersSchema = z
-  .array(
-    z.object({
-      name: z.string().optional(),
-      ports: z
-        .array(z.object({ name: z.string().optional(), containerPort: z.number() }))
-        .nullish(),
-    }),
-  )
-  .default([]);
+const portSchema = z.object({ name: z.string().optional(), containerPort: z.number() });
+const specSchema = z.object({ name: z.string().optional(), ports: z.array(portSchema).nullish() });
+export const containersSchema = z.array(specSchema).default([]);
 
 const stateSchema = z
   .object({
@@ -22,19 +15,16 @@ const stateSchema = z
   })
   .prefault({});
 
-export const containerStatusesSchema = z
-  .array(
-    z.object({
-      name: z.string().optional(),
-      restartCount: z.number().default(0),
-      state: stateSchema,
-      lastState: stateSchema,
-    }),
-  )
-  .default([]);
+const statusSchema = z.object({
+  name: z.string().optional(),
+  restartCount: z.number().default(0),
+  state: stateSchema,
+  lastState: stateSchema,
+});
+export const containerStatusesSchema = z.array(statusSchema).default([]);
 
-type Spec = z.infer<typeof containersSchema>[number];
-type Status = z.infer<typeof containerStatusesSchema>[number];
+type Spec = z.infer<typeof specSchema>;
+type Status = z.infer<typeof statusSchema>;
 
 const ORDINARY_WAITS = [undefined, 'ContainerCreating', 'PodInitializing'];
 
@@ -46,12 +36,11 @@ export function namedPortsOf(containers: readonly Spec[]): Record<string, number
 }
 
 export function hasStarted({ restartCount, state, lastState }: Status): boolean {
-  return (
-    restartCount > 0 || (state.running ?? state.terminated ?? lastState.terminated) !== undefined
-  );
+  if (restartCount > 0) return true;
+  return (state.running ?? state.terminated ?? lastState.terminated) !== undefined;
 }
 
-/** A container in a crash loop runs for a moment between its back-offs. */
+/** A restart counts as failing, since a crash-looping container runs between its back-offs. */
 export function isFailing({ restartCount, state }: Status): boolean {
   if (state.terminated) return state.terminated.exitCode !== 0;
   return restartCount > 0 || !ORDINARY_WAITS.includes(state.waiting?.reason);
@@ -67,13 +56,9 @@ function exitCodeOf({ state, lastState }: Status): number | undefined {
   return exit?.reason === 'ContainerStatusUnknown' ? undefined : exit?.exitCode;
 }
 
-export function parseContainer(
-  { ports }: Spec,
-  status: Status | undefined,
-  phase: string,
-): Container {
+export function parseContainer(spec: Spec, status: Status | undefined, phase: string): Container {
   return {
-    ports: (ports ?? []).map(({ containerPort }) => containerPort),
+    ports: (spec.ports ?? []).map(({ containerPort }) => containerPort),
     isStopped: status ? !status.state.running : phase === 'Pending',
     start: status ? startOf(status) : '',
     restarts: status?.restartCount ?? 0,

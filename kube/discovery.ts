@@ -14,7 +14,7 @@ export interface ServedResource extends Resource {
 
 export class UnknownKindError extends UserError {}
 
-// Long enough that a bad reference is no load, short enough that a new CRD is found at once.
+// A miss is cached briefly, to limit the load of a bad reference yet find a new CRD quickly.
 const MISS_LIFETIME_MS = 1000;
 const HIT_LIFETIME_MS = 10 * 60_000;
 // A search reads every API group, and a large cluster has hundreds.
@@ -28,17 +28,14 @@ const groupSchema = z.object({
   preferredVersion: versionSchema,
 });
 const groupListSchema = z.object({ groups: z.array(groupSchema) });
-const resourceListSchema = z.object({
-  resources: z.array(
-    z.object({
-      name: z.string(),
-      singularName: z.string().default(''),
-      kind: z.string(),
-      namespaced: z.boolean(),
-      shortNames: z.array(z.string()).default([]),
-    }),
-  ),
+const resourceSchema = z.object({
+  name: z.string(),
+  singularName: z.string().default(''),
+  kind: z.string(),
+  namespaced: z.boolean(),
+  shortNames: z.array(z.string()).default([]),
 });
+const resourceListSchema = z.object({ resources: z.array(resourceSchema) });
 
 /** Finds the version in which the cluster serves a kind, so that none is hard-coded. */
 export class Discovery {
@@ -59,7 +56,7 @@ export class Discovery {
   async resolveTyped(typed: string): Promise<ServedResource> {
     const [name = '', ...groupParts] = typed.split('.');
     if (groupParts.length > 0) {
-      // What follows the name may be a version, or the start of a group. kubectl tries the version first.
+      // The next part may be a version or the start of a group. kubectl tries the version first.
       const [version, ...rest] = groupParts;
       const found = rest.length > 0 ? await this.lookUp(rest.join('.'), name, version) : undefined;
       return found ?? this.resolve(groupParts.join('.'), name);
@@ -80,7 +77,7 @@ export class Discovery {
     return (this.search ??= this.searchGroups().finally(() => (this.search = undefined)));
   }
 
-  /** For a caller that got a 404 from a version which may no longer be served. */
+  /** Drops a group from the cache. A 404 may mean that its version is no longer served. */
   forget(group: string): void {
     this.groups.delete(group);
   }

@@ -15,7 +15,7 @@ export interface InformerOptions<T> {
 }
 
 /** `absent` means that the kind is not served, as before its CRD is installed. */
-export type InformerState = 'starting' | 'watching' | 'absent' | 'forbidden' | 'failing';
+type InformerState = 'starting' | 'watching' | 'absent' | 'forbidden' | 'failing';
 
 const PAGE_SIZE = '500';
 const WATCH_SECONDS = 300;
@@ -68,36 +68,36 @@ export class Informer<T> {
     while (!signal.aborted) {
       try {
         let version = await this.relist();
-        this.enter('watching');
+        this.setState('watching');
         for (;;) {
           const startedAtMs = Date.now();
-          version = await this.follow(version);
+          version = await this.watchFrom(version);
           failures = 0;
           // A server that is shutting down ends every watch at once.
           await sleep(startedAtMs + 1000 - Date.now(), signal);
         }
       } catch (error) {
-        this.recover(error);
+        this.handleError(error);
         await sleep(backoffMs(++failures, 250, 5000), signal);
       }
     }
   }
 
-  private recover(error: unknown): void {
+  private handleError(error: unknown): void {
     if (this.stopping.signal.aborted || hasStatus(error, 410)) return;
     if (hasStatus(error, 404)) {
       for (const key of [...this.objects.keys()]) this.store(key, undefined);
-      this.enter('absent');
+      this.setState('absent');
       return;
     }
     const state = hasStatus(error, 403, 405) ? 'forbidden' : 'failing';
     if (state !== this.state) {
       this.log.warn({ path: this.options.path }, `Cannot watch: ${messageOf(error)}`);
     }
-    this.enter(state);
+    this.setState(state);
   }
 
-  private enter(state: InformerState): void {
+  private setState(state: InformerState): void {
     if (state === this.state) return;
     this.state = state;
     this.options.onState?.(state);
@@ -122,7 +122,7 @@ export class Informer<T> {
     }
   }
 
-  private async follow(fromVersion: string): Promise<string> {
+  private async watchFrom(fromVersion: string): Promise<string> {
     const { path, labelSelector, fieldSelector } = this.options;
     const query = {
       labelSelector,
@@ -133,9 +133,9 @@ export class Informer<T> {
     };
     this.stopping.signal.throwIfAborted();
     const connection = new AbortController();
-    const hangUp = (): void => connection.abort();
-    const timer = setTimeout(hangUp, WATCH_SECONDS * 1000 + WATCH_GRACE_MS);
-    this.stopping.signal.addEventListener('abort', hangUp);
+    const disconnect = (): void => connection.abort();
+    const timer = setTimeout(disconnect, WATCH_SECONDS * 1000 + WATCH_GRACE_MS);
+    this.stopping.signal.addEventListener('abort', disconnect);
     try {
       let version = fromVersion;
       for await (const { type, object } of this.kube.watch(path, query, connection.signal)) {
@@ -147,7 +147,7 @@ export class Informer<T> {
       return version;
     } finally {
       clearTimeout(timer);
-      this.stopping.signal.removeEventListener('abort', hangUp);
+      this.stopping.signal.removeEventListener('abort', disconnect);
     }
   }
 

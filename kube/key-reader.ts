@@ -16,7 +16,7 @@ export class KeyReader {
     private readonly keys: Keys,
   ) {}
 
-  /** Runs the reads of one setting, so that a bad value spoils that setting and no other. */
+  /** Reads one setting, so that a bad value invalidates that setting and no other. */
   setting<T>(read: () => T): Parsed<T> {
     try {
       return valid(read());

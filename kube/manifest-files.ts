@@ -68,7 +68,7 @@ async function readText(source: string, cwd: string): Promise<string> {
   }
 }
 
-/** Kubernetes reads YAML 1.1, in which 0644 is octal, but leaves dates and times as text. */
+/** Kubernetes reads YAML 1.1, in which 0644 is octal, but it leaves dates and times as text. */
 function withoutTimes(tags: Tags): Tags {
   return tags.filter(
     (tag) => typeof tag === 'string' || !(tag.format === 'TIME' || tag.tag.endsWith(':timestamp')),

@@ -2,7 +2,7 @@ import { KEYS } from '../rules/keys.ts';
 import type { Keys } from './metadata.ts';
 import { FLAG } from './values.ts';
 
-/** A label or annotation that asks for a pod's rotation. With no value, any but "false" does. */
+/** A label or annotation that asks for a rotation. Without `value`, all but "false" match. */
 export interface Marker {
   key: string;
   value?: string;

@@ -14,6 +14,13 @@ export const timestampSchema = z
 /** The part of an object's metadata that is there on a pod template too. */
 export const keysSchema = z.object({ labels: stringMap, annotations: stringMap });
 
+const ownerSchema = z.object({
+  kind: z.string(),
+  name: z.string(),
+  uid: z.string(),
+  controller: z.boolean().optional(),
+});
+
 export const metadataSchema = keysSchema.extend({
   name: z.string(),
   namespace: z.string().default(''),
@@ -22,16 +29,7 @@ export const metadataSchema = keysSchema.extend({
   generation: z.number().default(0),
   creationTimestamp: timestampSchema,
   deletionTimestamp: timestampSchema,
-  ownerReferences: z
-    .array(
-      z.object({
-        kind: z.string(),
-        name: z.string(),
-        uid: z.string(),
-        controller: z.boolean().optional(),
-      }),
-    )
-    .default([]),
+  ownerReferences: z.array(ownerSchema).default([]),
 });
 
 export type Keys = z.infer<typeof keysSchema>;
@@ -43,6 +41,6 @@ export function metadataOf(object: unknown): Metadata {
   return objectSchema.parse(object).metadata;
 }
 
-export function controllerOf(metadata: Metadata): Metadata['ownerReferences'][number] | undefined {
+export function controllerOf(metadata: Metadata): z.infer<typeof ownerSchema> | undefined {
   return metadata.ownerReferences.find((owner) => owner.controller);
 }

@@ -19,11 +19,11 @@ const nodeSchema = z.object({
 
 export function parseNode(object: unknown): Node {
   const { metadata, spec } = nodeSchema.parse(object);
-  const repels = spec.taints.some(({ effect }) => effect !== 'PreferNoSchedule');
+  const hasBlockingTaint = spec.taints.some(({ effect }) => effect !== 'PreferNoSchedule');
   return {
     name: metadata.name,
     isCordoned: spec.unschedulable,
-    isSchedulable: !spec.unschedulable && !repels,
+    isSchedulable: !spec.unschedulable && !hasBlockingTaint,
     taintKeys: spec.taints.map(({ key }) => key),
   };
 }

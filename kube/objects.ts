@@ -5,13 +5,13 @@ import type { Metadata } from './metadata.ts';
 import { apiGroupOf, pathOf, type Resource } from './resources.ts';
 import { isWorkloadKind, parseWorkload } from './workload.ts';
 
-/** What it takes to reach an object of any kind. */
+/** The clients that are needed to read an object of any kind. */
 export interface Cluster {
   kube: KubeClient;
   discovery: Discovery;
 }
 
-/** An object as it was read, with what it takes to write to it. */
+/** An object's metadata and resource, which together give its path. */
 export interface Located {
   resource: Resource;
   metadata: Metadata;
@@ -21,7 +21,7 @@ export function pathTo({ resource, metadata }: Located): string {
   return pathOf(resource, metadata.namespace, metadata.name);
 }
 
-/** For a search that goes on past the kinds which are not served or may not be listed. */
+/** Lets a search skip the kinds that are not served or may not be listed. */
 export function noneIfOutOfReach(error: unknown): never[] {
   if (hasStatus(error, 403, 404)) return [];
   throw error;

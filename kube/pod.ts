@@ -15,6 +15,11 @@ import { parseJson } from './decode.ts';
 import { type Marker, marksOn } from './marks.ts';
 import { controllerOf, type Metadata, metadataSchema, timestampSchema } from './metadata.ts';
 
+const conditionSchema = z.object({
+  type: z.string(),
+  status: z.string(),
+  lastTransitionTime: timestampSchema,
+});
 const podSchema = z.object({
   metadata: metadataSchema,
   spec: z.object({ nodeName: z.string().optional(), containers: containersSchema }),
@@ -22,11 +27,7 @@ const podSchema = z.object({
     .object({
       phase: z.string().default('Pending'),
       podIP: z.string().optional(),
-      conditions: z
-        .array(
-          z.object({ type: z.string(), status: z.string(), lastTransitionTime: timestampSchema }),
-        )
-        .default([]),
+      conditions: z.array(conditionSchema).default([]),
       containerStatuses: containerStatusesSchema,
       initContainerStatuses: containerStatusesSchema,
     })
@@ -40,8 +41,8 @@ const endpointSchema = z.object({
   portName: z.string().optional(),
   path: z.string().regex(/^\/[!-~]*$/),
 });
-// A worker of version 1 rewrites the note without the fields that it does not know. Add none.
-const noteSchema = z.object({
+// Add no field: a worker of version 1 drops the fields that it does not know.
+const preparationRecordSchema = z.object({
   owner: z.string().startsWith('downscale:').max(1000),
   sinceMs: z.number(),
   endpoint: endpointSchema,
@@ -68,7 +69,7 @@ function recordsIn(annotations: Record<string, string>): OwnRecords {
     if (value === undefined && key in annotations) records.unreadableKey ??= key;
     return value;
   };
-  records.preparationRecord = read(KEYS.preparation, noteSchema);
+  records.preparationRecord = read(KEYS.preparation, preparationRecordSchema);
   records.firstPost = read(KEYS.firstPost, firstPostSchema);
   records.undoPending = read(KEYS.undoPending, undoPendingSchema);
   records.undoCallUntilMs = read(KEYS.undoCallUntil, z.number());
@@ -89,7 +90,7 @@ function containersOf({ metadata, spec, status }: z.infer<typeof podSchema>): Co
 function replacementAskedBy({ uid, annotations }: Metadata): Pod['replaceFor'] {
   const mark = annotations[KEYS.rotate];
   if (mark === forceMark(uid)) return 'force';
-  // No pod is born with a POST behind it, so this mark cannot replace pods for ever either.
+  // No new pod has a `firstPost`, so this mark cannot cause endless replacements either.
   return mark === 'undo' && KEYS.firstPost in annotations ? 'undo' : undefined;
 }
 
@@ -126,7 +127,7 @@ export function parsePod(object: unknown, markers: readonly Marker[] = []): Pod 
     isFailing: !isReady && [...statuses, ...status.initContainerStatuses].some(isFailing),
     hasRun: status.phase !== 'Pending' || statuses.some(hasStarted),
     restarts: Math.max(0, ...statuses.map(({ restartCount }) => restartCount)),
-    // The UID keeps a note that was copied to another pod from vouching for it.
+    // The UID makes a preparation record invalid on any other pod that it is copied to.
     incarnation: [uid, ...statuses.map(startOf)].join(' '),
     revision: labels['controller-revision-hash'],
     deletionCost: annotations[KEYS.deletionCost],

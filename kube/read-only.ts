@@ -2,13 +2,13 @@ import type { IncomingMessage } from 'node:http';
 import { KubeClient } from './client.ts';
 import type { ApiRequest } from './transport.ts';
 
-// Its Events, and what its own certificate needs.
+// An observer still writes its Events, its certificate's Secret and its CA bundle.
 const WRITABLE = [
   /^\/api\/v1\/namespaces\/[^/]+\/(events|secrets)(\/[^/]+)?$/,
   /^\/apis\/admissionregistration\.k8s\.io\/v1\/\w+webhookconfigurations\/[^/]+$/,
 ];
 
-/** All that an observer gets. No code that holds it can change a workload or a pod. */
+/** The client for `--observe-only`. It refuses every write to a workload or a pod. */
 export class ReadOnlyKubeClient extends KubeClient {
   protected override open(request: ApiRequest): Promise<IncomingMessage> {
     const { method, path } = request;

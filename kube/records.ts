@@ -42,18 +42,13 @@ export const UNCLEAN_EXITS: Format<UncleanExit[]> = {
   read: (text) => parseJson(uncleanExitsSchema, text),
 };
 
-/** For a merge patch. The stamp has milliseconds, so that a cooldown never ends early. */
-export function annotationsOf({
-  lastDownscaleMs,
-  volumes,
-  uncleanExits,
-}: Records): Record<string, string | null> {
+/** For a merge patch. The time keeps its milliseconds, so that a cooldown never ends early. */
+export function annotationsOf(records: Records): Record<string, string | null> {
+  const { lastDownscaleMs: atMs, volumes, uncleanExits } = records;
   const textOf = (list: unknown[]): string | null =>
     list.length > 0 ? JSON.stringify(list) : null;
   return {
-    ...(lastDownscaleMs !== undefined && {
-      [KEYS.lastDownscale]: new Date(lastDownscaleMs).toISOString(),
-    }),
+    ...(atMs !== undefined && { [KEYS.lastDownscale]: new Date(atMs).toISOString() }),
     ...(volumes && { [KEYS.volumes]: textOf(volumes) }),
     ...(uncleanExits && { [KEYS.uncleanExits]: textOf(uncleanExits) }),
   };

@@ -20,7 +20,7 @@ export async function locateReference(
   return { resource, namespace: resource.namespaced ? namespace : undefined, name };
 }
 
-/** Reads the resource that a workload mirrors. A failure holds that mirror and nothing else. */
+/** Reads the resource that a workload mirrors. A failure blocks only that mirror. */
 export async function readReference(
   { kube, discovery }: { kube: KubeClient; discovery: Discovery },
   namespace: string,
@@ -30,7 +30,7 @@ export async function readReference(
     const target = await locateReference(discovery, namespace, reference);
     const scale = await readScale(kube, target);
     if (scale) return valid({ target, scale });
-    // Its version may have been retired since discovery last looked.
+    // The cluster may have stopped serving the version that discovery has cached.
     discovery.forget(reference.group);
     return invalid('it does not exist');
   } catch (error) {

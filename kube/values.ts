@@ -1,6 +1,8 @@
 import { Cron } from 'croner';
+import { entryOf } from '../rules/ledger.ts';
 import { parseDuration, parseTime } from '../rules/time.ts';
 import type { Allowance, Endpoint } from '../rules/workload.ts';
+import { undefinedIfThrows } from '../runtime/errors.ts';
 
 /** One kind of value that a label or an annotation can hold. */
 export interface Format<T> {
@@ -72,12 +74,12 @@ export const PATH: Format<string> = {
 };
 
 export function portAmong(
-  namedPorts: Record<string, number>,
+  ports: Record<string, number>,
 ): Format<Pick<Endpoint, 'port' | 'portName'>> {
   return {
     expected: 'a port from 1 to 65535, or the name of a container port',
     read(text) {
-      const named = Object.hasOwn(namedPorts, text) ? namedPorts[text] : undefined;
+      const named = entryOf(ports, text);
       if (named !== undefined) return { port: named, portName: text };
       const port = wholeNumber(text, 1, 65535);
       return port === undefined ? undefined : { port };
@@ -100,10 +102,7 @@ export const POD_URL: Format<Endpoint> = {
 
 export const HTTP_URL: Format<string> = {
   expected: 'a URL such as http://distributor:8080/ingester/ring',
-  read: (text) =>
-    text.length <= LONGEST_TEXT && /^https?:\/\//i.test(text) && URL.canParse(text)
-      ? text
-      : undefined,
+  read: (text) => (/^https?:\/\//i.test(text) && URL.canParse(text) ? TEXT.read(text) : undefined),
 };
 
 export function oneOf<Word extends string>(...words: Word[]): Format<Word> {
@@ -113,15 +112,12 @@ export function oneOf<Word extends string>(...words: Word[]): Format<Word> {
   };
 }
 
-/** Items may be parted by commas, spaces or lines. */
+/** Items may be separated by commas, spaces or line breaks. */
 function commaSeparated<T>(expected: string, readItem: Format<T>['read']): Format<T[]> {
   return {
     expected,
     read(text) {
-      const words =
-        TEXT.read(text)
-          ?.split(/[\s,]+/)
-          .filter(Boolean) ?? [];
+      const words = TEXT.read(text)?.match(/[^\s,]+/g) ?? [];
       const items = words.flatMap((word) => readItem(word) ?? []);
       return items.length > 0 && items.length === words.length ? items : undefined;
     },
@@ -141,21 +137,12 @@ export const CRON: Format<string> = {
   read(text) {
     // croner would take a text with a colon for a single date.
     if (text.includes(':') || text.length > LONGEST_TEXT) return undefined;
-    try {
-      return new Cron(text).nextRun() ? text : undefined;
-    } catch {
-      return undefined;
-    }
+    return undefinedIfThrows(() => new Cron(text).nextRun()) ? text : undefined;
   },
 };
 
 export const TIME_ZONE: Format<string> = {
   expected: 'a time zone such as Europe/Berlin',
-  read(timeZone) {
-    try {
-      return new Intl.DateTimeFormat('en', { timeZone }).resolvedOptions().timeZone;
-    } catch {
-      return undefined;
-    }
-  },
+  read: (timeZone) =>
+    undefinedIfThrows(() => new Intl.DateTimeFormat('en', { timeZone }).resolvedOptions().timeZone),
 };

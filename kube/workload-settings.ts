@@ -57,7 +57,7 @@ function readMirror(keys: KeyReader): Mirror | undefined {
     kind: keys.required(KEYS.mirrorKind, TEXT, KEYS.mirrorName),
     name: keys.required(KEYS.mirrorName, TEXT, KEYS.mirrorKind),
   };
-  // Write-back only informs, so a bad value must not stop the mirroring.
+  // Write-back is only informational, so a bad value must not stop the mirroring.
   const writeBack = keys.setting(() => keys.optional(KEYS.mirrorWriteBack, FLAG) ?? true);
   if (!writeBack.ok) keys.warnings.push(writeBack.error);
   return { kind: 'mirror', reference, writeBack: writeBack.ok && writeBack.value };
@@ -83,6 +83,11 @@ function readDelay(keys: KeyReader, kind: WorkloadKind): Delay | undefined {
   return { lengthMs, endpoint: keys.required(KEYS.delayUrl, POD_URL, KEYS.delay) };
 }
 
+function readWindow(keys: KeyReader, cron: string): Pacing['window'] {
+  const lengthMs = keys.required(KEYS.windowLength, POSITIVE_DURATION, KEYS.window);
+  return { cron, lengthMs, timeZone: keys.optional(KEYS.windowTimeZone, TIME_ZONE) ?? 'UTC' };
+}
+
 function readPacing(keys: KeyReader): Pacing {
   const cron = keys.optional(KEYS.window, CRON);
   const pacing: Pacing = {
@@ -91,16 +96,9 @@ function readPacing(keys: KeyReader): Pacing {
     healthQuery: keys.optional(KEYS.healthQuery, TEXT),
     healthIntervalMs: keys.optional(KEYS.healthInterval, POSITIVE_DURATION),
     stallAfterMs: keys.optional(KEYS.stallAfter, POSITIVE_DURATION),
-    window:
-      cron === undefined
-        ? undefined
-        : {
-            cron,
-            lengthMs: keys.required(KEYS.windowLength, POSITIVE_DURATION, KEYS.window),
-            timeZone: keys.optional(KEYS.windowTimeZone, TIME_ZONE) ?? 'UTC',
-          },
+    window: cron === undefined ? undefined : readWindow(keys, cron),
   };
-  // Zones' pacing is merged, so what is not set must be absent.
+  // The zones' pacing is merged, so an unset field must be absent and not undefined.
   return Object.fromEntries(Object.entries(pacing).filter(([, value]) => value !== undefined));
 }
 
@@ -136,8 +134,8 @@ export function readSettings(
 }
 
 /**
- * Members are found by label selector. So an annotation counts only on a StatefulSet that has no
- * such label, which is the one other kind of member that a group looks for.
+ * A group finds its members by label selector, and also looks at the StatefulSets without that
+ * label. So the annotation counts only on those.
  */
 export function readGroup(
   keys: KeyReader,

@@ -17,16 +17,11 @@ import { pathOf, WORKLOAD_RESOURCES } from './resources.ts';
 import type { ScaleTarget } from './scale.ts';
 import { readGroup, readSettings } from './workload-settings.ts';
 
-const managedFieldsSchema = z
-  .array(
-    z.object({
-      manager: z.string().default(''),
-      fieldsV1: z
-        .object({ 'f:spec': z.object({ 'f:replicas': z.unknown().optional() }).optional() })
-        .optional(),
-    }),
-  )
-  .default([]);
+const managedSpecSchema = z.object({ 'f:replicas': z.unknown().optional() });
+const managerSchema = z.object({
+  manager: z.string().default(''),
+  fieldsV1: z.object({ 'f:spec': managedSpecSchema.optional() }).optional(),
+});
 
 const rangeSpecSchema = z.object({
   replicas: z.number().nullish(),
@@ -35,7 +30,7 @@ const rangeSpecSchema = z.object({
 const rangeSchema = z.object({ spec: rangeSpecSchema });
 
 const workloadSchema = z.object({
-  metadata: metadataSchema.extend({ managedFields: managedFieldsSchema }),
+  metadata: metadataSchema.extend({ managedFields: z.array(managerSchema).default([]) }),
   spec: rangeSpecSchema.extend({
     minReadySeconds: z.number().default(0),
     serviceName: z.string().optional(),
@@ -68,12 +63,12 @@ function rangeIn({ ordinals, replicas }: z.infer<typeof rangeSpecSchema>): Range
   return { first: ordinals?.start ?? 0, count: replicas ?? 1 };
 }
 
-/** All that is needed of an update that removes no pod. */
+/** Parses only the range, which is enough to admit an update that removes no pod. */
 export function parseRange(workload: unknown): Range {
   return rangeIn(rangeSchema.parse(workload).spec);
 }
 
-function replicasWriterOf(fields: z.infer<typeof managedFieldsSchema>): string | undefined {
+function replicasWriterOf(fields: z.infer<typeof managerSchema>[]): string | undefined {
   const writers = fields
     .filter(({ fieldsV1 }) => fieldsV1?.['f:spec']?.['f:replicas'] !== undefined)
     .map(({ manager }) => manager);
@@ -131,12 +126,8 @@ function workloadFrom(kind: WorkloadKind, object: unknown, markers: readonly Mar
 }
 
 /** Stands in for a deleted StatefulSet, so that the pods which it left can be measured. */
-export function rememberedWorkload({
-  workload,
-  range,
-  podLabels,
-  minReadyMs,
-}: ZoneMemory): Workload {
+export function rememberedWorkload(memory: ZoneMemory): Workload {
+  const { workload, range, podLabels, minReadyMs } = memory;
   const spec = {
     replicas: range.count,
     ordinals: { start: range.first },
@@ -152,11 +143,8 @@ export function isWorkloadKind(kind: string): kind is WorkloadKind {
 
 export type WorkloadName = Omit<WorkloadRef, 'uid'>;
 
-export function workloadPath(
-  { kind, namespace, name }: WorkloadName,
-  subresource?: string,
-): string {
-  return pathOf(WORKLOAD_RESOURCES[kind], namespace, name, subresource);
+export function workloadPath(workload: WorkloadName, subresource?: string): string {
+  return pathOf(WORKLOAD_RESOURCES[workload.kind], workload.namespace, workload.name, subresource);
 }
 
 export function scaleTargetOf({ kind, namespace, name }: WorkloadName): ScaleTarget {

@@ -10,10 +10,10 @@ import { parseJson } from './decode.ts';
 
 // rollout-operator can keep the time of each StatefulSet's last shrink in a ConfigMap.
 
-type Stamp = Parsed<number | undefined>;
+type LastDownscale = Parsed<number | undefined>;
 
 /** By the name of a StatefulSet. */
-export type TrackedDownscales = Parsed<ReadonlyMap<string, Stamp>>;
+type TrackedDownscales = Parsed<ReadonlyMap<string, LastDownscale>>;
 
 const entrySchema = z.object({ lastDownscaled: z.string() });
 
@@ -24,7 +24,7 @@ export async function readTracker(
 ): Promise<TrackedDownscales> {
   if (tracker === undefined) return valid(new Map());
   const where = `the zone tracker, ConfigMap ${namespace}/${tracker},`;
-  const stampOf = (zone: string, entry: string): Stamp => {
+  const parseEntry = (zone: string, entry: string): LastDownscale => {
     const timeMs = parseTime(parseJson(entrySchema, entry)?.lastDownscaled ?? '');
     const expected = 'which is not {"lastDownscaled":"<RFC 3339 time>"}';
     if (timeMs === undefined) return invalid(`${where} has ${zone}=${quoted(entry)}, ${expected}`);
@@ -32,15 +32,15 @@ export async function readTracker(
   };
   try {
     const entries = [...(await readConfigMap(kube, namespace, tracker))];
-    return valid(new Map(entries.map(([zone, entry]) => [zone, stampOf(zone, entry)])));
+    return valid(new Map(entries.map(([zone, entry]) => [zone, parseEntry(zone, entry)])));
   } catch (error) {
     if (hasStatus(error, 403)) return invalid(`${where} may not be read; let Zonegate get it`);
     throw error;
   }
 }
 
-/** The later of two stamps counts. If either is unknown, so is the later. */
-function later(one: Stamp, other: Stamp): Stamp {
+/** The later of two times. If either is unknown, so is the result. */
+function later(one: LastDownscale, other: LastDownscale): LastDownscale {
   if (!one.ok) return one;
   if (!other.ok) return other;
   return (one.value ?? -Infinity) >= (other.value ?? -Infinity) ? one : other;
@@ -49,12 +49,10 @@ function later(one: Stamp, other: Stamp): Stamp {
 export function withTrackedDownscale(zone: Zone, tracked: TrackedDownscales): Zone {
   const { workload } = zone;
   if (workload.kind !== 'StatefulSet') return zone;
-  const stamp = tracked.ok ? tracked.value.get(workload.name) : tracked;
-  if (!stamp) return zone;
-  const settings = {
-    ...workload.settings,
-    lastDownscaleMs: later(workload.settings.lastDownscaleMs, stamp),
-  };
+  const time = tracked.ok ? tracked.value.get(workload.name) : tracked;
+  if (!time) return zone;
+  const lastDownscaleMs = later(workload.settings.lastDownscaleMs, time);
+  const settings = { ...workload.settings, lastDownscaleMs };
   return { ...zone, workload: { ...workload, settings } };
 }
 

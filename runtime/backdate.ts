@@ -1,4 +1,4 @@
 import { HOUR_MS } from '../rules/time.ts';
 
-/** How long before its issue a certificate of ours is valid. The API server's clock may be behind. */
+/** Our certificates are backdated by this much, since the API server's clock may be behind. */
 export const BACKDATE_MS = HOUR_MS;

@@ -1,9 +1,17 @@
 // For the sandbox, which may not import the rules.
 export { messageOf } from '../rules/text.ts';
 
-/** A mistake that the user can mend. The command prints its message and no stack trace. */
+/** A mistake that the user can fix. The command prints its message and no stack trace. */
 export class UserError extends Error {
   override readonly name = 'UserError';
+}
+
+export function undefinedIfThrows<T>(attempt: () => T): T | undefined {
+  try {
+    return attempt();
+  } catch {
+    return undefined;
+  }
 }
 
 /** The `code` that Node and undici put on system errors, such as ECONNREFUSED. */

@@ -7,7 +7,7 @@ import { registry, scrape } from './metrics.ts';
 export interface Service {
   /** Undefined once it is ready, else what it still waits for. */
   unready(): string | undefined;
-  /** Finishes the work in hand, then lets go of everything. */
+  /** Finishes the work in progress, then releases its resources. */
   stop(): Promise<void>;
 }
 
@@ -26,7 +26,7 @@ export async function startHealthServer(
   services: readonly Service[],
 ): Promise<Pick<Service, 'stop'>> {
   const server = fastify({ forceCloseConnections: true });
-  // Depends on nothing outside, since a restart mends neither Kubernetes nor Temporal.
+  // Liveness checks nothing else, since a restart fixes neither Kubernetes nor Temporal.
   server.get('/live', () => 'live\n');
   server.get('/ready', (_request, reply) => {
     const waits = services.flatMap((service) => service.unready() ?? []);

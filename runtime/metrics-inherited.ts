@@ -38,11 +38,7 @@ export const evictions = {
     'reason',
     'status',
   ]),
-  inFlight: gauge(
-    'rollout_operator_zpdb_inflight_eviction_requests',
-    'Evictions being answered.',
-    [],
-  ),
+  inFlight: gauge('rollout_operator_zpdb_inflight_eviction_requests', 'Evictions being answered.'),
 };
 
 const CALL = ['path', 'method', 'status_code'] as const;
@@ -71,11 +67,8 @@ export function countBudget(budget: Budget | undefined): void {
   budgetsObserved.inc({ result: budget ? result : 'deleted' });
 }
 
-export function reconcileLabels({
-  namespace,
-  name,
-}: GroupId): Record<(typeof GROUP)[number], string> {
-  return { namespace, rollout_group: name };
+export function reconcileLabels(group: GroupId): Record<(typeof GROUP)[number], string> {
+  return { namespace: group.namespace, rollout_group: group.name };
 }
 
 /** Such as `core/v1/pods collection`. It holds no name, so there are few series. */

@@ -9,22 +9,16 @@ const PROBE_MS = 3 * SECOND_MS;
 const temporalReachable = gauge(
   'zonegate_temporal_reachable',
   '1 if Temporal answered this process during the scrape.',
-  [],
 );
 
-async function isReachable(temporal: Temporal): Promise<boolean> {
+function isReachable(temporal: Temporal): Promise<boolean> {
   const { namespace } = temporal.target;
   const { workflowService } = temporal.client;
-  try {
-    await temporal.before(Date.now() + PROBE_MS, () =>
-      workflowService.describeNamespace({ namespace }),
-    );
-    return true;
-  } catch {
-    return false;
-  }
+  return temporal
+    .before(Date.now() + PROBE_MS, () => workflowService.describeNamespace({ namespace }))
+    .then(() => true)
+    .catch(() => false);
 }
-
 /** What every serving process reports, whatever its roles. */
 export function startProcessMetrics({ namespaces }: ConnectionSettings, temporal: Temporal): void {
   if (namespaces !== 'all') namespaces.forEach(startCountersOf);

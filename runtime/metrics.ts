@@ -13,7 +13,7 @@ export function counter<Label extends string>(
 export function gauge<Label extends string>(
   name: string,
   help: string,
-  labelNames: readonly Label[],
+  labelNames: readonly Label[] = [],
 ): Gauge<Label> {
   return new Gauge({ name, help, labelNames, registers: [registry] });
 }
@@ -94,7 +94,7 @@ export const readiness = gauge('zonegate_ready', '1 while this role is ready in 
 
 const refreshers: (() => void | Promise<void>)[] = [];
 
-/** For values that are read when they are asked for. */
+/** Registers a function that refreshes its metrics before each scrape. */
 export function beforeScrape(refresh: () => void | Promise<void>): void {
   refreshers.push(refresh);
 }

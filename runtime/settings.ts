@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 
-/** What every command that connects is told. */
+/** The settings of every command that connects to the cluster or to Temporal. */
 export interface ConnectionSettings {
   /** The Kubernetes namespaces to act in. */
   namespaces: readonly string[] | 'all';

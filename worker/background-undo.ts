@@ -12,15 +12,21 @@ import { changeRecords } from '../activities/records.ts';
 import { reactivate } from '../activities/retirement.ts';
 import type { WorkerContext } from '../activities/context.ts';
 import { marksAfterUndo } from '../activities/undo.ts';
-import { subjectOf } from '../kube/workload.ts';
+import { recordNormal, recordWarning } from '../activities/workload-events.ts';
 import { KEYS } from '../rules/keys.ts';
 import { valueOr } from '../rules/parsed.ts';
 import { hasExited } from '../rules/pod.ts';
 import type { GroupId, Pod, Snapshot, Zone } from '../rules/snapshot.ts';
 import { isRetiring } from '../rules/target.ts';
 import { listOf } from '../rules/text.ts';
-import { changedVolumes, type VolumeChange, volumeOf } from '../rules/volumes.ts';
-import { type Endpoint, inRange, type Workload } from '../rules/workload.ts';
+import { changedVolumes, volumeOf } from '../rules/volumes.ts';
+import {
+  type Endpoint,
+  inRange,
+  preparationOf,
+  type VolumeState,
+  type Workload,
+} from '../rules/workload.ts';
 import { isStateful } from '../rules/zone.ts';
 import { metrics } from '../runtime/metrics.ts';
 import type { ZoneJobs } from './zone-jobs.ts';
@@ -32,16 +38,16 @@ function stayingPods(zone: Zone): Pod[] {
     .filter(({ ordinal }) => !isStateful(zone) || inRange(zone.workload.range, ordinal));
 }
 
-/** Where a pod is owed a DELETE for a preparation: its own, or the one of an earlier pod on its volume. */
+/** Where to send DELETE, if the pod or an earlier pod on its volume is still prepared. */
 function undoEndpoint(workload: Workload, pod: Pod): Endpoint | undefined {
-  const preparation = valueOr(workload.settings.preparation, undefined);
+  const preparation = preparationOf(workload);
   if (preparation?.undo === 'restart') return undefined;
   if (pod.undoPending) return pod.undoPending.endpoint;
   const isBack = pod.readySinceMs !== undefined && pod.undoRefused === undefined;
   return isBack && volumeOf(workload, pod.ordinal).prepared ? preparation?.endpoint : undefined;
 }
 
-/** Sends the DELETEs that no workflow waits for. They hold nothing, and need no Temporal. */
+/** Sends the DELETEs that no workflow waits for. They block nothing, and need no Temporal. */
 export class BackgroundUndo {
   constructor(
     private readonly context: WorkerContext,
@@ -60,7 +66,7 @@ export class BackgroundUndo {
           volumeOf(workload, ordinal).retired &&
           !isRetiring(snapshot, ordinal, Date.now()),
       );
-      // Apart, so that a pod which never answers does not slow down those that come back.
+      // Separate jobs, so that a pod which never answers does not delay those that come back.
       const pending = prepared.filter(({ undoPending }) => undoPending);
       const back = prepared.filter(({ undoPending }) => !undoPending);
       const offer = (kind: string, pods: Pod[], job: () => Promise<boolean>): void =>
@@ -72,7 +78,7 @@ export class BackgroundUndo {
   }
 
   private async undoAll(cached: Workload, pods: readonly Pod[]): Promise<boolean> {
-    // A watch that lags would have the same DELETEs sent again and again.
+    // Read live, since a lagging watch would have the same DELETEs sent repeatedly.
     const workload = await this.context.reader.workload(cached);
     if (workload?.uid !== cached.uid) return false;
     const results = await pLimit(PARALLEL_CALLS).map(pods, (pod) => this.undo(workload, pod));
@@ -82,10 +88,10 @@ export class BackgroundUndo {
   }
 
   private async undo(workload: Workload, seen: Pod): Promise<boolean> {
-    const { kube, worker, events } = this.context;
+    const { kube, worker } = this.context;
     const endpoint = undoEndpoint(workload, seen);
     const deadlineMs = Date.now() + QUICK_CALL_MS;
-    // A downscale sends no POST while this stands, so the DELETE cannot overtake one.
+    // A downscale sends no POST while this annotation is set, so the two calls cannot race.
     const claimed = await changePreparationRecord(kube, seen, (pod) => {
       const isTaken =
         pod.preparationRecord ?? pod.unreadableKey ?? (pod.undoCallUntilMs ?? 0) > Date.now();
@@ -94,18 +100,15 @@ export class BackgroundUndo {
     });
     if (!claimed || !endpoint) return false;
 
-    const reply = await callPod(
-      { method: 'DELETE', workload, ...claimed, endpoint, deadlineMs },
-      worker.pods,
-    );
+    const call = { method: 'DELETE', workload, ...claimed, endpoint, deadlineMs } as const;
+    const reply = await callPod(call, worker.pods);
     const answer = describeReply(reply);
     const isOver = isSuccess(reply) || isFinalRefusal(reply);
     await changePreparationRecord(kube, claimed.pod, (pod) => {
       if (pod.undoCallUntilMs !== deadlineMs) return undefined;
       // An application without a DELETE has no mark on its volume either.
       const hasOwnMark = isSuccess(reply) || pod.undoPending !== undefined;
-      const hasCounters =
-        valueOr(workload.settings.preparation, undefined)?.failureMetrics !== undefined;
+      const hasCounters = preparationOf(workload)?.failureMetrics !== undefined;
       const annotations = {
         ...(reply.kind !== 'unanswered' && { [KEYS.undoCallUntil]: null }),
         ...(isOver && hasOwnMark && marksAfterUndo(reply, hasCounters)),
@@ -122,46 +125,37 @@ export class BackgroundUndo {
         ? 'its preparation'
         : 'the preparation that an earlier pod left on its volume';
       const message = `${seen.name} has acknowledged the undo of ${whose}.`;
-      void events.record(subjectOf(workload), { type: 'Normal', reason: 'Undone', message });
+      void recordNormal(this.context, workload, 'Undone', message);
     }
     return isOver;
   }
 
-  private async reactivateAll(
-    group: GroupId,
-    workload: Workload,
-    pods: readonly Pod[],
-  ): Promise<boolean> {
+  private async reactivateAll(group: GroupId, workload: Workload, pods: Pod[]): Promise<boolean> {
     const delay = valueOr(workload.settings.delay, undefined);
     let done = pods;
     if (delay) {
       const numbers = pods.flatMap(({ ordinal }) => ordinal ?? []);
       const first = Math.min(...numbers);
       const ordinals = { first, count: Math.max(...numbers) + 1 - first };
-      const { answers, pending, obstacle } = await reactivate(this.context, group, workload, {
-        endpoint: delay.endpoint,
-        ordinals,
-      });
+      const retired = { endpoint: delay.endpoint, ordinals };
+      const { answers, pending, obstacle } = await reactivate(
+        this.context,
+        group,
+        workload,
+        retired,
+      );
       const asked = new Set(Object.values(answers).flat());
       done = pods.filter(({ name }) => asked.has(name) && !pending.includes(name));
       if (obstacle !== undefined) {
         const message = `${listOf(pending)} came back and cannot be reactivated yet: ${obstacle}.`;
-        void this.context.events.record(subjectOf(workload), {
-          type: 'Warning',
-          reason: 'UndoFailed',
-          message,
-        });
+        void recordWarning(this.context, workload, 'UndoFailed', message);
       }
     }
     await this.clear(workload, done, { retired: undefined });
     return done.length === pods.length;
   }
 
-  private async clear(
-    workload: Workload,
-    pods: readonly Pod[],
-    change: VolumeChange[1],
-  ): Promise<void> {
+  private async clear(workload: Workload, pods: Pod[], change: VolumeState): Promise<void> {
     const ordinals = pods.flatMap(({ ordinal }) => ordinal ?? []);
     if (!changedVolumes(workload, [ordinals, change])) return;
     await changeRecords(this.context, workload, (live) => {

@@ -26,8 +26,8 @@ const POLL_MS = 5 * SECOND_MS;
 interface Watched {
   group: GroupId;
   dueAtMs: number;
-  /** What the last look found, so that a standing intention is recorded once. */
-  known: string[];
+  /** What the last pass found, so that an unchanged intention is recorded only once. */
+  recorded: string[];
 }
 
 /**
@@ -65,14 +65,13 @@ class Observer implements Service {
     this.reader = new GroupReader({ ...context, markers, drainingNodes });
     this.observations = new Observations(context);
     this.worker = new TemporalWorker(context, {});
-    void this.keepLooking();
+    void this.run();
   }
 
-  /** Temporal plays no part: an unready pod would take the webhooks beside it out of service. */
+  /** Ignores Temporal, since an unready pod would take its webhooks out of service too. */
   unready(): string | undefined {
-    return this.caches.every((cache) => cache.isSynced())
-      ? undefined
-      : 'listing workloads and pods';
+    const isSynced = this.caches.every((cache) => cache.isSynced());
+    return isSynced ? undefined : 'listing workloads and pods';
   }
 
   async stop(): Promise<void> {
@@ -82,18 +81,18 @@ class Observer implements Service {
   }
 
   private markDue(group: GroupId): void {
-    const known = this.watched.get(groupWorkflowId(group));
-    if (known) known.dueAtMs = 0;
-    else this.watched.set(groupWorkflowId(group), { group, dueAtMs: 0, known: [] });
+    const watched = this.watched.get(groupWorkflowId(group));
+    if (watched) watched.dueAtMs = 0;
+    else this.watched.set(groupWorkflowId(group), { group, dueAtMs: 0, recorded: [] });
   }
 
-  private async keepLooking(): Promise<void> {
+  private async run(): Promise<void> {
     const { signal } = this.stopping;
     while (!signal.aborted) {
       for (const watched of [...this.watched.values()]) {
         if (watched.dueAtMs > Date.now()) continue;
         watched.dueAtMs = Date.now() + this.settings.resyncMs;
-        await this.look(watched).catch((error: unknown) =>
+        await this.observe(watched).catch((error: unknown) =>
           this.context.log.warn(watched.group, `Cannot read the group: ${messageOf(error)}`),
         );
       }
@@ -101,16 +100,11 @@ class Observer implements Service {
     }
   }
 
-  private async look(watched: Watched): Promise<void> {
+  private async observe(watched: Watched): Promise<void> {
     const { group } = watched;
     const read = await withApplication(await this.reader.group(group), this.settings, Date.now());
-    const { limits } = this.settings;
-    const { situation } = applyMemory({
-      snapshot: read,
-      ledger: emptyLedger(),
-      limits,
-      nowMs: Date.now(),
-    });
+    const seen = { snapshot: read, ledger: emptyLedger(), limits: this.settings.limits };
+    const { situation } = applyMemory({ ...seen, nowMs: Date.now() });
     const { snapshot } = situation;
     const found = snapshot.zones.flatMap((zone) =>
       intentionsFor(situation, zone).map((intention) => ({
@@ -120,10 +114,10 @@ class Observer implements Service {
       })),
     );
     for (const { zone, intention, topic } of found) {
-      if (watched.known.includes(topic)) continue;
+      if (watched.recorded.includes(topic)) continue;
       this.observations.record(subjectOf(zone.workload), group.name, intention);
     }
-    watched.known = found.map(({ topic }) => topic);
+    watched.recorded = found.map(({ topic }) => topic);
 
     const isWaiting = found.some(({ intention }) => intention.outcome === 'would-wait');
     if (isWaiting || snapshot.zones.some(({ workload }) => mirrorOf(workload))) {

@@ -14,9 +14,9 @@ import { backoffMs, sleep } from '../runtime/wait.ts';
 // A downscale asks within seconds, unless Temporal is down or another of its pods is slow to stop.
 const MEMORY_MS = DAY_MS;
 
-/** How leaving pods left. A pod's exit code is gone with its object, so only a watch can see it. */
+/** Records how leaving pods exit. Only a watch sees the code before the pod is deleted. */
 export class PodExits {
-  /** By the downscale that noted them, the one that was heard of longest ago first. */
+  /** By the downscale that prepared the pods, least recently updated first. */
   private readonly byOwner = new Map<string, PodExit[]>();
   private readonly writes = new Batcher<void, PodExit>();
 
@@ -27,50 +27,43 @@ export class PodExits {
   }
 
   add(context: WorkerContext, workload: Workload, lastSeen: Pod): void {
-    const departure = podExitOf(workload, lastSeen, context.now());
-    if (lastSeen.preparationRecord) this.remember(lastSeen.preparationRecord.owner, departure);
-    if (uncleanAmong(workload, [departure]).length === 0) return;
-    void this.writes.call(workload.uid, (all) => this.record(context, workload, all), [departure]);
+    const exit = podExitOf(workload, lastSeen, context.now());
+    if (lastSeen.preparationRecord) this.remember(lastSeen.preparationRecord.owner, exit);
+    if (uncleanAmong(workload, [exit]).length === 0) return;
+    void this.writes.call(workload.uid, (all) => this.record(context, workload, all), [exit]);
   }
 
-  private remember(owner: string, departure: PodExit): void {
+  private remember(owner: string, exit: PodExit): void {
     for (const [other, known] of this.byOwner) {
-      if (departure.atMs - (known.at(-1)?.atMs ?? 0) < MEMORY_MS) break;
+      if (exit.atMs - (known.at(-1)?.atMs ?? 0) < MEMORY_MS) break;
       this.byOwner.delete(other);
     }
     const earlier = this.of(owner);
     this.byOwner.delete(owner);
-    this.byOwner.set(owner, [...earlier, departure]);
+    this.byOwner.set(owner, [...earlier, exit]);
   }
 
-  /** At once and without Temporal, so that the record outlives this worker. */
+  /** Writes at once and without Temporal, so that the record outlives this worker. */
   private async record(
     context: WorkerContext,
     workload: Workload,
-    departures: PodExit[],
+    exits: PodExit[],
   ): Promise<void> {
-    const ordinals = departures.flatMap(({ ordinal }) => ordinal ?? []);
-    const change = (live: Workload): Records => ({
-      uncleanExits: mergedExits(
-        valueOr(live.settings.uncleanExits, []),
-        uncleanAmong(live, departures),
-      ),
-      volumes: changedVolumes(live, [ordinals, { emptyAtMs: undefined }]),
-    });
+    const ordinals = exits.flatMap(({ ordinal }) => ordinal ?? []);
+    const change = (live: Workload): Records => {
+      const known = valueOr(live.settings.uncleanExits, []);
+      const volumes = changedVolumes(live, [ordinals, { emptyAtMs: undefined }]);
+      return { uncleanExits: mergedExits(known, uncleanAmong(live, exits)), volumes };
+    };
     const endMs = Date.now() + MEMORY_MS;
     for (let tries = 1; !this.stopping.aborted && Date.now() < endMs; tries++) {
       try {
-        // By name: the workload may have been deleted, and is often applied again.
+        // Read by name, since a deleted workload is often applied again.
         const current = await context.reader.workload(workload);
-        if (current) {
-          await changeRecords(context, current, change);
-          return;
-        }
+        if (current) return await changeRecords(context, current, change);
       } catch (error) {
-        context.log.debug(
-          { namespace: workload.namespace },
-          `Cannot record an exit: ${messageOf(error)}`,
-        );
+        const { namespace } = workload;
+        context.log.debug({ namespace }, `Cannot record an exit: ${messageOf(error)}`);
       }
       await sleep(backoffMs(tries, SECOND_MS / 4, MINUTE_MS), this.stopping);
     }

@@ -58,7 +58,7 @@ class WatchedReference {
     if (path === this.watchedPath) return;
     this.watchedPath = path;
     this.informer?.stop();
-    // The count's place in the object is the CRD's own affair, so an event only prompts a read of /scale.
+    // Each CRD keeps its count in a different field, so an event only triggers a read of /scale.
     this.informer = new Informer(this.context.kube, this.context.log, {
       path,
       fieldSelector: `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}`,
@@ -81,18 +81,13 @@ export class References {
 
   /** Watches exactly these for the group from now on. */
   use(group: GroupId, references: readonly Mirror['reference'][]): void {
+    const { context, onChange, mayWatch } = this;
     const id = groupWorkflowId(group);
     const keys = references.map((reference) => {
       const key = keyOf(group, reference);
       const watched =
         this.watched.get(key) ??
-        new WatchedReference(
-          this.context,
-          group.namespace,
-          reference,
-          this.onChange,
-          this.mayWatch,
-        );
+        new WatchedReference(context, group.namespace, reference, onChange, mayWatch);
       watched.groups.set(id, group);
       this.watched.set(key, watched);
       return key;
@@ -107,7 +102,7 @@ export class References {
     return this.watched.get(keyOf(group, reference))?.value;
   }
 
-  /** Several groups may mirror one resource. If all wrote its status they would never agree. */
+  /** Only one of the groups that mirror a resource writes its status, or they would fight. */
   isFirstUser(group: GroupId, reference: Mirror['reference']): boolean {
     const ids = [...(this.watched.get(keyOf(group, reference))?.groups.keys() ?? [])];
     return ids.sort()[0] === groupWorkflowId(group);

@@ -1,14 +1,15 @@
+import { recordWarning } from '../activities/workload-events.ts';
 import { hasStatus } from '../kube/client.ts';
 import type { Context } from '../context/context.ts';
 import { pathOf } from '../kube/resources.ts';
-import { subjectOf, workloadPath } from '../kube/workload.ts';
+import { workloadPath } from '../kube/workload.ts';
 import { hasRolledOut } from '../rules/candidates.ts';
 import type { Snapshot } from '../rules/snapshot.ts';
 import { messageOf } from '../rules/text.ts';
 import { mirrorOf, type Workload } from '../rules/workload.ts';
 import type { References } from './references.ts';
 
-/** Status fields that only inform. They are written from the cache, and a failure holds nothing. */
+/** Writes informational status fields from the cache. A failed write blocks nothing. */
 export class StatusWriter {
   private readonly inFlight = new Set<string>();
 
@@ -27,20 +28,17 @@ export class StatusWriter {
   }
 
   private writeBack({ group, zones }: Snapshot): void {
-    const served = new Set<string>();
+    const written = new Set<string>();
     for (const { workload } of zones) {
       const mirror = mirrorOf(workload);
-      const reference = mirror?.writeBack
-        ? this.references.valueOf(group, mirror.reference)
-        : undefined;
-      if (!mirror || !reference?.ok || !this.references.isFirstUser(group, mirror.reference)) {
-        continue;
-      }
+      if (!mirror?.writeBack) continue;
+      const reference = this.references.valueOf(group, mirror.reference);
+      if (!reference?.ok || !this.references.isFirstUser(group, mirror.reference)) continue;
       const { target, scale } = reference.value;
       const path = pathOf(target.resource, target.namespace, target.name, 'status');
-      // The first zone speaks for all that mirror one resource, and a built-in kind for itself.
-      if (served.has(path) || !target.resource.apiVersion.includes('.')) continue;
-      served.add(path);
+      // Only the first zone writes to a resource. A built-in kind's controller writes its own.
+      if (written.has(path) || !target.resource.apiVersion.includes('.')) continue;
+      written.add(path);
       const replicas = workload.range.count;
       if (scale.statusReplicas !== replicas) {
         void this.write(workload, path, { status: { replicas } });
@@ -58,11 +56,7 @@ export class StatusWriter {
       // A conflict means that a newer version is on its way through the watch.
       if (hasStatus(error, 409)) return;
       const message = `Cannot write ${path}: ${messageOf(error)}`;
-      await this.context.events.record(subjectOf(workload), {
-        type: 'Warning',
-        reason: 'StatusNotWritten',
-        message,
-      });
+      await recordWarning(this.context, workload, 'StatusNotWritten', message);
     } finally {
       this.inFlight.delete(key);
     }

@@ -8,13 +8,9 @@ export async function sweep(context: WorkerContext, { group, zones }: Snapshot):
   for (const { name, workload } of zones) {
     const delay = valueOr(workload.settings.delay, undefined);
     if (!delay) continue;
-    const { answers } = await reactivate(context, group, workload, {
-      endpoint: delay.endpoint,
-      ordinals: workload.range,
-    });
-    context.log.debug(
-      { namespace: group.namespace, zone: name, answers },
-      'Swept for pods left retiring',
-    );
+    const retired = { endpoint: delay.endpoint, ordinals: workload.range };
+    const { answers } = await reactivate(context, group, workload, retired);
+    const fields = { namespace: group.namespace, zone: name, answers };
+    context.log.debug(fields, 'Swept for pods left retiring');
   }
 }

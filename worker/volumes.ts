@@ -25,19 +25,18 @@ export class EmptyVolumes {
   apply({ group, zones }: Snapshot): void {
     for (const zone of zones.filter(({ workload }) => workload.claimTemplates.length > 0)) {
       const { uid } = zone.workload;
-      this.noteUse(zone);
-      const waiting = waitingPods(zone);
+      this.trackUsed(zone);
+      const waiting = unstartedPodsKey(zone);
       if (waiting === '') this.checked.delete(uid);
       const isDue = this.used.has(uid) || waiting !== (this.checked.get(uid) ?? '');
       this.jobs.offer(group, uid, isDue ? () => this.record(zone.workload, waiting) : undefined);
     }
   }
 
-  private noteUse({ workload, pods }: Zone): void {
+  private trackUsed({ workload, pods }: Zone): void {
     for (const { ordinal, hasRun } of pods) {
-      if (ordinal === undefined || !hasRun || volumeOf(workload, ordinal).emptyAtMs === undefined) {
-        continue;
-      }
+      if (ordinal === undefined || !hasRun) continue;
+      if (volumeOf(workload, ordinal).emptyAtMs === undefined) continue;
       this.used.set(workload.uid, (this.used.get(workload.uid) ?? new Set<number>()).add(ordinal));
     }
   }
@@ -63,8 +62,8 @@ export class EmptyVolumes {
   }
 }
 
-/** Changes when their claims may have been bound: once a pod has a node, and each minute before. */
-function waitingPods({ workload, pods }: Zone): string {
+/** Changes when a claim may have been bound: when its pod gets a node, and each minute before. */
+function unstartedPodsKey({ workload, pods }: Zone): string {
   const minute = Math.floor(Date.now() / MINUTE_MS);
   return pods
     .filter(({ hasRun, ordinal }) => !hasRun && volumeOf(workload, ordinal).emptyAtMs === undefined)

@@ -5,7 +5,7 @@ import type { Log } from '../runtime/log.ts';
 import { backoffMs, sleep } from '../runtime/wait.ts';
 import type { Watcher } from './watcher.ts';
 
-// Lets a job's own writes come back through the watch before the zone is judged again.
+// Gives a job's own writes time to show in the watch before the zone is checked again.
 const SETTLE_MS = 250;
 
 /** Runs one job at a time for each key, and backs off while it does not finish. */
@@ -34,10 +34,8 @@ export class ZoneJobs {
     const failures = isDone ? 0 : (this.failures.get(key) ?? 0) + 1;
     if (isDone) this.failures.delete(key);
     else this.failures.set(key, failures);
-    await sleep(
-      isDone ? SETTLE_MS : backoffMs(failures, SECOND_MS, MINUTE_MS / 2),
-      this.watcher.stopping.signal,
-    );
+    const delayMs = isDone ? SETTLE_MS : backoffMs(failures, SECOND_MS, MINUTE_MS / 2);
+    await sleep(delayMs, this.watcher.stopping.signal);
     this.running.delete(key);
     this.watcher.lookAfter(group, 0);
   }

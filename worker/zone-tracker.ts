@@ -5,7 +5,7 @@ import { CALL_TIMEOUT_MS } from '../temporal/connection.ts';
 import { changedSignal } from '../workflows/contract/messages.ts';
 import type { Watcher } from './watcher.ts';
 
-/** The zone tracker is not watched, so a group would not see an entry that someone has mended. */
+/** The zone tracker is not watched, so it is polled for entries that someone has corrected. */
 export async function pollZoneTracker(
   { kube, groups, settings: { zoneTracker } }: Context,
   watcher: Watcher,
@@ -16,11 +16,11 @@ export async function pollZoneTracker(
   await watcher.repeat(periodMs, async (group) => {
     const tracked = await readTracker(kube, group.namespace, zoneTracker);
     const zones = watcher.snapshot(group)?.zones ?? [];
-    const stamps = JSON.stringify(
+    const times = JSON.stringify(
       tracked.ok ? zones.map(({ name }) => tracked.value.get(name)) : tracked,
     );
-    if (stamps === seen.get(groupWorkflowId(group))) return;
+    if (times === seen.get(groupWorkflowId(group))) return;
     await groups.signal(group, Date.now() + CALL_TIMEOUT_MS, changedSignal);
-    seen.set(groupWorkflowId(group), stamps);
+    seen.set(groupWorkflowId(group), times);
   });
 }

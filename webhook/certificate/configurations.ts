@@ -11,7 +11,7 @@ import { INJECT_CA_LABEL } from '../../rules/keys.ts';
 import { failurePolicies } from '../../runtime/metrics.ts';
 
 const NAMESPACE_LABEL = 'grafana.com/namespace';
-const THEIR_INJECT_LABEL = 'grafana.com/inject-rollout-operator-ca';
+const OPERATOR_INJECT_LABEL = 'grafana.com/inject-rollout-operator-ca';
 
 const webhookSchema = z.looseObject({
   name: z.string(),
@@ -33,17 +33,17 @@ const configurationSchema = z.object({
 type Webhook = z.infer<typeof webhookSchema>;
 export type Configuration = z.infer<typeof configurationSchema> & { type: WebhookType };
 
-export interface Claim {
+interface Identity {
   secret: string;
   names: readonly string[];
 }
 
-function isOurs({ metadata: { labels } }: Configuration, webhook: Webhook, claim: Claim): boolean {
-  if (labels[INJECT_CA_LABEL] === claim.secret) return true;
-  if (labels[THEIR_INJECT_LABEL] !== 'true') return false;
-  // Another Service is a rollout-operator that runs beside us, with a certificate of its own.
+function isOurs(labels: Record<string, string>, webhook: Webhook, ours: Identity): boolean {
+  if (labels[INJECT_CA_LABEL] === ours.secret) return true;
+  if (labels[OPERATOR_INJECT_LABEL] !== 'true') return false;
+  // Any other Service belongs to a rollout-operator beside us, which has its own certificate.
   const { service } = webhook.clientConfig;
-  return !service || claim.names.includes(`${service.name}.${service.namespace}.svc`);
+  return !service || ours.names.includes(`${service.name}.${service.namespace}.svc`);
 }
 
 /** The webhook configurations that are labelled for one namespace. */
@@ -77,17 +77,18 @@ export class Configurations {
   }
 
   /** Fails with a conflict if the configuration has changed since it was read. */
-  async inject(configuration: Configuration, claim: Claim, ca: string): Promise<void> {
+  async inject(configuration: Configuration, ours: Identity, ca: string): Promise<void> {
     const caBundle = Buffer.from(ca).toString('base64');
-    const lacks = (webhook: Webhook): boolean =>
-      isOurs(configuration, webhook, claim) && webhook.clientConfig.caBundle !== caBundle;
-    if (!configuration.webhooks.some(lacks)) return;
+    const { name, resourceVersion, labels } = configuration.metadata;
+    const needsBundle = (webhook: Webhook): boolean =>
+      isOurs(labels, webhook, ours) && webhook.clientConfig.caBundle !== caBundle;
+    if (!configuration.webhooks.some(needsBundle)) return;
     const webhooks = configuration.webhooks.map((webhook) =>
-      lacks(webhook)
+      needsBundle(webhook)
         ? { ...webhook, clientConfig: { ...webhook.clientConfig, caBundle } }
         : webhook,
     );
-    const { name, resourceVersion } = configuration.metadata;
+
     const resource = webhookConfigurations(configuration.type);
     const path = pathOf(resource, undefined, name);
     await this.context.kube.patch(path, { metadata: { resourceVersion }, webhooks });

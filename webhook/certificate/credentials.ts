@@ -10,7 +10,7 @@ import { sleep } from '../../runtime/wait.ts';
 import { CertificateKeeper, type SelfSignedSettings } from './keeper.ts';
 import { certificatesIn, expiryMs, leafOf } from './pem.ts';
 
-export interface CertificateFiles {
+interface CertificateFiles {
   certFile: string;
   keyFile: string;
 }
@@ -62,10 +62,16 @@ export class Credentials {
 
   /** A file that cannot be used fails the start. Later, the last good one stays in use. */
   async start(): Promise<void> {
-    const loaders = this.loaders();
+    const { source, clientCaFile } = this.settings;
+    // The CA and the key pair load separately, so that a bad file blocks only its own update.
+    const loaders: Loader[] = [];
+    if (clientCaFile !== undefined) {
+      loaders.push(async () => this.apply({ ca: await readClientCa(clientCaFile) }));
+    }
+    if ('certFile' in source) loaders.push(async () => this.apply(await readPair(source)));
     for (const load of loaders) await load();
     for (const load of loaders) void this.keepLoading(load);
-    const { source } = this.settings;
+
     if ('secret' in source) {
       this.keeper = new CertificateKeeper(this.context, source, (pair) => this.apply(pair));
     }
@@ -80,27 +86,16 @@ export class Credentials {
     this.keeper?.stop();
   }
 
-  /** One for each thing that files hold, so that a fault in one does not hold back the other. */
-  private loaders(): Loader[] {
-    const { source, clientCaFile } = this.settings;
-    const loaders: Loader[] = [];
-    if (clientCaFile !== undefined) {
-      loaders.push(async () => this.apply({ ca: await readClientCa(clientCaFile) }));
-    }
-    if ('certFile' in source) loaders.push(async () => this.apply(await readPair(source)));
-    return loaders;
-  }
-
   private async keepLoading(load: Loader): Promise<void> {
     const { signal } = this.stopping;
-    let trouble: string | undefined;
+    let lastError: string | undefined;
     while (!signal.aborted) {
       try {
         await load();
-        trouble = undefined;
+        lastError = undefined;
       } catch (error) {
-        if (messageOf(error) !== trouble) this.context.log.warn(messageOf(error));
-        trouble = messageOf(error);
+        if (messageOf(error) !== lastError) this.context.log.warn(messageOf(error));
+        lastError = messageOf(error);
       }
       await sleep(FILE_POLL_MS, signal);
     }

@@ -21,7 +21,7 @@ export interface SelfSignedSettings extends RenewalSettings {
 }
 
 const LONGEST_POLL_MS = 10 * SECOND_MS;
-// Bounds a fight with another injector.
+// Limits the rate of writes if another injector keeps overwriting ours.
 const LEAST_GAP_MS = 250;
 
 /**
@@ -31,8 +31,8 @@ const LEAST_GAP_MS = 250;
 export class CertificateKeeper {
   private readonly configurations?: Configurations;
   private readonly stopping = new AbortController();
-  private woken = new AbortController();
-  private trouble?: string;
+  private wakeUp = new AbortController();
+  private lastError?: string;
   private isServing = false;
   private trusted?: { ca: string; sinceMs: number };
 
@@ -41,24 +41,22 @@ export class CertificateKeeper {
     private readonly settings: SelfSignedSettings,
     private readonly serve: (pair: KeyPair) => void,
   ) {
-    if (settings.injectCa) {
-      this.configurations = new Configurations(context, settings.namespace, () =>
-        this.woken.abort(),
-      );
-    }
+    const { injectCa, namespace } = settings;
+    const onChange = (): void => this.wakeUp.abort();
+    if (injectCa) this.configurations = new Configurations(context, namespace, onChange);
     void this.run();
   }
 
-  /** Later trouble leaves it ready, since the certificate in hand goes on working. */
+  /** A later error leaves it ready, since the certificate that it serves still works. */
   unready(): string | undefined {
     if (this.isServing && this.trusted) return undefined;
     const step = this.isServing ? 'listing webhook configurations' : 'preparing the certificate';
-    return this.trouble ?? step;
+    return this.lastError ?? step;
   }
 
   stop(): void {
     this.stopping.abort();
-    this.woken.abort();
+    this.wakeUp.abort();
     this.configurations?.stop();
   }
 
@@ -67,15 +65,15 @@ export class CertificateKeeper {
     const pollMs = Math.min(LONGEST_POLL_MS, this.settings.lifetimeMs / 30);
     let failures = 0;
     while (!signal.aborted) {
-      this.woken = new AbortController();
+      this.wakeUp = new AbortController();
       try {
         await this.reconcile();
         failures = 0;
-        this.trouble = undefined;
-        await sleep(pollMs, this.woken.signal);
+        this.lastError = undefined;
+        await sleep(pollMs, this.wakeUp.signal);
       } catch (error) {
         if (!hasStatus(error, 409)) this.report(error);
-        await sleep(backoffMs(++failures, 100, pollMs), this.woken.signal);
+        await sleep(backoffMs(++failures, 100, pollMs), this.wakeUp.signal);
       }
       await sleep(LEAST_GAP_MS, signal);
     }
@@ -84,9 +82,9 @@ export class CertificateKeeper {
   private report(error: unknown): void {
     if (this.stopping.signal.aborted) return;
     const { namespace, secret } = this.settings;
-    const trouble = `Cannot keep the certificate of Secret ${namespace}/${secret}: ${messageOf(error)}`;
-    if (trouble !== this.trouble) this.context.log.warn(trouble);
-    this.trouble = trouble;
+    const lastError = `Cannot keep the certificate of Secret ${namespace}/${secret}: ${messageOf(error)}`;
+    if (lastError !== this.lastError) this.context.log.warn(lastError);
+    this.lastError = lastError;
   }
 
   private async reconcile(): Promise<void> {
@@ -97,32 +95,32 @@ export class CertificateKeeper {
     const change = await this.changeOf(secret.stored);
     if (change) {
       await secret.write(change.stored);
-      this.context.log.info({ namespace, secret: name }, change.news);
+      this.context.log.info({ namespace, secret: name }, change.message);
     }
     const { ca, current } = change?.stored ?? secret.stored;
     this.serve(current);
     this.isServing = true;
-    await this.spread(ca, configurations);
+    await this.injectCa(ca, configurations);
   }
 
-  private async spread(ca: string, configurations: Configuration[] | undefined): Promise<void> {
+  private async injectCa(ca: string, configurations: Configuration[] | undefined): Promise<void> {
     const injector = this.configurations;
     if (injector) {
-      // The informers say why they cannot read.
+      // The informers log why they cannot list the configurations.
       if (!configurations) return;
       await Promise.all(configurations.map((each) => injector.inject(each, this.settings, ca)));
     }
     if (this.trusted?.ca !== ca) this.trusted = { ca, sinceMs: Date.now() };
   }
 
-  private async changeOf(stored: Stored): Promise<{ stored: Stored; news: string } | undefined> {
+  private async changeOf(stored: Stored): Promise<{ stored: Stored; message: string } | undefined> {
     const injectedMs = this.trusted?.ca === stored.ca ? this.trusted.sinceMs : undefined;
     const step = nextStep(stored, this.settings, injectedMs);
     if (step.kind === 'keep') return undefined;
     if (step.kind === 'promote') {
       const promoted = { ca: stored.ca, current: stored.next, next: NO_PAIR };
       const why = step.because === undefined ? '' : `, because ${step.because}`;
-      return { stored: promoted, news: `Switched to the renewed certificate${why}` };
+      return { stored: promoted, message: `Switched to the renewed certificate${why}` };
     }
     // Loaded late, since most processes never issue a certificate.
     const { issueSelfSigned } = await import('../../runtime/self-signed.ts');
@@ -130,9 +128,9 @@ export class CertificateKeeper {
     const issued = await issueSelfSigned({ ...this.settings, names });
     const ca = bundleWith(stored.ca, issued);
     if (step.kind === 'stage') {
-      return { stored: { ...stored, ca, next: issued }, news: 'Issued the next certificate' };
+      return { stored: { ...stored, ca, next: issued }, message: 'Issued the next certificate' };
     }
-    const news = `Issued a certificate, because ${step.because}`;
-    return { stored: { ca, current: issued, next: NO_PAIR }, news };
+    const message = `Issued a certificate, because ${step.because}`;
+    return { stored: { ca, current: issued, next: NO_PAIR }, message };
   }
 }

@@ -1,25 +1,20 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
 import { BACKDATE_MS } from '../../runtime/backdate.ts';
+import { undefinedIfThrows } from '../../runtime/errors.ts';
 import type { KeyPair } from '../../runtime/self-signed.ts';
 
 /** Every certificate of a bundle that can be read. */
 export function certificatesIn(bundle: string): X509Certificate[] {
   const blocks = bundle.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
-  return blocks.flatMap((block) => {
-    try {
-      return [new X509Certificate(block)];
-    } catch {
-      return [];
-    }
-  });
+  return blocks.flatMap((block) => undefinedIfThrows(() => new X509Certificate(block)) ?? []);
 }
 
 export function expiryMs(certificate: X509Certificate): number {
   return Date.parse(certificate.validTo);
 }
 
-/** Only for one of ours, which `issueSelfSigned` backdates. */
+/** Correct only for our own certificates, which `issueSelfSigned` backdates. */
 export function issuedMs(certificate: X509Certificate): number {
   return Date.parse(certificate.validFrom) + BACKDATE_MS;
 }

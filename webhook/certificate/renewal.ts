@@ -25,7 +25,7 @@ export const NO_PAIR: KeyPair = { cert: '', key: '' };
 
 // A third of the lifetime is left to notice a renewal that fails.
 const RENEW_AT_SHARE_LEFT = 1 / 3;
-// For every API server to load a bundle that has been stored.
+// Time for every API server to load a new CA bundle.
 const LONGEST_SETTLE_MS = 30 * SECOND_MS;
 
 function faultOf(pair: KeyPair, ca: string, names: readonly string[]): string | undefined {
@@ -47,7 +47,7 @@ function faultOf(pair: KeyPair, ca: string, names: readonly string[]): string | 
 
 function hasSettled(next: KeyPair, order: RenewalSettings, injectedMs?: number): boolean {
   const spareMs = order.lifetimeMs / 10;
-  // Whoever else copies the bundle gets as long as can be spared, which outlasts many a process.
+  // Something else copies the bundle. The wait counts from the issue, so it survives restarts.
   if (!order.injectCa) return Date.now() - issuedMs(leafOf(next)) >= spareMs;
   if (injectedMs === undefined) return false;
   return Date.now() - injectedMs >= Math.min(spareMs, LONGEST_SETTLE_MS);
@@ -64,7 +64,7 @@ export function nextStep(
 ): Step {
   const because = faultOf(current, ca, order.names);
   const isStaged = faultOf(next, ca, order.names) === undefined;
-  // The staged one may be trusted already, which a new one cannot be.
+  // Prefer the staged certificate: the API server may trust it already, unlike a new one.
   if (because !== undefined) return { kind: isStaged ? 'promote' : 'replace', because };
   if (isStaged) return { kind: hasSettled(next, order, injectedMs) ? 'promote' : 'keep' };
   const leftMs = expiryMs(leafOf(current)) - Date.now();

@@ -5,13 +5,13 @@ import type { Stored } from './renewal.ts';
 
 const secretSchema = z.looseObject({ data: z.record(z.string(), z.string()).default({}) });
 
-export interface SecretRead {
+interface SecretRead {
   stored: Stored;
   /** Fails with a conflict if another replica wrote first. */
   write(stored: Stored): Promise<void>;
 }
 
-/** `ca`, `cert` and `key` are rollout-operator's entries, and `get`, `create` and `update` its verbs. */
+/** Uses rollout-operator's entries (`ca`, `cert`, `key`), and only the verbs that its Role has. */
 export async function readSecret(
   kube: KubeClient,
   namespace: string,
