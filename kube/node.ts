@@ -1,29 +1,21 @@
 import { z } from 'zod';
 
-export interface Node {
-  name: string;
-  isCordoned: boolean;
-  isSchedulable: boolean;
-  taintKeys: string[];
-}
-
-const nodeSchema = z.object({
-  metadata: z.object({ name: z.string() }),
-  spec: z
-    .object({
-      unschedulable: z.boolean().default(false),
-      taints: z.array(z.object({ key: z.string(), effect: z.string() })).default([]),
-    })
-    .prefault({}),
+const taintSchema = z.object({ key: z.string(), effect: z.string() });
+const specSchema = z.object({
+  unschedulable: z.boolean().default(false),
+  taints: z.array(taintSchema).default([]),
 });
+const nodeSchema = z
+  .object({ metadata: z.object({ name: z.string() }), spec: specSchema.prefault({}) })
+  .transform(({ metadata, spec: { unschedulable, taints } }) => ({
+    name: metadata.name,
+    isCordoned: unschedulable,
+    isSchedulable: !unschedulable && taints.every(({ effect }) => effect === 'PreferNoSchedule'),
+    taintKeys: taints.map(({ key }) => key),
+  }));
+
+export type Node = z.output<typeof nodeSchema>;
 
 export function parseNode(object: unknown): Node {
-  const { metadata, spec } = nodeSchema.parse(object);
-  const hasBlockingTaint = spec.taints.some(({ effect }) => effect !== 'PreferNoSchedule');
-  return {
-    name: metadata.name,
-    isCordoned: spec.unschedulable,
-    isSchedulable: !spec.unschedulable && !hasBlockingTaint,
-    taintKeys: spec.taints.map(({ key }) => key),
-  };
+  return nodeSchema.parse(object);
 }

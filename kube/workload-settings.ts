@@ -1,4 +1,5 @@
 import { KEYS } from '../rules/keys.ts';
+import type { Parsed } from '../rules/parsed.ts';
 import { quoted } from '../rules/text.ts';
 import type {
   Delay,
@@ -19,6 +20,7 @@ import {
   DURATION,
   EXIT_CODES,
   FLAG,
+  type Format,
   HTTP_URL,
   METRIC_NAMES,
   oneOf,
@@ -107,28 +109,26 @@ export function readSettings(
   kind: WorkloadKind,
   ports: NamedPorts,
 ): WorkloadSettings {
+  const read = <T, Unset>(key: string, format: Format<T>, unset: Unset): Parsed<T | Unset> =>
+    keys.setting(() => keys.optional(key, format) ?? unset);
   return {
-    noDownscale: keys.setting(() => keys.optional(KEYS.noDownscale, FLAG) ?? false),
+    noDownscale: read(KEYS.noDownscale, FLAG, false),
     preparation: keys.setting(() => readPreparation(keys, ports)),
-    minTimeMs: keys.setting(() => keys.optional(KEYS.minTime, DURATION) ?? 0),
-    lastDownscaleMs: keys.setting(() => keys.optional(KEYS.lastDownscale, TIME)),
-    bypassUntilMs: keys.setting(() => keys.optional(KEYS.bypassUntil, TIME)),
+    minTimeMs: read(KEYS.minTime, DURATION, 0),
+    lastDownscaleMs: read(KEYS.lastDownscale, TIME, undefined),
+    bypassUntilMs: read(KEYS.bypassUntil, TIME, undefined),
     fence: keys.text(KEYS.fence),
     source: keys.setting(() => readSource(keys)),
-    forcedReplicas: keys.setting(() => keys.optional(KEYS.forceReplicas, COUNT)),
+    forcedReplicas: read(KEYS.forceReplicas, COUNT, undefined),
     delay: keys.setting(() => readDelay(keys, kind)),
-    maxUnavailable: keys.setting(
-      () => keys.optional(KEYS.maxUnavailable, ALLOWANCE) ?? { pods: 1 },
-    ),
-    rolloutPaused: keys.setting(() => keys.optional(KEYS.rolloutPaused, FLAG) ?? false),
+    maxUnavailable: read(KEYS.maxUnavailable, ALLOWANCE, { pods: 1 }),
+    rolloutPaused: read(KEYS.rolloutPaused, FLAG, false),
     pacing: keys.setting(() => readPacing(keys)),
-    ringUrl: keys.setting(() => keys.optional(KEYS.ringUrl, HTTP_URL)),
-    healthQuery: keys.setting(() => keys.optional(KEYS.groupHealthQuery, TEXT)),
-    replaceUnreadyAfterMs: keys.setting(() =>
-      keys.optional(KEYS.replaceUnreadyAfter, POSITIVE_DURATION),
-    ),
-    volumes: keys.setting(() => keys.optional(KEYS.volumes, VOLUMES) ?? []),
-    uncleanExits: keys.setting(() => keys.optional(KEYS.uncleanExits, UNCLEAN_EXITS) ?? []),
+    ringUrl: read(KEYS.ringUrl, HTTP_URL, undefined),
+    healthQuery: read(KEYS.groupHealthQuery, TEXT, undefined),
+    replaceUnreadyAfterMs: read(KEYS.replaceUnreadyAfter, POSITIVE_DURATION, undefined),
+    volumes: read(KEYS.volumes, VOLUMES, []),
+    uncleanExits: read(KEYS.uncleanExits, UNCLEAN_EXITS, []),
     warnings: keys.warnings,
   };
 }

@@ -30,18 +30,11 @@ import {
   type Range,
   sameRange,
   type Workload,
-  type WorkloadRef,
   zoneName,
 } from './workload.ts';
 import { dataHolders, isOutdated, leavingPods, rangeThatRan } from './zone.ts';
 
-export interface Shrink {
-  workload: WorkloadRef;
-  from: Range;
-  to: Range;
-  byFollower: boolean;
-}
-
+export type Shrink = Pick<DownscaleRequest, 'workload' | 'from' | 'to' | 'byFollower'>;
 export function blockedByNoDownscale({ settings: { noDownscale } }: Workload): Refusal | undefined {
   if (!noDownscale.ok) return refuse('bad-value', noDownscale.error);
   if (!noDownscale.value) return undefined;
@@ -118,17 +111,12 @@ function blockedByDelay(workload: Workload): Refusal | undefined {
   return refuse('delay', `its pods must retire for ${length} first; scale ${source} instead`);
 }
 
-export function blockedByNewPod(
-  zone: Zone,
-  to: Range,
-  mostDataHolders = Infinity,
-): Refusal | undefined {
-  if (!isSet(zone.workload.settings.delay) || dataHolders(zone, to).length <= mostDataHolders) {
-    return undefined;
-  }
+/** Refuses a delayed downscale if more pods hold data than the `retired` ones that have waited. */
+export function blockedByNewPod(zone: Zone, to: Range, retired = Infinity): Refusal | undefined {
+  if (!isSet(zone.workload.settings.delay)) return undefined;
+  if (dataHolders(zone, to).length <= retired) return undefined;
   return refuse('stale', 'a leaving pod has just started, and must retire first');
 }
-
 function blockedByFailedPreparation(zone: Zone, to: Range): Refusal | undefined {
   const [failure] = leavingPods(zone, to).flatMap(
     ({ pod }) => (pod && describeFailedPreparation(zone.workload, pod)) ?? [],

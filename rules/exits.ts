@@ -41,10 +41,9 @@ export function uncleanAmong(workload: Workload, exits: readonly PodExit[]): Unc
   });
 }
 
-export function mergedExits(
-  known: readonly UncleanExit[],
-  others: readonly UncleanExit[],
-): UncleanExit[] {
+type Exits = readonly UncleanExit[];
+
+export function mergedExits(known: Exits, others: Exits): UncleanExit[] {
   const added = others.filter(({ uid }) => !known.some((exit) => exit.uid === uid));
   return [...known, ...added]
     .sort((one, other) => (other.ordinal ?? 0) - (one.ordinal ?? 0))
@@ -52,14 +51,14 @@ export function mergedExits(
 }
 
 /** Whether every unclean exit's volume has an available pod again, which recovers its data. */
-export function hasGrownBack(zone: Zone, exits: readonly UncleanExit[], nowMs: number): boolean {
+export function hasGrownBack(zone: Zone, exits: Exits, nowMs: number): boolean {
   const { range } = zone.workload;
   const isBack = ({ ordinal, replicas }: UncleanExit): boolean =>
     ordinal === undefined ? range.count > replicas : inRange(range, ordinal);
   return exits.every(isBack) && downPods(zone, nowMs).length === 0;
 }
 
-export function describeExits(exits: readonly UncleanExit[]): string {
+export function describeExits(exits: Exits): string {
   return listOf(
     exits.map(({ pod, code, claims }) => {
       const volume = claims.length > 0 ? ` (volume ${listOf(claims)})` : '';
@@ -68,11 +67,7 @@ export function describeExits(exits: readonly UncleanExit[]): string {
   );
 }
 
-export function describeUnclean(
-  group: GroupId,
-  zone: string,
-  exits: readonly UncleanExit[],
-): string {
+export function describeUnclean(group: GroupId, zone: string, exits: Exits): string {
   const next = `grow ${zone} back to recover it, or run "zonegate acknowledge ${group.name}"`;
   return `${describeExits(exits)} while leaving, so data may not have reached storage; ${next}`;
 }

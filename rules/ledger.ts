@@ -24,7 +24,7 @@ export interface Ledger {
   rotation: RotationMemory;
   /** A worker of version 1 drops this field. It is then restored from the cluster's copy. */
   memory?: Memory;
-  /** The problem that the group polls because no watch reports its end, and since when. */
+  /** The problem that the group polls for, since no watch reports its end, and since when. */
   polling?: { trouble: string; sinceMs: number };
 }
 

@@ -86,13 +86,9 @@ function detectShrinks(situation: Situation, zone: Zone): ShrinkState {
   return { ran, lastDownscaleMs, repairMs, isStopping, isUnrecorded };
 }
 
-function unacknowledged(
-  exits: readonly UncleanExit[] = [],
-  { acknowledgedAtMs = 0 }: Memory,
-): UncleanExit[] {
-  return exits.filter(({ atMs }) => atMs > acknowledgedAtMs);
+function unacknowledged(exits: readonly UncleanExit[] = [], memory: Memory): UncleanExit[] {
+  return exits.filter(({ atMs }) => atMs > (memory.acknowledgedAtMs ?? 0));
 }
-
 function unlessEmpty<T>(list: T[]): T[] | undefined {
   return list.length > 0 ? list : undefined;
 }

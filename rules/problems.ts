@@ -13,20 +13,6 @@ import { listOf } from './text.ts';
 import { describeWorkload, faultsOf } from './workload.ts';
 import { isStateful } from './zone.ts';
 
-/** Something about a zone that a person should fix. `reason` is the reason of its Event. */
-export interface Problem {
-  reason:
-    | 'InvalidSetting'
-    | 'InvalidBudget'
-    | 'CompetingWriter'
-    | 'NotRotated'
-    | 'UncleanExit'
-    | 'PreparationFailed'
-    | 'UndoFailed'
-    | 'ApplicationUnhealthy';
-  message: string;
-}
-
 function settingProblems({ snapshot, nowMs }: Situation, zone: Zone): string[] {
   const target = targetOf(snapshot, zone, nowMs);
   const messages = [...faultsOf(zone.workload), ...(target && !target.ok ? [target.error] : [])];
@@ -98,20 +84,31 @@ function podProblems({ pods }: Zone, describe: (pod: Pod) => string | undefined)
   return [others.length > 0 ? `${first} (and ${others.length} more)` : first];
 }
 
+function failedPreparations(_: Situation, zone: Zone): string[] {
+  return podProblems(zone, (pod) => describeFailedPreparation(zone.workload, pod));
+}
+
+/** Each check, with the reason of the Event that reports it. */
+const CHECKS = [
+  ['InvalidSetting', settingProblems],
+  ['InvalidBudget', budgetProblems],
+  ['CompetingWriter', competingWriterProblems],
+  ['NotRotated', rotationProblems],
+  ['UncleanExit', exitProblems],
+  ['PreparationFailed', failedPreparations],
+  ['UndoFailed', (_: Situation, zone: Zone) => podProblems(zone, describePendingUndo)],
+  ['InvalidSetting', (_: Situation, zone: Zone) => podProblems(zone, describeUnreadable)],
+  ['ApplicationUnhealthy', applicationProblems],
+] as const;
+
+/** Something about a zone that a person should fix. */
+export interface Problem {
+  reason: (typeof CHECKS)[number][0];
+  message: string;
+}
+
 export function problemsOf(situation: Situation, zone: Zone): Problem[] {
-  const as = (reason: Problem['reason'], messages: string[]): Problem[] =>
-    messages.map((message) => ({ reason, message }));
-  const describeFailure = (pod: Pod): string | undefined =>
-    describeFailedPreparation(zone.workload, pod);
-  return [
-    ...as('InvalidSetting', settingProblems(situation, zone)),
-    ...as('InvalidBudget', budgetProblems(situation, zone)),
-    ...as('CompetingWriter', competingWriterProblems(situation, zone)),
-    ...as('NotRotated', rotationProblems(situation, zone)),
-    ...as('UncleanExit', exitProblems(situation, zone)),
-    ...as('PreparationFailed', podProblems(zone, describeFailure)),
-    ...as('UndoFailed', podProblems(zone, describePendingUndo)),
-    ...as('InvalidSetting', podProblems(zone, describeUnreadable)),
-    ...as('ApplicationUnhealthy', applicationProblems(situation, zone)),
-  ];
+  return CHECKS.flatMap(([reason, check]) =>
+    check(situation, zone).map((message) => ({ reason, message })),
+  );
 }

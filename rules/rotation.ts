@@ -24,21 +24,19 @@ import { isOutdated } from './zone.ts';
 // Keeps a batch's permits far below the size limits of a payload and of a ConfigMap.
 const LARGEST_BATCH = 250;
 
-interface Batch {
-  kind: 'batch';
-  zone: Zone;
-  candidates: Candidate[];
-  /** The pods need no permit, so the batch skips the pacing and the order of the zones. */
-  mending: boolean;
-}
-
-export type RotationPlan = Batch | { kind: 'held'; zone: Zone; by: Refusal } | { kind: 'done' };
-
 interface Work {
   zone: Zone;
   candidates: Candidate[];
 }
 
+interface Batch extends Work {
+  kind: 'batch';
+  /** The pods need no permit, so the batch skips the pacing and the order of the zones. */
+  mending: boolean;
+}
+
+/** `held` means that the zone's next batch is refused for now. */
+export type RotationPlan = Batch | { kind: 'held'; zone: Zone; by: Refusal } | { kind: 'done' };
 function workOf({ snapshot, ledger }: Situation): Work[] {
   return snapshot.zones
     .map((zone) => ({ zone, candidates: candidatesOf(snapshot, zone, ledger.rotation) }))

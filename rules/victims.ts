@@ -2,7 +2,7 @@ import type { Pod } from './snapshot.ts';
 
 const PHASE_ORDER = ['Pending', 'Unknown', 'Running'];
 
-/** Orders pods as the ReplicaSet controller does when it scales down: the first goes first. */
+/** Sorts pods in the order in which the ReplicaSet controller removes them. */
 export function rankVictims(pods: readonly Pod[]): Pod[] {
   const podsOnNode = new Map<string | undefined, number>();
   for (const { node } of pods) podsOnNode.set(node, (podsOnNode.get(node) ?? 0) + 1);

@@ -106,20 +106,19 @@ class Observer implements Service {
     const seen = { snapshot: read, ledger: emptyLedger(), limits: this.settings.limits };
     const { situation } = applyMemory({ ...seen, nowMs: Date.now() });
     const { snapshot } = situation;
-    const found = snapshot.zones.flatMap((zone) =>
-      intentionsFor(situation, zone).map((intention) => ({
-        zone,
-        intention,
-        topic: gistOf(`${intention.summary} ${intention.reason}`),
-      })),
-    );
-    for (const { zone, intention, topic } of found) {
-      if (watched.recorded.includes(topic)) continue;
-      this.observations.record(subjectOf(zone.workload), group.name, intention);
+    const topics: string[] = [];
+    let isWaiting = false;
+    for (const zone of snapshot.zones) {
+      for (const intention of intentionsFor(situation, zone)) {
+        const topic = gistOf(`${intention.summary} ${intention.reason}`);
+        topics.push(topic);
+        isWaiting ||= intention.outcome === 'would-wait';
+        if (watched.recorded.includes(topic)) continue;
+        this.observations.record(subjectOf(zone.workload), group.name, intention);
+      }
     }
-    watched.recorded = found.map(({ topic }) => topic);
+    watched.recorded = topics;
 
-    const isWaiting = found.some(({ intention }) => intention.outcome === 'would-wait');
     if (isWaiting || snapshot.zones.some(({ workload }) => mirrorOf(workload))) {
       watched.dueAtMs = Math.min(watched.dueAtMs, Date.now() + POLL_MS);
     }

@@ -71,7 +71,6 @@ class WatchedReference {
 /** The resources that the watched groups mirror. */
 export class References {
   private readonly watched = new Map<string, WatchedReference>();
-  private readonly keysByGroup = new Map<string, string[]>();
 
   constructor(
     private readonly context: Context,
@@ -92,9 +91,12 @@ export class References {
       this.watched.set(key, watched);
       return key;
     });
-    for (const key of this.keysByGroup.get(id) ?? []) if (!keys.includes(key)) this.drop(id, key);
-    if (keys.length > 0) this.keysByGroup.set(id, keys);
-    else this.keysByGroup.delete(id);
+    for (const [key, watched] of this.watched) {
+      if (!keys.includes(key)) watched.groups.delete(id);
+      if (watched.groups.size > 0) continue;
+      watched.stop();
+      this.watched.delete(key);
+    }
   }
 
   /** Undefined until it has been read once. */
@@ -110,14 +112,6 @@ export class References {
 
   stop(): void {
     for (const watched of this.watched.values()) watched.stop();
-  }
-
-  private drop(id: string, key: string): void {
-    const watched = this.watched.get(key);
-    watched?.groups.delete(id);
-    if (watched?.groups.size !== 0) return;
-    watched.stop();
-    this.watched.delete(key);
   }
 }
 
