@@ -25,10 +25,16 @@ export default {
     },
     {
       ...withServers,
+      displayName: 'workflows',
+      testMatch: ['<rootDir>/test/workflows/**/*.test.ts'],
+      globalSetup: '<rootDir>/test/support/start-temporal.mjs',
+    },
+    {
+      ...withServers,
       displayName: 'cluster',
       testMatch: ['<rootDir>/test/**/*.test.ts'],
       testPathIgnorePatterns: [
-        '<rootDir>/test/(rules|replay|upgrade)/',
+        '<rootDir>/test/(rules|replay|upgrade|workflows)/',
         '\\.(unit|alone)\\.test\\.ts$',
       ],
     },

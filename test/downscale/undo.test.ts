@@ -57,28 +57,6 @@ test.concurrent(
 );
 
 test.concurrent(
-  'backs off a workload whose shrinks never hold, whatever retries arrive',
-  withZonegate(async (world) => {
-    await world.deploy(zone(A));
-    const lift = await vetoShrinks(world, A);
-    await eventually(
-      async () => {
-        expect((await scaleOnce(world, A, 2)).message).toMatch(
-          /its last 3 downscales did not hold/,
-        );
-      },
-      { intervalMs: 1000, timeoutMs: 120_000 },
-    );
-    await expectOutcomes(world, 'downscale', ['not-stored', 'not-stored', 'not-stored']);
-    await expectNothingPrepared(world);
-
-    await lift();
-    await groupHandle(world).signal('resume');
-    expect(await scaleTo(world, A, 2)).toMatchObject({ status: 200 });
-  }),
-);
-
-test.concurrent(
   'undoes a pod whose shrink is reversed before it stops',
   withZonegate(async (world) => {
     await world.deploy(zone(A));

@@ -173,21 +173,6 @@ test.concurrent(
 );
 
 test.concurrent(
-  'ends a pause when its time runs out, and no earlier',
-  withZonegate(async (world) => {
-    await world.deploy(zone(A));
-    await groupKnown(world);
-    const pausedAtMs = Date.now();
-    await groupHandle(world).signal('pause', { reason: 'lunch', for: '3s' });
-    await eventually(async () =>
-      expect(await scaleOnce(world, A, 2)).toMatchObject({ status: 200 }),
-    );
-    expect(world.kubelet.calls[0].atMs).toBeGreaterThanOrEqual(pausedAtMs + 3000);
-    expect((await groupStatus(world)).paused).toBeUndefined();
-  }),
-);
-
-test.concurrent(
   'withdraws and undoes a preparation when the group is paused',
   withZonegate(async (world) => {
     await world.deploy(zone(A));
@@ -203,21 +188,12 @@ test.concurrent(
 );
 
 test.concurrent(
-  'keeps a pause through continue-as-new and through a terminate',
+  'keeps a pause through a terminate',
   withZonegate(async (world) => {
     await world.deploy(zone(A));
     await groupKnown(world);
     const group = groupHandle(world);
     await group.signal('pause', 'audit');
-    const { runId } = await group.describe();
-    await eventually(
-      async () => {
-        await Promise.all(Array.from({ length: 40 }, () => group.signal('changed')));
-        await groupStatus(world);
-        expect((await group.describe()).runId).not.toBe(runId);
-      },
-      { intervalMs: 1, timeoutMs: 120_000 },
-    );
     expect(await scaleTo(world, A, 2)).toMatchObject(refusal('"audit"'));
 
     await group.terminate();

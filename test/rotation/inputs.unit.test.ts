@@ -2,7 +2,9 @@ import { expect, test } from '@jest/globals';
 import { measureHealth } from '../../activities/health.ts';
 import { nextOpeningMs } from '../../activities/rotation.ts';
 import { marksOn } from '../../kube/marks.ts';
+import { parseWorkload } from '../../kube/workload.ts';
 import { HOUR_MS } from '../../rules/time.ts';
+import { zone } from '../support/manifests.ts';
 
 test.each([
   ['2030-01-07T07:59:59Z', '2030-01-07T08:00:00Z'],
@@ -34,4 +36,22 @@ test.each([
 test('a health gate holds where no Prometheus is configured', async () => {
   const reason = 'the worker has no --prometheus-url';
   expect(await measureHealth(undefined, 'up')).toEqual({ kind: 'unknown', reason });
+});
+
+test('reads the pacing of a rotation from its annotations', () => {
+  const annotations = {
+    'zonegate.io/rotation-window': '30 5 * * *',
+    'zonegate.io/rotation-window-length': '1h',
+    'zonegate.io/rotation-window-time-zone': 'Asia/Kolkata',
+    'zonegate.io/rotation-batch-wait': '2s',
+    'zonegate.io/rotation-zone-soak': '12h',
+  };
+  const manifest = JSON.parse(JSON.stringify(zone('a', { annotations })));
+  expect(parseWorkload('StatefulSet', manifest)!.settings.pacing).toMatchObject({
+    value: {
+      window: { cron: '30 5 * * *', lengthMs: HOUR_MS, timeZone: 'Asia/Kolkata' },
+      batchWaitMs: 2000,
+      zoneSoakMs: 12 * HOUR_MS,
+    },
+  });
 });

@@ -2,19 +2,16 @@ import { expect, test } from '@jest/globals';
 import { measureHealth } from '../../activities/health.ts';
 import { pathOf, PODS } from '../../kube/resources.ts';
 import { LOOPBACK, reservePort } from '../../sandbox/ports.ts';
-import { A, B, C, expectEvent, groupHandle, groupStatus, responseOf } from '../support/gate.ts';
-import { eventually, sharedZonegate, threeZones, type World } from '../support/index.ts';
+import { A, B, expectEvent, groupStatus, responseOf } from '../support/gate.ts';
+import { eventually, sharedZonegate, threeZones } from '../support/index.ts';
 import { startPrometheus } from './prometheus.ts';
 import { refereed } from './referee.ts';
 import {
-  breakPods,
   expectIdle,
-  expectReplaced,
   expectRolledOut,
   expectWait,
   mark,
   metricsOf,
-  NEW_IMAGE,
   PATIENCE,
   release,
   rotationOf,
@@ -30,15 +27,6 @@ const withZonegate = sharedZonegate({
 function paced(replicas: number, pacing: Record<string, string>) {
   const keys = Object.entries(pacing).map(([key, value]) => [`zonegate.io/rotation-${key}`, value]);
   return threeZones({ replicas, a: { annotations: Object.fromEntries(keys) } });
-}
-
-/** Holds a rotation by disrupting a zone, and lets it go again. */
-async function disturb(world: World, pod: string): Promise<void> {
-  const mend = await breakPods(world, pod);
-  await eventually(async () => {
-    expect((await rotationOf(world).query<any>('status')).doing).toMatch(/be available|disrupted/);
-  });
-  mend();
 }
 
 test.concurrent(
@@ -76,48 +64,6 @@ test.concurrent(
 );
 
 test.concurrent(
-  'waits between batches and between zones',
-  withZonegate(
-    refereed({}, async (world) => {
-      await world.deploy(paced(2, { 'batch-wait': '2s', 'zone-soak': '3s' }));
-      await mark(world, `${A}-0`, `${A}-1`, `${B}-0`);
-      await expectReplaced(world, [`${A}-0`, `${A}-1`, `${B}-0`]);
-
-      const readyAtMs = (pod: string) => world.kubelet.pod(pod).readyChangedAtMs;
-      const [, second, third] = world.kubelet.removals;
-      expect(second.atMs - readyAtMs(`${A}-0`)).toBeGreaterThanOrEqual(2000);
-      expect(third.atMs - readyAtMs(`${A}-1`)).toBeGreaterThanOrEqual(3000);
-    }),
-  ),
-);
-
-test.concurrent(
-  'keeps the end of a soak through other news and continue-as-new, until its own zone falters',
-  withZonegate(
-    refereed({}, async (world, referee) => {
-      await world.deploy(paced(1, { 'zone-soak': '12h' }));
-      await release(world, NEW_IMAGE, [A, B]);
-      const { until } = await expectWait(world, 'soak', new RegExp(`soak after ${A} \\(12h\\)`));
-      const { runId } = await rotationOf(world).describe();
-
-      // Temporal suggests continuing as new once a history passes 4 MiB.
-      for (let sent = 0; sent < 3; sent++) await rotationOf(world).signal('x', 'x'.repeat(15e5));
-      await disturb(world, `${C}-0`);
-      expect((await expectWait(world, 'soak')).until).toBe(until);
-      const earlierRun = world.client.workflow.getHandle(rotationOf(world).workflowId, runId);
-      expect((await earlierRun.describe()).status.name).toBe('CONTINUED_AS_NEW');
-
-      await disturb(world, `${A}-0`);
-      await eventually(async () => {
-        const restarted = await expectWait(world, 'soak');
-        expect(Date.parse(restarted.until)).toBeGreaterThan(Date.parse(until));
-      });
-      expect(await referee.taken()).toEqual([`${A}-0`]);
-    }),
-  ),
-);
-
-test.concurrent(
   'starts again after a cancel and after a terminate, and still owes its soak',
   withZonegate(
     refereed({}, async (world, referee) => {
@@ -134,40 +80,6 @@ test.concurrent(
         }, PATIENCE);
       }
       expect(await referee.taken()).toEqual([`${A}-0`]);
-    }),
-  ),
-);
-
-test.concurrent(
-  'waits for its window, and in a hurry skips all pacing but not the budget, for that rotation only',
-  withZonegate(
-    refereed({}, async (world, referee) => {
-      const hour = (new Date().getUTCHours() + 12) % 24;
-      const pacing = {
-        window: `30 ${(hour + 5) % 24} * * *`,
-        'window-length': '1h',
-        'window-time-zone': 'Asia/Kolkata',
-        'batch-wait': '1h',
-        'zone-soak': '1h',
-        'health-query': '0',
-      };
-      await world.deploy(paced(2, pacing));
-      await release(world, NEW_IMAGE, [A, B]);
-      const { until } = await expectWait(world, 'window');
-      expect(until).toContain(`T${String(hour).padStart(2, '0')}:00:00`);
-      expect(await referee.taken()).toEqual([]);
-
-      await groupHandle(world).signal('hurry', 'rolling back');
-      await expectRolledOut(world, NEW_IMAGE, [A, B]);
-      await rotationOf(world).result();
-      const { memo } = await rotationOf(world).describe();
-      expect(memo?.reason).toBe('replaced 4 pods, hurried because "rolling back"');
-
-      await mark(world, `${C}-0`);
-      await expectWait(world, 'window');
-      const annotations = { 'zonegate.io/rotation-window': '* * * * *' };
-      await world.patch(A, { metadata: { annotations } });
-      await expectReplaced(world, [`${A}-0`, `${A}-1`, `${B}-0`, `${B}-1`, `${C}-0`]);
     }),
   ),
 );

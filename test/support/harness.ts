@@ -5,7 +5,6 @@ import { type CommandResult, runCommand } from '../../sandbox/command.ts';
 import { ControlPlane } from '../../sandbox/control-plane.ts';
 import { scratchFolder } from '../../sandbox/leftovers.ts';
 import { ZONEGATE_MAIN } from '../../sandbox/paths.ts';
-import { LOOPBACK } from '../../sandbox/ports.ts';
 import { TcpProxy } from '../../sandbox/tcp-proxy.ts';
 import { TemporalServer } from '../../sandbox/temporal.ts';
 import {
@@ -14,8 +13,8 @@ import {
   type ZonegateOptions,
   type ZonegateProcess,
 } from '../../sandbox/zonegate.ts';
-import { Cleanup, connectKube, servers, uniqueName } from './servers.ts';
-import { type KubeletSettings, World } from './world.ts';
+import { Cleanup, servers, sharedTemporalAddress, uniqueName } from './servers.ts';
+import { connectKube, type KubeletSettings, World } from './world.ts';
 
 type Body<W, Row extends unknown[]> = (world: W, ...row: Row) => Promise<void>;
 type Test<Row extends unknown[]> = (...row: Row) => Promise<void>;
@@ -114,10 +113,6 @@ async function runIn(world: World, steps: () => Promise<void>): Promise<void> {
     unfinished.delete(world);
   }
   await world.cleanup.run();
-}
-
-function sharedTemporalAddress(): string {
-  return `${LOOPBACK}:${servers().temporalPort}`;
 }
 
 /** A namespace and a kubelet, and no Zonegate. */

@@ -1,6 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { KubeClient } from '../../kube/client.ts';
-import { loadKubeConfig } from '../../kube/config.ts';
+import { LOOPBACK } from '../../sandbox/ports.ts';
 
 export interface Servers {
   dataFolder: string;
@@ -19,8 +18,8 @@ export function servers(): Servers {
   return JSON.parse(text);
 }
 
-export function connectKube(kubeconfig = servers().kubeconfig): KubeClient {
-  return new KubeClient(loadKubeConfig({ kubeconfig }));
+export function sharedTemporalAddress(): string {
+  return `${LOOPBACK}:${servers().temporalPort}`;
 }
 
 export function uniqueName(prefix: string): string {

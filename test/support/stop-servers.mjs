@@ -3,7 +3,7 @@ import { join } from 'node:path';
 
 export default async function stopServers() {
   const { controlPlane, temporal, data, logFolder } = globalThis.zonegateServers;
-  await Promise.all([controlPlane.stop(), temporal.kill()]);
+  await Promise.all([controlPlane?.stop(), temporal.kill()]);
   await data.remove();
   if (process.env.KEEP_LOGS || existsSync(join(logFolder, 'failures.txt'))) {
     console.error(`The logs of this run are in ${logFolder}`);

@@ -1,5 +1,6 @@
 import { Client, Connection } from '@temporalio/client';
-import { hasStatus, type KubeClient } from '../../kube/client.ts';
+import { hasStatus, KubeClient } from '../../kube/client.ts';
+import { loadKubeConfig } from '../../kube/config.ts';
 import { Discovery } from '../../kube/discovery.ts';
 import {
   apiGroupOf,
@@ -19,7 +20,7 @@ import { eventually, type PollOptions } from '../../sandbox/poll.ts';
 import { checkSettled } from '../../sandbox/settled.ts';
 import { runTemporal } from '../../sandbox/temporal.ts';
 import type { Manifest } from './manifests.ts';
-import { Cleanup, connectKube } from './servers.ts';
+import { Cleanup, servers } from './servers.ts';
 
 export type KubeletSettings = Omit<KubeletOptions, 'name' | 'namespaces'>;
 
@@ -38,6 +39,10 @@ const AUTOSCALERS = {
   kind: 'HorizontalPodAutoscaler',
   plural: 'horizontalpodautoscalers',
 };
+
+export function connectKube(kubeconfig = servers().kubeconfig): KubeClient {
+  return new KubeClient(loadKubeConfig({ kubeconfig }));
+}
 
 /** One test's namespace, with its own nodes and kubelet. */
 export class World {
