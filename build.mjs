@@ -69,6 +69,7 @@ async function bundleWorkflows() {
   const { bundleWorkflowCode, DefaultLogger } = await import('@temporalio/worker');
   const { code } = await bundleWorkflowCode({
     workflowsPath: join(process.cwd(), 'dist/workflows/index.js'),
+    payloadConverterPath: join(process.cwd(), 'dist/workflows/payload-converter.js'),
     logger: new DefaultLogger('ERROR'),
   });
   await writeFile(BUNDLE, code);

@@ -6,11 +6,12 @@ import { pacingOf, planRotation, type RotationPlan } from './rotation.ts';
 import { findZone, type Zone } from './snapshot.ts';
 import { targetOf } from './target.ts';
 import { listOf } from './text.ts';
-import { type Refusal, refuse } from './verdict.ts';
+import { type Grant, type Refusal, refuse } from './verdict.ts';
 import { type Delay, type Pacing, type Range, refOf, type WorkloadRef } from './workload.ts';
 import { downPods, rangeThatRan } from './zone.ts';
 
-// Advice tells a child workflow what to try next. It grants nothing: the child must still ask.
+// A next step tells a child workflow what to try. Unless it carries a grant, the child must ask.
+// Steps are payloads, so their field names are fixed: `heldBy` and `held` mean blocked.
 
 export interface ShrinkStep {
   kind: 'shrink';
@@ -45,8 +46,11 @@ interface RotationWork {
 export interface BatchStep extends RotationWork {
   kind: 'batch';
   pods: string;
+  /** The pods need no permit, because they are dead or forced. */
   mending: boolean;
   pacing: Pacing;
+  /** Set if the reconcile that found this batch has also granted it. */
+  grant?: Grant;
 }
 
 interface BlockedStep extends RotationWork {
@@ -84,8 +88,8 @@ export function nextFollowStep(situation: Situation, zone: Zone): FollowStep {
 function hurriedBatch(situation: Situation): BatchStep | undefined {
   if (!situation.snapshot.application) return undefined;
   const hurried = withoutApplication(situation);
-  const advice = nextRotationStep(hurried, planRotation(hurried));
-  return advice.kind === 'batch' ? advice : undefined;
+  const step = nextRotationStep(hurried, planRotation(hurried));
+  return step.kind === 'batch' ? step : undefined;
 }
 
 export function nextRotationStep(situation: Situation, plan: RotationPlan): RotationStep {

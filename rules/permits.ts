@@ -5,12 +5,12 @@ import { SECOND_MS } from './time.ts';
 // The API server gives up on a write after 34 s.
 export const WRITE_LIFETIME_MS = 40 * SECOND_MS;
 
-// An eviction that something else keeps blocking would renew its permit for ever. So its zone gets
-// yeses only for a while, and none again until its permits have lapsed and others have had a turn.
+// An eviction that something else keeps blocking would renew its permit for ever. So a permit is
+// renewed only for a while. Then it must lapse, and the other zones get a turn.
 const RENEWAL_MS = 15 * SECOND_MS;
 const TURN_MS = 10 * SECOND_MS;
 
-/** One end for all zones, or two that are blocked would take turns and never let a third in. */
+/** All zones share this time. Otherwise two blocked zones would alternate and never let a third in. */
 function turnEndMs(permits: readonly PodPermit[]): number {
   const starts = permits.filter(({ kind }) => kind === 'eviction').map(({ sinceMs }) => sinceMs);
   return Math.max(...starts) + RENEWAL_MS + WRITE_LIFETIME_MS + TURN_MS;
@@ -31,7 +31,7 @@ export function unspentPodPermits({ snapshot, ledger, nowMs }: Situation): PodPe
   );
 }
 
-/** The unused eviction for whose sake a zone must now let the others go first. */
+/** An eviction that was allowed but never happened. Its zone must let the others go first. */
 export function unusedEviction(
   { ledger, nowMs }: Situation,
   zone: string,
@@ -71,7 +71,12 @@ export type DownscaleEnding =
 export interface Release {
   holder: string;
   /** Left out for a holder that was terminated, and so has left work undone. */
-  outcome?: { kind: DownscaleEnding; reason: string };
+  outcome?: {
+    kind: DownscaleEnding;
+    reason: string;
+    /** It ran out of time through no fault of the workload, which is therefore not backed off. */
+    wasSlow?: boolean;
+  };
 }
 
 export function released(ledger: Ledger, { holder, outcome }: Release, nowMs: number): Ledger {
@@ -81,7 +86,7 @@ export function released(ledger: Ledger, { holder, outcome }: Release, nowMs: nu
   if (!outcome) return { ...ledger, downscales: [...others, { ...permit, abandoned: true }] };
 
   const after = { ...ledger, downscales: others };
-  if (outcome.kind === 'failed' || outcome.kind === 'not-stored') {
+  if ((outcome.kind === 'failed' || outcome.kind === 'not-stored') && !outcome.wasSlow) {
     return withFailure(after, permit.zone, outcome.reason, nowMs);
   }
   if (outcome.kind !== 'done' || permit.order.contested) return after;

@@ -22,11 +22,12 @@ import { livePodPermits, unspentPodPermits } from './permits.ts';
 import { withRecoveries } from './preparation.ts';
 import { type Problem, problemsOf } from './problems.ts';
 import { decideRotation, planRotation } from './rotation.ts';
+import { rotationWorkflowId } from './ids.ts';
 import { type ApplicationHealth, findZone, type Zone } from './snapshot.ts';
 import { targetOf } from './target.ts';
 import { SECOND_MS } from './time.ts';
 import { type Refusal, refuse, type Request, type Verdict } from './verdict.ts';
-import { refOf, type WorkloadRef } from './workload.ts';
+import { refOf, type WorkloadRef, zoneName } from './workload.ts';
 import { availableAtMs, availableCount } from './zone.ts';
 
 const LONGEST_POLL_MS = 30 * SECOND_MS;
@@ -56,7 +57,7 @@ export interface Reconciliation {
   /** By zone: what must be written on its workload before the ledger's memory of it counts. */
   repairs: Record<string, Records>;
   application?: ApplicationHealth;
-  /** A mirrored count or the volume claims could not be read, and no watch tells when they can. */
+  /** A read or a write failed, and no watch event will tell when it can succeed. */
   isIncomplete: boolean;
   atMs: number;
   /** When time alone next changes something, cooldowns aside. */
@@ -72,7 +73,7 @@ function pollingOf(situation: Situation): Ledger['polling'] {
   return ledger.polling?.trouble === trouble ? ledger.polling : { trouble, sinceMs: nowMs };
 }
 
-/** Each look adds to the history, so the gaps grow with the age of the trouble. */
+/** Each reconcile adds to the history, so the gaps grow the longer the trouble lasts. */
 function nextPollMs({ ledger: { polling }, nowMs }: Situation): number | undefined {
   if (!polling) return undefined;
   return nowMs + Math.min(LONGEST_POLL_MS, SECOND_MS + Math.round((nowMs - polling.sinceMs) / 4));
@@ -110,7 +111,7 @@ function decide(situation: Situation, request: Request): Decision {
 
 function decideAll(start: Situation, requests: readonly Request[]): [Verdict[], Ledger] {
   let { ledger } = start;
-  // One snapshot either changes replicas or deletes pods: each would make it stale for the other.
+  // A follower's shrink and a rotation would each make this snapshot stale for the other.
   const scales = requests.some((request) => request.kind === 'downscale' && request.byFollower);
   const verdicts = requests.map((request) => {
     if (scales && request.kind === 'rotation') return refuse('busy', 'a follower scales first');
@@ -140,11 +141,11 @@ function reportOn(situation: Situation, zone: Zone): ZoneReport {
   };
 }
 
-function nextChangeMs(situation: Situation, holds: (Refusal | undefined)[]): number | undefined {
+function nextChangeMs(situation: Situation, blockers: (Refusal | undefined)[]): number | undefined {
   const { snapshot, nowMs } = situation;
   const moments = [
-    ...holds.map((hold) =>
-      hold?.cause === 'cooldown' || hold?.cause === 'pause' ? 0 : hold?.untilMs,
+    ...blockers.map((blocker) =>
+      blocker?.cause === 'cooldown' || blocker?.cause === 'pause' ? 0 : blocker?.untilMs,
     ),
     ...livePodPermits(situation).map(({ lapsesAtMs }) => lapsesAtMs),
     ...snapshot.zones.flatMap((zone) => zone.pods.map((pod) => availableAtMs(zone, pod))),
@@ -157,14 +158,14 @@ function nextChangeMs(situation: Situation, holds: (Refusal | undefined)[]): num
 
 /** The one function that grants every downscale, rotation and eviction of a group. */
 export function reconcile(seen: Situation, requests: readonly Request[]): Reconciliation {
-  const { situation: recalled, repairs, unrecorded } = applyMemory(seen);
-  const [verdicts, decided] = decideAll({ ...recalled, ledger: currentLedger(recalled) }, requests);
-  const ledger = withMarksOfDownscales(recalled.snapshot, decided);
+  const { situation: remembered, repairs, unrecorded } = applyMemory(seen);
+  const [verdicts, decided] = decideAll({ ...remembered, ledger: currentLedger(remembered) }, requests);
+  const ledger = withMarksOfDownscales(remembered.snapshot, decided);
 
-  const situation = { ...recalled, ledger };
+  const situation = { ...remembered, ledger };
   const plan = planRotation(situation);
   const zones = situation.snapshot.zones.map((zone) => reportOn(situation, zone));
-  const holds = zones.map(({ follow }) => (follow.kind === 'shrink' ? follow.heldBy : undefined));
+  const blockers = zones.map(({ follow }) => (follow.kind === 'shrink' ? follow.heldBy : undefined));
   const finished = { replacing: {}, exempt: ledger.rotation.exempt };
   return {
     verdicts,
@@ -178,6 +179,32 @@ export function reconcile(seen: Situation, requests: readonly Request[]): Reconc
       ({ mirrored, claimedAtMs }) => mirrored?.ok === false || !claimedAtMs.ok,
     ),
     atMs: seen.nowMs,
-    recheckAtMs: nextChangeMs(situation, plan.kind === 'held' ? [...holds, plan.by] : holds),
+    recheckAtMs: nextChangeMs(situation, plan.kind === 'held' ? [...blockers, plan.by] : blockers),
   };
+}
+
+/**
+ * Also grants the rotation's next batch, unless it must be paced first. The rotation would otherwise
+ * ask for it at once, and that would cost a second read of the cluster.
+ */
+export function reconcileAndGrant(seen: Situation, requests: readonly Request[]): Reconciliation {
+  const result = reconcile(seen, requests);
+  const step = result.rotation;
+  if (requests.length > 0 || step.kind !== 'batch') return result;
+  const { batchWaitMs, zoneSoakMs, window, healthQuery } = step.pacing;
+  if (!step.mending && [batchWaitMs, zoneSoakMs, window, healthQuery].some(Boolean)) return result;
+
+  const granted = reconcile(seen, [
+    {
+      kind: 'rotation',
+      zone: zoneName(step.workload),
+      mending: step.mending,
+      afterBatches: step.batches,
+      askedBy: rotationWorkflowId(seen.snapshot.group),
+      deadlineMs: Infinity,
+    },
+  ]);
+  const [grant] = granted.verdicts;
+  if (grant?.kind !== 'granted') return result;
+  return { ...granted, verdicts: [], rotation: { ...step, grant } };
 }

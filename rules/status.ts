@@ -49,8 +49,8 @@ export interface GroupStatus {
 export interface StatusSources {
   group: GroupId;
   ledger: Ledger;
-  review?: Pick<Reconciliation, 'zones' | 'rotation' | 'atMs'>;
-  /** Why the last review failed, if it did. */
+  lastResult?: Pick<Reconciliation, 'zones' | 'rotation' | 'atMs'>;
+  /** Why the last reconcile failed, if it did. */
   unreadable?: string;
   children: string[];
   reported: ReportedWait[];
@@ -67,9 +67,9 @@ function waitsOfZone({
   target,
   replicas,
 }: ZoneReport): ReportedWait[] {
-  const heldBy = follow.kind === 'settled' ? undefined : follow.heldBy;
-  const waits: ReportedWait[] = heldBy ? [{ ...heldBy, operation: 'follow', zone }] : [];
-  if (cooldown && heldBy?.cause !== 'cooldown') {
+  const blocker = follow.kind === 'settled' ? undefined : follow.heldBy;
+  const waits: ReportedWait[] = blocker ? [{ ...blocker, operation: 'follow', zone }] : [];
+  if (cooldown && blocker?.cause !== 'cooldown') {
     waits.push({ ...cooldown, operation: 'downscale', zone });
   }
   if (target?.growthWaitsFor !== undefined && target.count > replicas) {
@@ -79,7 +79,7 @@ function waitsOfZone({
   return waits;
 }
 
-/** The waits that a review finds. */
+/** The waits that a reconcile finds. */
 export function waitsOf({
   zones,
   rotation,
@@ -112,27 +112,27 @@ function lastFailureOf(
   { setbacks }: Ledger,
   zone: string,
 ): GroupStatus['zones'][number]['lastFailure'] {
-  const setback = entryOf(setbacks, zone);
-  return setback && { at: new Date(setback.lastAtMs).toISOString(), reason: setback.reason };
+  const failure = entryOf(setbacks, zone);
+  return failure && { at: new Date(failure.lastAtMs).toISOString(), reason: failure.reason };
 }
 
-/** They still hold the other zones. */
-function exitsOfDeletedZones({ group, ledger, review }: StatusSources): GroupStatus['problems'] {
+/** The unclean exits of a deleted zone still block the other zones. */
+function exitsOfDeletedZones({ group, ledger, lastResult }: StatusSources): GroupStatus['problems'] {
   return (ledger.memory?.zones ?? []).flatMap(({ workload, uncleanExits }) => {
     const zone = zoneName(workload);
-    if (!uncleanExits || review?.zones.some(({ name }) => name === zone)) return [];
+    if (!uncleanExits || lastResult?.zones.some(({ name }) => name === zone)) return [];
     return [{ zone, message: describeUnclean(group, zone, uncleanExits) }];
   });
 }
 
 export function statusOf(sources: StatusSources): GroupStatus {
-  const { group, ledger, review, unreadable, children, reported } = sources;
+  const { group, ledger, lastResult, unreadable, children, reported } = sources;
   const { pause } = ledger;
-  const zones = review?.zones ?? [];
+  const zones = lastResult?.zones ?? [];
   return {
     namespace: group.namespace,
     group: group.name,
-    reviewedAt: timeOf(review?.atMs),
+    reviewedAt: timeOf(lastResult?.atMs),
     paused: pause && {
       reason: pause.reason,
       since: new Date(pause.sinceMs).toISOString(),
@@ -151,8 +151,8 @@ export function statusOf(sources: StatusSources): GroupStatus {
         lastFailure: lastFailureOf(ledger, name),
       }),
     ),
-    permits: permitsOf(ledger, review?.atMs ?? 0),
-    waits: [...(review ? waitsOf(review) : []), ...reported].map(
+    permits: permitsOf(ledger, lastResult?.atMs ?? 0),
+    waits: [...(lastResult ? waitsOf(lastResult) : []), ...reported].map(
       ({ operation, zone, cause, reason, untilMs }) => ({
         operation,
         zone,

@@ -28,6 +28,7 @@ export interface EvictionRequest extends Asked {
 export interface RotationRequest extends Asked {
   kind: 'rotation';
   zone: string;
+  /** The pods need no permit, because they are dead or forced. */
   mending: boolean;
   /** The batches that the asker knew of. A repeated request gets its own batch again, or nothing. */
   afterBatches?: number;
@@ -47,6 +48,7 @@ export type Cause =
   | 'health-failed'
   | 'health-unknown'
   | 'no-downscale'
+  | 'overloaded'
   | 'pause'
   | 'preparation-failed'
   | 'preparing'
@@ -63,6 +65,8 @@ export interface Refusal {
   /** Completes "Cannot shrink ...: ". It says when to try again, where that is known. */
   reason: string;
   untilMs?: number;
+  /** A server was too slow or was away, so the question itself is still open. */
+  isTransient?: boolean;
 }
 
 export interface TakenPod {
@@ -73,19 +77,26 @@ export interface TakenPod {
   marked?: boolean;
 }
 
+/** Permits for these pods, given at that time. */
+export interface Grant {
+  kind: 'granted';
+  pods: TakenPod[];
+  atMs: number;
+}
+
 export type Verdict =
   | Refusal
   /** Nothing is disrupted, so no permit is needed. */
   | { kind: 'free' }
-  /** That workflow holds the permit, and has the last word. */
+  /** That workflow holds the permit, and gives the final answer. */
   | { kind: 'downscaling'; workflowId: string }
-  | { kind: 'granted'; pods: TakenPod[]; atMs: number };
+  | Grant;
 
 export function refuse(cause: Cause, reason: string, untilMs?: number): Refusal {
   return { kind: 'refused', cause, reason, untilMs };
 }
 
-/** Whether the same request may well succeed a second from now. */
-export function isRetryable({ cause }: Refusal): boolean {
-  return cause === 'busy' || cause === 'stale' || cause === 'preparing';
+/** Whether the same request may well succeed in a few seconds. */
+export function isRetryable({ cause, isTransient = false }: Refusal): boolean {
+  return isTransient || ['busy', 'overloaded', 'preparing', 'stale'].includes(cause);
 }

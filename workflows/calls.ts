@@ -1,6 +1,13 @@
-import { getExternalWorkflowHandle, type SignalDefinition } from '@temporalio/workflow';
+import {
+  ApplicationFailure,
+  getExternalWorkflowHandle,
+  type SignalDefinition,
+  TimeoutFailure,
+} from '@temporalio/workflow';
+import { type Refusal, refuse } from '../rules/verdict.ts';
+import { TRANSIENT } from './contract/activities.ts';
 
-/** False where that workflow is not running. */
+/** Returns false if that workflow is not running. */
 export async function trySignal<Args extends unknown[]>(
   workflowId: string,
   signal: SignalDefinition<Args>,
@@ -18,4 +25,19 @@ export async function trySignal<Args extends unknown[]>(
 export function rootCauseOf(error: unknown): Error {
   if (!(error instanceof Error)) return new Error(String(error));
   return error.cause instanceof Error ? rootCauseOf(error.cause) : error;
+}
+
+export function hasFailureType(error: unknown, type: string): boolean {
+  const cause = rootCauseOf(error);
+  return cause instanceof ApplicationFailure && cause.type === type;
+}
+
+/** Whether an activity failed only because the worker or the API server was slow or away. */
+export function isTransient(error: unknown): boolean {
+  return rootCauseOf(error) instanceof TimeoutFailure || hasFailureType(error, TRANSIENT);
+}
+
+export function refuseUnreadable(what: string, error: unknown): Refusal {
+  const reason = `${what} cannot be read: ${rootCauseOf(error).message}`;
+  return { ...refuse('unreadable', reason), isTransient: isTransient(error) };
 }

@@ -1,77 +1,82 @@
-import {
-  condition,
-  patched,
-  proxyLocalActivities,
-  setHandler,
-  workflowInfo,
-} from '@temporalio/workflow';
-import type { FollowStep, RotationStep } from '../rules/next-step.ts';
+import { condition, patched, proxyLocalActivities, workflowInfo } from '@temporalio/workflow';
 import { groupWorkflowId } from '../rules/ids.ts';
+import type { FollowStep, RotationStep } from '../rules/next-step.ts';
 import type { Operation, Wait } from '../rules/status.ts';
 import { SECOND_MS } from '../rules/time.ts';
 import { isRetryable, type Refusal } from '../rules/verdict.ts';
 import { type WorkloadRef, zoneName } from '../rules/workload.ts';
 import { trySignal } from './calls.ts';
 import type { GroupActivities } from './contract/activities.ts';
-import { nextStepSignal, waitingSignal } from './contract/messages.ts';
+import { waitingSignal } from './contract/messages.ts';
 import type { GroupRef } from './contract/starts.ts';
-import { ProgressReporter } from './progress.ts';
+import { hasStrings } from './inputs.ts';
+import type { ProgressReporter } from './progress.ts';
 import { summary } from './timing.ts';
 
 const { announceWait } = proxyLocalActivities<GroupActivities>({ startToCloseTimeout: '10s' });
 
-/** What to wait for before the next try. New advice always ends the wait. */
-export interface Rest {
+/**
+ * A malformed next step then fails the workflow, which its group starts again. By default it would
+ * fail the same workflow task for ever.
+ */
+export const FAIL_ON_BAD_INPUT = { failureExceptionTypes: [TypeError, RangeError] };
+
+/** When to try again. A new next step from the group always ends the wait. */
+export interface Requeue {
   reason: string;
-  waitMs?: number;
+  afterMs?: number;
   /** Set for a wait that the group does not know of, and so must be told. */
-  own?: Wait;
+  wait?: Wait;
 }
 
-/** New advice normally follows a refusal. The timer is for when it does not. */
-export function restAfter(refusal: Refusal): Rest {
-  return { reason: refusal.reason, waitMs: isRetryable(refusal) ? 2 * SECOND_MS : 30 * SECOND_MS };
+/** A new next step normally follows a refusal. The timer is for when it does not. */
+export function requeueRefused(refusal: Refusal): Requeue {
+  return { reason: refusal.reason, afterMs: (isRetryable(refusal) ? 2 : 30) * SECOND_MS };
 }
 
-export function restFor(own: Wait, waitMs: number): Rest {
-  return { reason: own.reason, waitMs, own };
+export function requeueFor(wait: Wait, afterMs: number): Requeue {
+  return { reason: wait.reason, afterMs, wait };
 }
 
-/** What a follow and a rotation share: they act on their group's latest advice, and wait aloud. */
-export class Advisee<Advice extends FollowStep | RotationStep> {
-  readonly reporter = new ProgressReporter();
-  hasNews = false;
+/** Connects a follow or a rotation to its group: next steps come down, and waits are reported up. */
+export class GroupLink<Step extends FollowStep | RotationStep> {
+  hasNewStep = false;
 
   constructor(
     public group: GroupRef,
     private readonly operation: Operation,
-    private advice: Advice,
+    readonly reporter: ProgressReporter,
+    private step: Step,
     /** The reason of the wait that stands in the group's status. */
-    public told?: string,
-  ) {
-    setHandler(nextStepSignal, (news, from) => {
-      // A follow goes with its workload into another group. The one that it left dismisses it.
-      if (from && from.name !== this.group.name && patched('follow-changes-group')) {
-        if (news.kind === 'settled' && news.count === undefined) return;
-        this.group = from;
-        this.told = undefined;
-      }
-      this.advice = news as Advice;
-      this.hasNews = true;
-    });
+    public reported?: string,
+  ) {}
+
+  receive(step: FollowStep | RotationStep, from: GroupRef | undefined): void {
+    if (!hasStrings(step, 'kind')) return;
+    // A follow moves with its workload into another group, and ignores the old group's order to end.
+    if (from && from.name !== this.group.name && patched('follow-changes-group')) {
+      if (step.kind === 'settled' && step.count === undefined) return;
+      this.group = from;
+      this.reported = undefined;
+    }
+    this.step = step as Step;
+    this.hasNewStep = true;
   }
 
-  takeAdvice(): Advice {
-    this.hasNews = false;
-    return this.advice;
+  takeStep(): Step {
+    this.hasNewStep = false;
+    return this.step;
   }
 
-  async rest(workload: WorkloadRef, rest: Rest, isWoken = (): boolean => false): Promise<void> {
-    const { reason, waitMs, own } = rest;
-    const untilMs = waitMs === undefined ? undefined : Date.now() + waitMs;
+  async wait(
+    workload: WorkloadRef,
+    { reason, afterMs, wait }: Requeue,
+    isWoken = (): boolean => false,
+  ): Promise<void> {
+    const untilMs = afterMs === undefined ? undefined : Date.now() + afterMs;
     this.reporter.say(`Waiting: ${reason}`, untilMs);
-    await this.report(workload, own);
-    const isOver = (): boolean => this.hasNews || isWoken();
+    await this.report(workload, wait);
+    const isOver = (): boolean => this.hasNewStep || isWoken();
     if (isOver()) return;
     if (untilMs === undefined) await condition(isOver);
     else await condition(isOver, Math.max(1, untilMs - Date.now()), summary(reason));
@@ -79,8 +84,8 @@ export class Advisee<Advice extends FollowStep | RotationStep> {
 
   /** Puts a wait into the group's status and into an Event, once. */
   async report(workload: WorkloadRef, own: Wait | undefined): Promise<void> {
-    if (own?.reason === this.told) return;
-    this.told = own?.reason;
+    if (own?.reason === this.reported) return;
+    this.reported = own?.reason;
     const { group, operation } = this;
     const wait = own && { ...own, operation, zone: zoneName(workload) };
     const { workflowId } = workflowInfo();

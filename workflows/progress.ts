@@ -1,6 +1,5 @@
 import {
   setCurrentDetails,
-  setHandler,
   upsertMemo,
   upsertSearchAttributes,
   workflowInfo,
@@ -8,24 +7,20 @@ import {
 import { listOf, markdownText } from '../rules/text.ts';
 import { formatTime } from '../rules/time.ts';
 import type { Answers } from './contract/activities.ts';
-import { type ChildStatus, childStatusQuery } from './contract/messages.ts';
+import type { ChildStatus } from './contract/messages.ts';
 import { attributePairs, SEARCH_ATTRIBUTES } from './contract/visibility.ts';
 
 const MOST_FACTS = 10;
 
-/** An unregistered search attribute fails a workflow, so one that started without any sets none. */
+/** Setting an unregistered search attribute fails a workflow. One that started without any sets none. */
 export function isIndexed(): boolean {
   return workflowInfo().typedSearchAttributes.get(SEARCH_ATTRIBUTES.namespace) !== undefined;
 }
 
-/** Tells the Temporal UI and the `status` query what a workflow is doing. */
+/** Keeps what a workflow is doing, for its details in the Temporal UI and its `status` query. */
 export class ProgressReporter {
-  private status: ChildStatus = { doing: 'Starting' };
+  status: ChildStatus = { doing: 'Starting' };
   private facts: string[] = [];
-
-  constructor() {
-    setHandler(childStatusQuery, () => this.status, { description: 'What it is doing now' });
-  }
 
   say(doing: string, untilMs?: number): void {
     const until = untilMs === undefined ? undefined : new Date(untilMs).toISOString();
@@ -35,7 +30,7 @@ export class ProgressReporter {
     setCurrentDetails(`${markdownText(doing)}${end}\n${facts}`);
   }
 
-  /** Stays under whatever is said from now on. */
+  /** The pods' answers stay in the details, below each later line. */
   recordAnswers(answers: Answers): void {
     const news = Object.entries(answers).map(([answer, pods]) => `${listOf(pods)} ${answer}`);
     this.facts = [...this.facts, ...news].slice(-MOST_FACTS);

@@ -22,20 +22,20 @@ export async function unless<T>(
 }
 
 /** The first result wins, and whatever the others are waiting for is cancelled. */
-export async function firstOf<T>(rivals: () => Promise<T>[]): Promise<T> {
+export async function firstOf<T>(contenders: () => Promise<T>[]): Promise<T> {
   const scope = new CancellationScope();
   try {
-    return await scope.run(() => Promise.race(rivals()));
+    return await scope.run(() => Promise.race(contenders()));
   } finally {
     scope.cancel();
   }
 }
 
-/** A timer that is restarted only when its time changes, so that looking again costs no events. */
+/** A timer that is restarted only when its time changes, so setting it again adds no events. */
 export class ResettableTimer {
   private armed?: { atMs: number; scope: CancellationScope };
 
-  constructor(private readonly ring: () => void) {}
+  constructor(private readonly onFire: () => void) {}
 
   /** `nowMs` must come from the same clock as `atMs`. */
   set(atMs: number | undefined, nowMs: number, purpose: string): void {
@@ -49,7 +49,7 @@ export class ResettableTimer {
       .then(
         () => {
           if (this.armed === armed) this.armed = undefined;
-          this.ring();
+          this.onFire();
         },
         () => undefined,
       );

@@ -3,7 +3,7 @@ import type { Confirmation } from '../../rules/preparation.ts';
 import type { Reconciliation } from '../../rules/reconcile.ts';
 import type { Health } from '../../rules/snapshot.ts';
 import type { ReportedWait, Wait } from '../../rules/status.ts';
-import type { Refusal, Request, Verdict } from '../../rules/verdict.ts';
+import type { Grant, Refusal, Request, RotationRequest, Verdict } from '../../rules/verdict.ts';
 import type { Delay, MaintenanceWindow, Range, WorkloadRef } from '../../rules/workload.ts';
 import type { DownscaleStart, GroupMemory, GrowthRecord, InGroup, Retired } from './starts.ts';
 
@@ -19,12 +19,15 @@ export interface ReconcileResult extends Reconciliation, Pick<GroupMemory, 'back
 }
 
 export interface GroupActivities {
+  /** Reconciles the group. */
   reviewGroup(input: ReconcileInput): Promise<ReconcileResult>;
   announceWait(input: InGroup & { workload: WorkloadRef; wait: ReportedWait }): Promise<void>;
 }
 
-/** The type of a failure that is no fault of a pod: the downscale is no longer wanted. */
+/** The failure type for a downscale that is no longer wanted. No pod is at fault. */
 export const OVERTAKEN = 'Overtaken';
+/** The failure type for a call that was too slow or found no server, and may succeed next time. */
+export const TRANSIENT = 'Transient';
 
 /** Pod names by what they answered. */
 export type Answers = Record<string, string[]>;
@@ -60,6 +63,7 @@ export interface DownscaleActivities {
   fenceWorkload(input: DownscaleStart): Promise<void>;
   /** When the shrink was seen, or null if it has not happened. */
   findShrink(input: DownscaleStart): Promise<number | null>;
+  /** Writes `grafana.com/last-downscale`. */
   stampWorkload(input: InGroup & { order: DownscaleOrder; atMs: number }): Promise<void>;
   settlePods(input: SettleInput): Promise<Settled>;
 }
@@ -98,7 +102,8 @@ export interface FollowActivities {
 export interface RotationActivities {
   /** Pod names by why they were replaced. */
   replacePods(
-    input: AtWorkload & { mending: boolean; afterBatches?: number; isHurried?: boolean },
+    input: AtWorkload &
+      Pick<RotationRequest, 'mending' | 'afterBatches' | 'isHurried'> & { grant?: Grant },
   ): Promise<Refusal | { kind: 'replaced'; pods: Answers }>;
   checkHealth(input: InGroup & { query: string }): Promise<Health>;
   /** When the window next opens, or null while it is open. */

@@ -5,7 +5,7 @@ import type { Release } from '../../rules/permits.ts';
 import type { ApplicationHealth } from '../../rules/snapshot.ts';
 import type { GroupStatus, ReportedWait } from '../../rules/status.ts';
 import type { Refusal, Request, Verdict } from '../../rules/verdict.ts';
-import type { GroupRef } from './starts.ts';
+import type { GroupMemory, GroupRef } from './starts.ts';
 
 // Sent by people. Their input is whatever was typed.
 export const pauseSignal = defineSignal<[unknown?]>('pause');
@@ -22,7 +22,11 @@ export interface ChildStatus {
 export const childStatusQuery = defineQuery<ChildStatus>('status');
 
 // To a group.
-export const changedSignal = defineSignal('changed');
+export interface Change {
+  /** The group's entries in `zonegate-state` are missing, and must be written again. */
+  isCopyLost?: boolean;
+}
+export const changedSignal = defineSignal<[Change?]>('changed');
 export const releasedSignal = defineSignal<[Release]>('released');
 export const waitingSignal = defineSignal<[{ workflowId: string; wait?: ReportedWait }]>('waiting');
 
@@ -36,9 +40,10 @@ export interface LedgerView {
   ledger: Ledger;
   /** False until the group has read the cluster, and so knows of a stored pause. */
   restored: boolean;
+  backup?: GroupMemory['backup'];
   /** The running follow and rotation workflows. */
   children: string[];
-  /** What the application told the last review. */
+  /** What the application told the last reconcile. */
   application?: ApplicationHealth;
 }
 export const ledgerQuery = defineQuery<LedgerView>('ledger');
@@ -52,8 +57,8 @@ export interface AdmitRequest {
   /** How long the caller can wait for the preparation. */
   waitMs: number;
 }
-/** `isFinal` means that this downscale will never answer anything else. */
-export type Admission = { kind: 'admitted' } | (Refusal & { isFinal?: boolean });
-/** The type of the failure with which a downscale turns away a caller that it cannot let wait. */
+export type Admission = { kind: 'admitted' } | Refusal;
+// The failure types with which a downscale rejects an `admit` update.
 export const STILL_PREPARING = 'StillPreparing';
+export const WINDING_UP = 'WindingUp';
 export const admitUpdate = defineUpdate<Admission, [AdmitRequest]>('admit');

@@ -31,7 +31,7 @@ export interface GroupMemory {
   backup: 'stale' | 'current';
   /** False until the group has read that copy, and looked for children that were left running. */
   restored: boolean;
-  /** By workflow ID: the last advice that each running child got, as JSON. */
+  /** By workflow ID: the last next step that each running child got, as JSON. */
   advised: Record<string, string>;
   /** By workflow ID. */
   reported: Record<string, ReportedWait>;
@@ -58,6 +58,7 @@ export interface FollowDown extends InGroup {
   workload: WorkloadRef;
   /** The count that it started from. */
   from: number;
+  /** The next step. */
   advice: FollowStep;
   retired?: Retired;
   /** The reason of the wait that the last run left in its group's status. */
@@ -71,6 +72,7 @@ export interface Retired {
 }
 
 export interface RotationStart extends InGroup {
+  /** The next step. */
   advice: RotationStep;
   progress?: RotationProgress;
 }
@@ -78,7 +80,7 @@ export interface RotationStart extends InGroup {
 export interface RotationProgress {
   replaced: number;
   progressAtMs: number;
-  /** Since when the batch that follows so many others has been possible. */
+  /** Since when the next batch has been possible, and how many came before it. */
   due?: { afterBatches: number; sinceMs: number };
   /** The reason for skipping all pacing. */
   hurry?: string;

@@ -17,7 +17,7 @@ export function attributePairs(attributes: Attributes): SearchAttributePair[] {
   });
 }
 
-/** On every child workflow, so that a listing can tell its story without search attributes. */
+/** The memo of every child workflow. A listing shows it without needing search attributes. */
 export interface WorkflowMemo {
   namespace: string;
   group: string;

@@ -1,20 +1,12 @@
-import {
-  ApplicationFailure,
-  CancellationScope,
-  condition,
-  patched,
-  proxyLocalActivities,
-  setHandler,
-} from '@temporalio/workflow';
+import { ApplicationFailure, condition, patched, proxyLocalActivities } from '@temporalio/workflow';
 import { type Refusal, refuse } from '../../rules/verdict.ts';
-import { rootCauseOf } from '../calls.ts';
+import { refuseUnreadable } from '../calls.ts';
 import type { DownscaleActivities } from '../contract/activities.ts';
 import {
   type Admission,
   type AdmitRequest,
-  admitUpdate,
-  haltSignal,
   STILL_PREPARING,
+  WINDING_UP,
 } from '../contract/messages.ts';
 import type { DownscaleStart } from '../contract/starts.ts';
 import { summary } from '../timing.ts';
@@ -26,12 +18,14 @@ const { confirmDownscale } = proxyLocalActivities<DownscaleActivities>({
 
 // client-go comes back one second after a 429.
 const RETRY_GAP_MS = 4000;
-// A run takes only 2,000 updates, and a preparation may last for days. A rejected one does not count.
+// A run takes only 2,000 updates, and a preparation may last for days. Rejected updates do not count.
 const MOST_WAITS = 100;
 
-/** Answers the webhook on behalf of one downscale. Once closed it never says yes again. */
+/** Answers the webhook's `admit` updates for one downscale. Once closed, it never says yes again. */
 export class AdmissionGate {
   isPrepared = false;
+  /** Whether any caller got a yes. */
+  hasAdmitted = false;
   /** Set by a pause, or by a recovery that has taken over. */
   halted?: Refusal;
   private closed?: Refusal;
@@ -39,24 +33,55 @@ export class AdmissionGate {
   private expectedUntilMs = 0;
   private waits = 0;
 
-  constructor(private readonly start: DownscaleStart) {
-    setHandler(haltSignal, (refusal) => void (this.halted ??= refusal));
-    setHandler<Admission, [AdmitRequest], typeof admitUpdate>(
-      admitUpdate,
-      (request) => CancellationScope.nonCancellable(() => this.admit(request)),
-      { validator: () => this.checkRoomToWait() },
-    );
+  constructor(private readonly start: DownscaleStart) {}
+
+  /** Rejects the updates that would only repeat an answer, which keeps them out of the history. */
+  validate({ waitMs }: AdmitRequest): void {
+    if (!Number.isFinite(waitMs)) throw new Error('the input has no waitMs');
+    const ended = this.refusal();
+    if (ended && this.expectedUntilMs <= Date.now()) {
+      throw ApplicationFailure.nonRetryable(windingUp(ended).reason, WINDING_UP);
+    }
+    if (this.canAnswer() || this.waits < MOST_WAITS) return;
+    throw ApplicationFailure.nonRetryable(this.stillPreparing().reason, STILL_PREPARING);
+  }
+
+  async admit({ askedBy, waitMs }: AdmitRequest): Promise<Admission> {
+    const wasExpected = this.expectedUntilMs > Date.now();
+    this.expectedUntilMs = 0;
+    const ended = this.refusal();
+    if (ended) return wasExpected ? ended : windingUp(ended);
+
+    const deadlineMs = Date.now() + waitMs;
+    const canAnswer = (): boolean => this.canAnswer();
+    if (!canAnswer()) this.waits++;
+    for (;;) {
+      const leftMs = Math.max(1, deadlineMs - Date.now());
+      const purpose = summary(`${askedBy} waits for the preparation`);
+      if (!canAnswer() && !(await condition(canAnswer, leftMs, purpose))) {
+        this.expectedUntilMs = Date.now() + RETRY_GAP_MS;
+        return this.stillPreparing();
+      }
+      const confirmed = this.refusal() ?? (await this.confirm());
+      if (confirmed) {
+        const admission = this.refusal() ?? confirmed;
+        // A yes that comes after the caller's time is up reaches nobody.
+        this.hasAdmitted ||= admission.kind === 'admitted' && Date.now() <= deadlineMs;
+        return admission;
+      }
+      this.isPrepared = false;
+    }
   }
 
   close(refusal: Refusal): void {
     this.closed = refusal;
-    // Callers that are turned away leave no trace, so one is expected.
+    // A rejected update leaves no trace, so after many waits a caller is assumed to be retrying.
     if (this.waits >= MOST_WAITS && patched('expects-a-rejected-caller')) {
       this.expectedUntilMs = Date.now() + RETRY_GAP_MS;
     }
   }
 
-  /** A caller that is between two tries would start all over, and never learn why this one failed. */
+  /** Without this wait, a caller between two tries would start a new downscale and never see the failure. */
   async untilCallerIsTold(): Promise<void> {
     const leftMs = this.expectedUntilMs - Date.now();
     if (leftMs <= 0 || this.closed?.cause !== 'preparation-failed') return;
@@ -75,51 +100,22 @@ export class AdmissionGate {
     return refuse('preparing', `${this.start.order.leaving} must be prepared first`);
   }
 
-  private checkRoomToWait(): void {
-    if (this.canAnswer() || this.waits < MOST_WAITS) return;
-    throw ApplicationFailure.nonRetryable(this.stillPreparing().reason, STILL_PREPARING);
-  }
-
-  private async admit({ askedBy, waitMs }: AdmitRequest): Promise<Admission> {
-    const wasExpected = this.expectedUntilMs > Date.now();
-    this.expectedUntilMs = 0;
-    const ended = this.refusal();
-    if (ended && wasExpected) return ended;
-    // Anyone else who comes after the end should try again: the next downscale may fare better.
-    if (ended) {
-      return {
-        ...refuse('busy', `the last such request is being wound up: ${ended.reason}`),
-        isFinal: true,
-      };
-    }
-
-    const deadlineMs = Date.now() + waitMs;
-    const canAnswer = (): boolean => this.canAnswer();
-    if (!canAnswer()) this.waits++;
-    for (;;) {
-      const leftMs = Math.max(1, deadlineMs - Date.now());
-      const purpose = summary(`${askedBy} waits for the preparation`);
-      if (!canAnswer() && !(await condition(canAnswer, leftMs, purpose))) {
-        this.expectedUntilMs = Date.now() + RETRY_GAP_MS;
-        return this.stillPreparing();
-      }
-      const admission = this.refusal() ?? (await this.confirm());
-      if (admission) return this.refusal() ?? admission;
-      this.isPrepared = false;
-    }
-  }
-
-  /** Undefined where a pod must be prepared again. */
+  /** Returns undefined if a pod must be prepared again. */
   private async confirm(): Promise<Admission | undefined> {
     try {
-      const purpose = summary(
-        'Check that the pods are still prepared and the other zones are well',
+      const found = await confirmDownscale.executeWithOptions(
+        summary('Check that the pods are still prepared and the other zones are well'),
+        [this.start],
       );
-      const found = await confirmDownscale.executeWithOptions(purpose, [this.start]);
       if (found.kind === 'unprepared') return undefined;
       return found.kind === 'confirmed' ? { kind: 'admitted' } : found;
     } catch (error) {
-      return refuse('unreadable', `its group cannot be read: ${rootCauseOf(error).message}`);
+      return refuseUnreadable('its group', error);
     }
   }
+}
+
+/** A caller that comes after the end should try again, since the next downscale may succeed. */
+function windingUp({ reason }: Refusal): Refusal {
+  return refuse('busy', `the last such request is being wound up: ${reason}`);
 }

@@ -7,6 +7,7 @@ import {
   isCancellation,
   proxyActivities,
   proxyLocalActivities,
+  setHandler,
   sleep,
   workflowInfo,
 } from '@temporalio/workflow';
@@ -16,16 +17,25 @@ import { listOf } from '../../rules/text.ts';
 import { formatDuration } from '../../rules/time.ts';
 import { type Refusal, refuse } from '../../rules/verdict.ts';
 import { AdmissionGate } from './admission.ts';
-import { rootCauseOf, trySignal } from '../calls.ts';
+import { hasFailureType, isTransient, rootCauseOf, trySignal } from '../calls.ts';
 import {
   type DownscaleActivities,
   OVERTAKEN,
   type Settled,
   type SettleInput,
+  TRANSIENT,
   type Write,
 } from '../contract/activities.ts';
-import { haltSignal, releasedSignal } from '../contract/messages.ts';
+import {
+  type Admission,
+  type AdmitRequest,
+  admitUpdate,
+  childStatusQuery,
+  haltSignal,
+  releasedSignal,
+} from '../contract/messages.ts';
 import type { DownscaleStart } from '../contract/starts.ts';
+import { hasReason } from '../inputs.ts';
 import { ProgressReporter } from '../progress.ts';
 import { firstOf, summary, unless } from '../timing.ts';
 
@@ -37,7 +47,7 @@ const activities = proxyActivities<DownscaleActivities>({
   cancellationType: 'TRY_CANCEL',
 });
 
-const { stampWorkload } = proxyLocalActivities<DownscaleActivities>({
+const { stampWorkload: recordLastDownscale } = proxyLocalActivities<DownscaleActivities>({
   startToCloseTimeout: '30s',
   retry: { initialInterval: '500ms', maximumInterval: '1m' },
 });
@@ -55,19 +65,39 @@ interface Run {
   start: DownscaleStart;
   gate: AdmissionGate;
   reporter: ProgressReporter;
+  /** It ran out of time through no fault of the workload. */
+  wasSlow?: boolean;
 }
 
 /** Prepares the leaving pods, sees the shrink stored or not, and leaves no pod prepared. */
 export async function downscale(start: DownscaleStart): Promise<DownscaleOutcome> {
-  const run = { start, gate: new AdmissionGate(start), reporter: new ProgressReporter() };
-  const attempt = start.order.recovery ? await takeOver(run) : await attemptShrink(run);
-  run.gate.close(run.gate.halted ?? refusalAfter(attempt));
+  const gate = new AdmissionGate(start);
+  const run: Run = { start, gate, reporter: new ProgressReporter() };
 
+  setHandler(childStatusQuery, () => run.reporter.status, { description: 'What it is doing now' });
+  setHandler(haltSignal, (refusal) => {
+    if (hasReason(refusal)) gate.halted ??= refusal;
+  });
+  setHandler<Admission, [AdmitRequest], typeof admitUpdate>(
+    admitUpdate,
+    (request) => CancellationScope.nonCancellable(() => gate.admit(request)),
+    { validator: (request) => gate.validate(request) },
+  );
+
+  const attempt = start.order.recovery ? await takeOver(run) : await attemptShrink(run);
+  gate.close(gate.halted ?? refusalAfter(attempt));
+
+  // A cancellation must not leave a pod prepared or the permit held.
   const outcome = await CancellationScope.nonCancellable(async () => {
-    const finished = await finish(run, attempt);
-    await run.gate.untilCallerIsTold();
-    await release(run, finished);
-    return finished;
+    const shrankAtMs =
+      attempt.kind === 'stored' ? attempt.seenAtMs : await fence(run, attempt.reason);
+    const ended =
+      shrankAtMs === null && attempt.kind !== 'stored'
+        ? { ...attempt, ...(await undo(run, attempt.reason)) }
+        : await untilPodsAreGone(run, shrankAtMs ?? Date.now());
+    await gate.untilCallerIsTold();
+    await release(run, ended);
+    return ended;
   });
   if (outcome.kind === 'withdrawn' && CancellationScope.current().consideredCancelled) {
     throw new CancelledFailure('Cancelled and undone');
@@ -76,20 +106,22 @@ export async function downscale(start: DownscaleStart): Promise<DownscaleOutcome
 }
 
 async function attemptShrink(run: Run): Promise<Attempt> {
-  const { gate } = run;
+  const { gate, start } = run;
   try {
     const attempt = await unless(
       () => gate.halted !== undefined,
       () => prepareAndStore(run),
     );
+    run.wasSlow = !start.order.byFollower && !gate.hasAdmitted;
     return attempt ?? { kind: 'withdrawn', reason: gate.halted?.reason ?? 'it was halted' };
   } catch (error) {
     if (isCancellation(error)) return { kind: 'withdrawn', reason: 'its workflow was cancelled' };
     const cause = rootCauseOf(error);
-    const isOvertaken = cause instanceof ApplicationFailure && cause.type === OVERTAKEN;
-    if (isOvertaken) return { kind: 'withdrawn', reason: cause.message };
+    if (hasFailureType(error, OVERTAKEN)) return { kind: 'withdrawn', reason: cause.message };
+    // A preparation that times out has waited for a pod, unless the API server was the cause.
+    run.wasSlow = gate.isPrepared ? isTransient(error) : hasFailureType(error, TRANSIENT);
     if (gate.isPrepared) return { kind: 'not-stored', reason: cause.message };
-    const { preparation, leaving } = run.start.order;
+    const { preparation, leaving } = start.order;
     const isFinal = cause instanceof ApplicationFailure && cause.nonRetryable;
     const limit = `${leaving} could not be prepared in ${formatDuration(preparation?.limitMs ?? 0)}`;
     const lastFailure = cause instanceof ApplicationFailure ? `: ${cause.message}` : '';
@@ -155,7 +187,7 @@ async function needsPreparing(gate: AdmissionGate): Promise<Write> {
 
 async function takeOver({ start }: Run): Promise<Attempt> {
   const reason = `${start.order.owner} was ended or lost before it had finished`;
-  // It is still running if it was its group that was lost.
+  // The old downscale may still be running, if only its group's workflow was lost.
   await trySignal(start.order.owner, haltSignal, refuse('busy', 'its group has lost its permit'));
   return { kind: 'recovered', reason };
 }
@@ -165,45 +197,34 @@ function refusalAfter(attempt: Attempt): Refusal {
   return refuse(attempt.kind === 'not-stored' ? 'busy' : 'preparation-failed', attempt.reason);
 }
 
-async function finish(run: Run, attempt: Attempt): Promise<DownscaleOutcome> {
-  const { start, reporter } = run;
-  const { order } = start;
-  const shrankAtMs =
-    attempt.kind === 'stored' ? attempt.seenAtMs : await fence(run, attempt.reason);
-  if (shrankAtMs === null && attempt.kind !== 'stored') {
-    const doing = 'Undo the preparation of the pods that stay';
-    const settled = await settle(run, doing, { why: attempt.reason });
-    return { ...attempt, ...settled };
-  }
+function undo(run: Run, why: string): Promise<Settled> {
+  return settle(run, 'Undo the preparation of the pods that stay', { why });
+}
 
-  const stamp = { group: start.group, order, atMs: shrankAtMs ?? Date.now() };
-  const doing = `Wait for ${order.leaving} to go, and undo any that stays`;
-  reporter.say('Recording the time of the shrink');
-  // Side by side, so that a policy which forbids the stamp does not also hold the undo.
+async function untilPodsAreGone(run: Run, shrankAtMs: number): Promise<DownscaleOutcome> {
+  const { group, order } = run.start;
+  // These run side by side, so that a policy which forbids the annotation does not block the undo.
   const [, settled] = await Promise.all([
-    stampWorkload.executeWithOptions(summary('Record the time of the shrink'), [stamp]),
-    settle(run, doing, {
+    recordLastDownscale.executeWithOptions(summary('Record the time of the shrink'), [
+      { group, order, atMs: shrankAtMs },
+    ]),
+    settle(run, `Wait for ${order.leaving} to go, and undo any that stays`, {
       why: 'the shrink did not remove them after all',
       stored: { wasPrepared: run.gate.isPrepared },
     }),
   ]);
-  if (settled.unclean !== undefined) {
-    return { kind: 'unclean', reason: settled.unclean, ...settled };
-  }
-  return {
-    kind: 'done',
-    reason: `the shrink that removes ${order.leaving} was stored`,
-    ...settled,
-  };
+  const stored = `the shrink that removes ${order.leaving} was stored`;
+  const kind = settled.unclean === undefined ? 'done' : 'unclean';
+  return { kind, reason: settled.unclean ?? stored, ...settled };
 }
 
-/** After this no write that was admitted can land. Returns when the shrink was seen, if one did. */
+/** After this, no admitted write can land. Returns the time of the shrink if one landed before. */
 async function fence({ start, reporter }: Run, reason: string): Promise<number | null> {
   reporter.say(`Withdrawing, because ${reason}`);
   const purpose = summary('Fence off any write that is still in flight');
   const options = { scheduleToCloseTimeout: WRITE_LIFETIME_MS, ...purpose };
   const givenUpAtMs = Date.now() + WRITE_LIFETIME_MS;
-  // Where a policy forbids the fence, outliving the write does the same.
+  // If a policy forbids the fence, waiting out the write's lifetime has the same effect.
   await activities.fenceWorkload
     .executeWithOptions(options, [start])
     .catch(() =>
@@ -224,7 +245,8 @@ async function settle(
   return activities.settlePods.executeWithOptions(summary(doing), [{ ...start, ...input }]);
 }
 
-async function release({ start, reporter }: Run, outcome: DownscaleOutcome): Promise<void> {
+async function release(run: Run, outcome: DownscaleOutcome): Promise<void> {
+  const { start, reporter, wasSlow } = run;
   const { kind, reason, undone, stuck, restarting = [], unconfirmed = [] } = outcome;
   const facts = [reason];
   if (undone.length > 0) facts.push(`undone on ${listOf(undone)}`);
@@ -239,7 +261,7 @@ async function release({ start, reporter }: Run, outcome: DownscaleOutcome): Pro
   const holder = workflowInfo().workflowId;
   await trySignal(groupWorkflowId(start.group), releasedSignal, {
     holder,
-    outcome: { kind, reason },
+    outcome: { kind, reason, wasSlow },
   });
   await condition(allHandlersFinished);
 }

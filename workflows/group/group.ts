@@ -3,97 +3,129 @@ import {
   condition,
   continueAsNew,
   isCancellation,
+  patched,
   proxyLocalActivities,
   setCurrentDetails,
+  setHandler,
 } from '@temporalio/workflow';
+import { rotationWorkflowId } from '../../rules/ids.ts';
+import { pauseFrom } from '../../rules/pause.ts';
 import { counted, listOf } from '../../rules/text.ts';
-import { refuse, type Request, type Verdict } from '../../rules/verdict.ts';
+import type { Request, Verdict } from '../../rules/verdict.ts';
 import { zoneName } from '../../rules/workload.ts';
-import { rootCauseOf } from '../calls.ts';
-import type { GroupActivities, ReconcileResult } from '../contract/activities.ts';
+import { refuseUnreadable, trySignal } from '../calls.ts';
+import type { GroupActivities } from '../contract/activities.ts';
+import {
+  acknowledgeSignal,
+  askUpdate,
+  changedSignal,
+  groupStatusQuery,
+  hurrySignal,
+  ledgerQuery,
+  pauseSignal,
+  releasedSignal,
+  resumeSignal,
+  waitingSignal,
+} from '../contract/messages.ts';
 import type { GroupStart } from '../contract/starts.ts';
-import { GroupAlarms } from './timers.ts';
+import { isRelease, isWaitReport } from '../inputs.ts';
+import { isHistoryLong, summary } from '../timing.ts';
 import { groupDetails } from './details.ts';
 import { GroupState } from './state.ts';
-import { isHistoryLong, summary } from '../timing.ts';
+import { GroupTimers } from './timers.ts';
 
+// This activity reconciles the group. Histories know it by its first name.
 const { reviewGroup } = proxyLocalActivities<GroupActivities>({
   startToCloseTimeout: '30s',
-  // Whoever asked is waiting, and gets a refusal rather than a retry.
+  // A caller is waiting, so a failure becomes a refusal instead of a retry.
   retry: { maximumAttempts: 1 },
 });
 
 /** The one place where a group's disruptions are granted. It lives as long as the group does. */
 export async function group(start: GroupStart): Promise<void> {
   const state = new GroupState(start);
-  const alarms = new GroupAlarms(state);
+  const timers = new GroupTimers(state);
   const showDetails = (): void => setCurrentDetails(groupDetails(state.status()));
-  const hasWork = (): boolean => state.isStale || state.questions.length > 0;
-  state.listen(showDetails);
+
+  // From people.
+  setHandler(pauseSignal, (input) => state.setPause(pauseFrom(input, Date.now())), {
+    description: 'Stops shrinks and pod deletions. Input: none, "reason", or {"reason", "for"}',
+  });
+  setHandler(resumeSignal, () => state.resume(), {
+    description: 'Ends a pause, and any back-off after failed downscales',
+  });
+  setHandler(
+    hurrySignal,
+    async (input) => void (await trySignal(rotationWorkflowId(start.group), hurrySignal, input)),
+    { description: 'Skips the pacing of the running rotation. Input: "reason"' },
+  );
+  setHandler(acknowledgeSignal, () => state.acknowledge(), {
+    description: "Accepts unclean exits, and the ring's members whose pods are gone",
+  });
+  setHandler(groupStatusQuery, () => state.status(), {
+    description: 'Zones, permits, and what each wait is for',
+  });
+
+  // From workers, webhooks and child workflows.
+  setHandler(changedSignal, (change) => state.markChanged(change));
+  setHandler(releasedSignal, (release) => {
+    if (isRelease(release)) state.release(release);
+  });
+  setHandler(waitingSignal, (report) => {
+    if (isWaitReport(report)) state.children.setWait(report.workflowId, report.wait);
+    showDetails();
+  });
+  setHandler(ledgerQuery, () => state.ledgerView());
+  setHandler(askUpdate, (ask) => state.enqueue(ask), { validator: (ask) => state.validate(ask) });
 
   for (;;) {
-    await condition(hasWork);
+    await condition(() => state.hasWork());
     await state.haltDownscalesIfPaused();
-    await answerQuestions(state);
-    alarms.update();
+    await reconcile(state);
+    timers.update();
     showDetails();
 
-    if (!isGone(state) && !isHistoryLong()) continue;
-    await condition(() => allHandlersFinished() || hasWork());
-    // A change that is still unseen is no loss: the next run begins with a review.
+    if (!state.isGone() && !isHistoryLong()) continue;
+    await condition(() => allHandlersFinished() || state.hasWork());
     if (!allHandlersFinished()) continue;
-    if (isGone(state) && !hasWork()) return;
+    if (state.isGone() && !state.hasWork()) return;
+    // A change that is still pending is not lost, because the next run begins with a reconcile.
     if (isHistoryLong()) await continueAsNew<typeof group>({ ...start, carried: state.memory });
   }
 }
 
-function isGone({ review, unreadable, memory }: GroupState): boolean {
-  const isEmpty = unreadable === undefined && review?.zones.length === 0;
-  return isEmpty && memory.ledger.downscales.length === 0;
-}
-
-/** Requests that arrived together share one read of the cluster. */
-async function answerQuestions(state: GroupState): Promise<void> {
-  const { memory } = state;
-  const questions = state.questions.slice();
-  const requests = questions.flatMap((question) => question.requests);
+/** Reads the cluster once for all waiting updates, answers them, and tells the children. */
+async function reconcile(state: GroupState): Promise<void> {
+  const { group, memory, children } = state;
+  const asks = state.asks.slice();
+  const requests = asks.flatMap((ask) => ask.requests);
   const { ledger, backup, restored, acknowledgedAtMs } = memory;
   state.isStale = false;
 
   let verdicts: Verdict[];
+  let notifying: Promise<void>[] = [];
   try {
-    const input = { group: state.group, ledger, backup, restored, acknowledgedAtMs, requests };
-    const review = await reviewGroup.executeWithOptions(summary(purposeOf(requests)), [input]);
-    // A pause or a release came in meanwhile, so these verdicts rest on a ledger that is no more.
+    const input = { group, ledger, backup, restored, acknowledgedAtMs, requests };
+    const result = await reviewGroup.executeWithOptions(summary(purposeOf(requests)), [input]);
+    // A pause or a release changed the ledger meanwhile, so the requests are decided again.
     if (memory.ledger !== ledger) return;
-    await carryOut(state, review);
-    verdicts = review.verdicts;
+    const starting = state.accept(result).map((permit) => children.startDownscale(permit));
+    notifying = children.sendNextSteps(result);
+    // Version 1 kept callers waiting until its children had their next steps.
+    const answersFirst = asks.length > 0 && notifying.length > 0 && patched('answer-first');
+    await Promise.all(answersFirst ? starting : [...starting, ...notifying]);
+    verdicts = result.verdicts;
   } catch (error) {
     if (isCancellation(error)) throw error;
-    const reason = `group ${state.group.name} cannot be read: ${rootCauseOf(error).message}`;
-    state.unreadable = reason;
-    state.children.adviseAfresh(state.children.running());
-    verdicts = requests.map(() => refuse('unreadable', reason));
+    const refusal = refuseUnreadable(`group ${group.name}`, error);
+    state.unreadable = refusal.reason;
+    children.resendTo(children.running());
+    verdicts = requests.map(() => refusal);
   }
-  for (const question of state.questions.splice(0, questions.length)) {
-    question.answer(verdicts.splice(0, question.requests.length));
+  for (const ask of state.asks.splice(0, asks.length)) {
+    ask.answer(verdicts.splice(0, ask.requests.length));
   }
-}
-
-async function carryOut(state: GroupState, review: ReconcileResult): Promise<void> {
-  const { memory, children } = state;
-  const holders = memory.ledger.downscales.map(({ holder }) => holder);
-  const granted = review.ledger.downscales.filter(({ holder }) => !holders.includes(holder));
-  memory.ledger = review.ledger;
-  memory.backup = review.backup;
-  memory.restored = true;
-  state.review = review;
-  state.unreadable = undefined;
-  children.adviseAfresh(review.found);
-  await Promise.all([
-    ...granted.map((permit) => children.startDownscale(permit)),
-    children.advise(review),
-  ]);
+  if (notifying.length > 0) await Promise.all(notifying);
 }
 
 function purposeOf(requests: readonly Request[]): string {

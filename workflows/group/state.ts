@@ -1,45 +1,29 @@
-import { patched, setHandler } from '@temporalio/workflow';
+import { patched } from '@temporalio/workflow';
 import { describePause } from '../../rules/disruption.ts';
-import { rotationWorkflowId } from '../../rules/ids.ts';
-import { emptyLedger, type Ledger, type Pause } from '../../rules/ledger.ts';
-import { pauseFrom } from '../../rules/pause.ts';
+import { type DownscalePermit, emptyLedger, type Ledger, type Pause } from '../../rules/ledger.ts';
 import { type Release, released } from '../../rules/permits.ts';
 import type { Reconciliation } from '../../rules/reconcile.ts';
 import { type GroupStatus, statusOf } from '../../rules/status.ts';
 import { refuse, type Request, type Verdict } from '../../rules/verdict.ts';
 import { trySignal } from '../calls.ts';
-import { Children } from './children.ts';
-import {
-  acknowledgeSignal,
-  type Ask,
-  askUpdate,
-  changedSignal,
-  groupStatusQuery,
-  haltSignal,
-  hurrySignal,
-  ledgerQuery,
-  pauseSignal,
-  releasedSignal,
-  resumeSignal,
-  waitingSignal,
-} from '../contract/messages.ts';
+import type { ReconcileResult } from '../contract/activities.ts';
+import { type Ask, type Change, haltSignal, type LedgerView } from '../contract/messages.ts';
 import type { GroupMemory, GroupRef, GroupStart } from '../contract/starts.ts';
+import { Children } from './children.ts';
 
-export interface Question {
-  requests: Request[];
-  answer: (verdicts: Verdict[]) => void;
-}
-
-/** What a group remembers, and the messages that change it. */
+/** The state of a group workflow. Its message handlers and its main loop share it. */
 export class GroupState {
   readonly group: GroupRef;
   readonly memory: GroupMemory;
   readonly children: Children;
-  readonly questions: Question[] = [];
-  /** Something may have changed since the last review began. */
+  /** The `ask` updates that wait for the next reconcile. */
+  readonly asks: { requests: Request[]; answer: (verdicts: Verdict[]) => void }[] = [];
+  /** Something may have changed since the last reconcile began. */
   isStale = true;
-  review?: Reconciliation;
+  lastResult?: Reconciliation;
+  /** Why the last reconcile failed, if it did. */
   unreadable?: string;
+  /** A pause that the running downscales have not been told of yet. */
   private unannouncedPause?: Pause;
 
   constructor({ group, carried }: GroupStart) {
@@ -55,19 +39,65 @@ export class GroupState {
     this.children = new Children(group, this.memory, (holder) => this.release({ holder }));
   }
 
+  hasWork(): boolean {
+    return this.isStale || this.asks.length > 0;
+  }
+
+  isGone(): boolean {
+    const isEmpty = this.unreadable === undefined && this.lastResult?.zones.length === 0;
+    return isEmpty && this.memory.ledger.downscales.length === 0;
+  }
+
   status(): GroupStatus {
-    const { group, review, unreadable, memory } = this;
+    const { group, lastResult, unreadable, memory } = this;
     const children = this.children.unfinished();
     const reported = Object.values(memory.reported);
-    return statusOf({ group, review, unreadable, ledger: memory.ledger, children, reported });
+    return statusOf({ group, lastResult, unreadable, ledger: memory.ledger, children, reported });
+  }
+
+  ledgerView(): LedgerView {
+    const { ledger, restored, backup } = this.memory;
+    const application = this.lastResult?.application;
+    return { ledger, restored, backup, children: this.children.unfinished(), application };
+  }
+
+  validate({ cluster, requests }: Ask): void {
+    if (!Array.isArray(requests)) throw new Error('the input has no list of requests');
+    const own = this.group.cluster;
+    if (own === undefined || cluster === undefined || own === cluster) return;
+    throw new Error('this Temporal namespace already serves another Kubernetes cluster');
+  }
+
+  enqueue({ requests }: Ask): Promise<Verdict[]> {
+    return new Promise((answer) => this.asks.push({ requests, answer }));
+  }
+
+  /** Takes over a reconcile's ledger, and returns the downscale permits that are new in it. */
+  accept(result: ReconcileResult): DownscalePermit[] {
+    const holders = this.memory.ledger.downscales.map(({ holder }) => holder);
+    Object.assign(this.memory, { ledger: result.ledger, backup: result.backup, restored: true });
+    this.lastResult = result;
+    this.unreadable = undefined;
+    this.children.resendTo(result.found);
+    return result.ledger.downscales.filter(({ holder }) => !holders.includes(holder));
+  }
+
+  markChanged(change: Change | undefined): void {
+    if (change?.isCopyLost) this.memory.backup = 'stale';
+    this.isStale = true;
   }
 
   setPause(pause: Pause | undefined): void {
-    this.amend({ ...this.memory.ledger, pause });
+    this.setLedger({ ...this.memory.ledger, pause });
     this.unannouncedPause = pause;
   }
 
-  /** Not done in the signal's handler, where a downscale might still be starting. */
+  resume(): void {
+    this.setPause(undefined);
+    this.setLedger({ ...this.memory.ledger, setbacks: {} });
+  }
+
+  /** The main loop calls this, because a downscale may still be starting when the signal arrives. */
   async haltDownscalesIfPaused(): Promise<void> {
     const pause = this.unannouncedPause;
     if (!pause) return;
@@ -77,73 +107,20 @@ export class GroupState {
     await Promise.all(downscales.map(({ holder }) => trySignal(holder, haltSignal, refusal)));
   }
 
-  /** `onNews` is for messages that change what the UI shows but need no review. */
-  listen(onNews: () => void): void {
-    const { memory } = this;
-    setHandler(pauseSignal, (input) => this.setPause(pauseFrom(input, Date.now())), {
-      description: 'Stops shrinks and pod deletions. Input: none, "reason", or {"reason", "for"}',
-    });
-    setHandler(resumeSignal, () => this.resume(), {
-      description: 'Ends a pause, and any back-off after failed downscales',
-    });
-    setHandler(
-      hurrySignal,
-      async (input) => {
-        await trySignal(rotationWorkflowId(this.group), hurrySignal, input);
-      },
-      { description: 'Skips the pacing of the running rotation. Input: "reason"' },
-    );
-    setHandler(acknowledgeSignal, () => this.acknowledge(), {
-      description: "Accepts unclean exits, and the ring's members whose pods are gone",
-    });
-    setHandler(groupStatusQuery, () => this.status(), {
-      description: 'Zones, permits, and what each wait is for',
-    });
-    setHandler(changedSignal, () => void (this.isStale = true));
-    setHandler(releasedSignal, (release) => this.release(release));
-    setHandler(waitingSignal, ({ workflowId, wait }) => {
-      this.children.noteWait(workflowId, wait);
-      onNews();
-    });
-    setHandler(ledgerQuery, () => ({
-      ledger: memory.ledger,
-      restored: memory.restored,
-      children: this.children.unfinished(),
-      application: this.review?.application,
-    }));
-    setHandler(
-      askUpdate,
-      ({ requests }) =>
-        new Promise<Verdict[]>((answer) => this.questions.push({ requests, answer })),
-      { validator: ({ cluster }: Ask) => this.checkCluster(cluster) },
-    );
-  }
-
-  private checkCluster(cluster: string | undefined): void {
-    const own = this.group.cluster;
-    if (own === undefined || cluster === undefined || own === cluster) return;
-    throw new Error('this Temporal namespace already serves another Kubernetes cluster');
-  }
-
-  private resume(): void {
-    this.setPause(undefined);
-    this.amend({ ...this.memory.ledger, setbacks: {} });
-  }
-
-  private acknowledge(): void {
+  acknowledge(): void {
     this.memory.acknowledgedAtMs = Date.now();
-    // A worker of version 1 takes this signal without a review. The next one then acts on it.
+    // Version 1 ignores this signal, so its histories have no reconcile here.
     if (patched('acknowledge')) this.isStale = true;
   }
 
-  private release(release: Release): void {
+  release(release: Release): void {
     this.children.forget(release.holder);
     const ledger = released(this.memory.ledger, release, Date.now());
     if (ledger === this.memory.ledger) this.isStale = true;
-    else this.amend(ledger);
+    else this.setLedger(ledger);
   }
 
-  private amend(ledger: Ledger): void {
+  private setLedger(ledger: Ledger): void {
     this.memory.ledger = ledger;
     this.memory.backup = 'stale';
     this.isStale = true;

@@ -2,7 +2,7 @@ import { proxyActivities } from '@temporalio/workflow';
 import type { BatchStep } from '../../rules/next-step.ts';
 import { formatDuration, formatTime, SECOND_MS } from '../../rules/time.ts';
 import type { Pacing } from '../../rules/workload.ts';
-import { type Rest, restFor } from '../group-link.ts';
+import { type Requeue, requeueFor } from '../group-link.ts';
 import type { RotationActivities } from '../contract/activities.ts';
 import type { GroupRef, RotationProgress } from '../contract/starts.ts';
 import { summary } from '../timing.ts';
@@ -14,14 +14,14 @@ const { checkHealth, findWindow } = proxyActivities<RotationActivities>({
 
 const HEALTH_INTERVAL_MS = 30 * SECOND_MS;
 
-/** What a batch that the group would grant must still wait for. */
+/** The pacing that a batch must still wait for, although the group would grant it. */
 export async function paceBefore(
   group: GroupRef,
-  { workload, pacing, mending, batches, lastZone }: BatchStep,
+  { workload, pacing, mending: needsNoPermit, batches, lastZone }: BatchStep,
   progress: RotationProgress,
-): Promise<Rest | undefined> {
+): Promise<Requeue | undefined> {
   // Pods that need no permit are down already, or forced, so there is nothing to pace.
-  if (mending || progress.hurry !== undefined) return undefined;
+  if (needsNoPermit || progress.hurry !== undefined) return undefined;
   if (progress.due?.afterBatches !== batches) {
     progress.due = { afterBatches: batches, sinceMs: Date.now() };
   }
@@ -43,23 +43,23 @@ function timed(
   name: string,
   sinceMs: number,
   lengthMs = 0,
-): Rest | undefined {
+): Requeue | undefined {
   const untilMs = sinceMs + lengthMs;
   if (untilMs <= Date.now()) return undefined;
   const reason = `${name} (${formatDuration(lengthMs)}) ends at ${formatTime(untilMs)}`;
-  return restFor({ cause, reason, untilMs }, untilMs - Date.now());
+  return requeueFor({ cause, reason, untilMs }, untilMs - Date.now());
 }
 
-async function outsideWindow(group: GroupRef, { window }: Pacing): Promise<Rest | undefined> {
+async function outsideWindow(group: GroupRef, { window }: Pacing): Promise<Requeue | undefined> {
   if (!window) return undefined;
   const purpose = summary('Check the maintenance window');
   const untilMs = await findWindow.executeWithOptions(purpose, [{ group, window }]);
   if (untilMs === null) return undefined;
   const reason = `the next maintenance window opens at ${formatTime(untilMs)}`;
-  return restFor({ cause: 'window', reason, untilMs }, untilMs - Date.now());
+  return requeueFor({ cause: 'window', reason, untilMs }, untilMs - Date.now());
 }
 
-async function unhealthy(group: GroupRef, pacing: Pacing, zone: string): Promise<Rest | undefined> {
+async function unhealthy(group: GroupRef, pacing: Pacing, zone: string): Promise<Requeue | undefined> {
   const { healthQuery: query, healthIntervalMs = HEALTH_INTERVAL_MS } = pacing;
   if (query === undefined) return undefined;
   const purpose = summary(`Check the health gate before ${zone}`);
@@ -67,5 +67,5 @@ async function unhealthy(group: GroupRef, pacing: Pacing, zone: string): Promise
   if (health.kind === 'passed') return undefined;
   const verdict = health.kind === 'failed' ? 'failed' : 'could not be measured';
   const reason = `the health gate before ${zone} ${verdict}: ${health.reason}`;
-  return restFor({ cause: `health-${health.kind}`, reason }, healthIntervalMs);
+  return requeueFor({ cause: `health-${health.kind}`, reason }, healthIntervalMs);
 }

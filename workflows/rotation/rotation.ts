@@ -4,30 +4,33 @@ import {
   patched,
   proxyActivities,
   setHandler,
+  setWorkflowOptions,
 } from '@temporalio/workflow';
 import type { BatchStep, RotationStep } from '../../rules/next-step.ts';
 import { reasonFrom } from '../../rules/pause.ts';
 import { counted, quoted } from '../../rules/text.ts';
 import { formatTime, SECOND_MS } from '../../rules/time.ts';
-import { Advisee, type Rest, restAfter } from '../group-link.ts';
 import { rootCauseOf } from '../calls.ts';
 import type { RotationActivities } from '../contract/activities.ts';
-import { hurrySignal } from '../contract/messages.ts';
+import { childStatusQuery, hurrySignal, nextStepSignal } from '../contract/messages.ts';
 import type { RotationProgress, RotationStart } from '../contract/starts.ts';
+import { FAIL_ON_BAD_INPUT, GroupLink, type Requeue, requeueRefused } from '../group-link.ts';
+import { hasStrings } from '../inputs.ts';
+import { ProgressReporter } from '../progress.ts';
+import { isHistoryLong, ResettableTimer, summary } from '../timing.ts';
 import { paceBefore } from './pacing.ts';
-import { ResettableTimer, isHistoryLong, summary } from '../timing.ts';
 
 const { replacePods } = proxyActivities<RotationActivities>({
-  // Retries end, so that a batch that keeps failing is seen to stall.
+  // Retries end, so that a batch that keeps failing is reported as a stall.
   scheduleToCloseTimeout: '2m',
   heartbeatTimeout: '8s',
   retry: { initialInterval: '1s', maximumInterval: '10s' },
 });
 
-// New advice normally follows a batch. The timer is for one that came to nothing.
+// A new next step normally follows a batch. The timer is for a batch that deleted nothing.
 const TRY_AGAIN_MS = 10 * SECOND_MS;
 
-type Unfinished = Exclude<RotationStep, { kind: 'done' }>;
+type OpenStep = Exclude<RotationStep, { kind: 'done' }>;
 
 export interface RotationOutcome {
   kind: 'done';
@@ -36,126 +39,140 @@ export interface RotationOutcome {
 
 /** Replaces the pods that must go, batch by batch and zone by zone. */
 export async function rotation(start: RotationStart): Promise<RotationOutcome> {
-  return new Rotation(start).run();
+  const link = new GroupLink(start.group, 'rotation', new ProgressReporter(), start.advice);
+  const run = new Rotation(link, start);
+
+  setHandler(childStatusQuery, () => link.reporter.status, { description: 'What it is doing now' });
+  setHandler(nextStepSignal, (step, from) => run.receive(step as RotationStep, from));
+  setHandler(hurrySignal, (input) => run.hurry(reasonFrom(input) ?? 'no reason was given'), {
+    description: 'Skips pacing, the ring and health queries, never the zone budget. Input: "reason"',
+  });
+
+  try {
+    for (let step = run.takeStep(); step.kind !== 'done'; step = run.takeStep()) {
+      const requeue = await run.attempt(step);
+      await run.wait(step, requeue);
+      if (!isHistoryLong()) continue;
+      // The next run would not know to remove this run's last wait from the group's status.
+      await link.report(step.workload, undefined);
+      const { progress } = run;
+      await continueAsNew<typeof rotation>({ ...start, advice: run.takeStep(), progress });
+    }
+  } catch (error) {
+    if (isCancellation(error)) link.reporter.conclude('cancelled', run.describe());
+    throw error;
+  }
+  run.stallTimer.clear();
+  link.reporter.conclude('done', run.describe());
+  return { kind: 'done', replaced: run.progress.replaced };
 }
+setWorkflowOptions(FAIL_ON_BAD_INPUT, rotation);
 
 class Rotation {
-  private readonly advisee: Advisee<RotationStep>;
-  private readonly progress: RotationProgress;
-  private readonly stallAlarm = new ResettableTimer(() => (this.isWoken = true));
+  readonly progress: RotationProgress;
+  readonly stallTimer = new ResettableTimer(() => (this.isWoken = true));
   private isWoken = false;
-  private left = 0;
+  private podsLeft = 0;
+  /** A step that came with its permits. A newer step must not replace it before it is carried out. */
+  private granted?: BatchStep;
 
-  constructor(private readonly start: RotationStart) {
-    this.advisee = new Advisee(start.group, 'rotation', start.advice);
-    this.progress = start.progress ?? { replaced: 0, progressAtMs: Date.now() };
-    setHandler(
-      hurrySignal,
-      (input) => {
-        this.progress.hurry = reasonFrom(input) ?? 'no reason was given';
-        this.isWoken = true;
-      },
-      {
-        description:
-          'Skips pacing, the ring and health queries, never the zone budget. Input: "reason"',
-      },
-    );
+  constructor(
+    private readonly link: GroupLink<RotationStep>,
+    { advice: step, progress }: RotationStart,
+  ) {
+    this.progress = progress ?? { replaced: 0, progressAtMs: Date.now() };
+    if (step.kind === 'batch' && step.grant) this.granted = step;
   }
 
-  async run(): Promise<RotationOutcome> {
-    const { advisee } = this;
-    try {
-      for (;;) {
-        const advice = advisee.takeAdvice();
-        if (advice.kind === 'done') return this.finish();
-        this.isWoken = false;
-        await this.rest(advice, await this.advance(advice));
-        if (isHistoryLong()) await this.continueAsNew(advice);
-      }
-    } catch (error) {
-      if (isCancellation(error)) advisee.reporter.conclude('cancelled', this.achievement());
-      throw error;
-    }
+  receive(step: RotationStep, from: RotationStart['group'] | undefined): void {
+    if (!hasStrings(step, 'kind')) return;
+    this.link.receive(step, from);
+    if (step.kind === 'batch' && step.grant) this.granted = step;
   }
 
-  private async advance(advice: Unfinished): Promise<Rest> {
+  hurry(reason: string): void {
+    this.progress.hurry = reason;
+    this.isWoken = true;
+  }
+
+  takeStep(): RotationStep {
+    const { granted, link } = this;
+    const latest = link.takeStep();
+    this.granted = undefined;
+    this.isWoken = false;
+    if (!granted || granted === latest) return latest;
+    link.hasNewStep = true;
+    return granted;
+  }
+
+  async attempt(step: OpenStep): Promise<Requeue> {
     const { progress } = this;
     // A pod that a drain took is progress too.
-    if (advice.left < this.left) progress.progressAtMs = Date.now();
-    this.left = advice.left;
-    if (advice.kind === 'batch') {
-      return (await paceBefore(this.start.group, advice, progress)) ?? this.replace(advice);
+    if (step.left < this.podsLeft) progress.progressAtMs = Date.now();
+    this.podsLeft = step.left;
+    if (step.kind === 'batch') {
+      return (await paceBefore(this.link.group, step, progress)) ?? this.replace(step);
     }
-    if (advice.ifHurried && progress.hurry !== undefined && patched('hurry-past-application')) {
-      return this.replace(advice.ifHurried);
+    if (step.ifHurried && progress.hurry !== undefined && patched('hurry-past-application')) {
+      return this.replace(step.ifHurried);
     }
-    // A soak counts only while its zone stays well. Nothing else sets a wait back.
-    const { lastZone, workload } = advice;
+    // A soak starts again if the zone that it is for stops being well.
+    const { lastZone, workload } = step;
     if (lastZone?.isWell === false && lastZone.name !== workload.name) progress.due = undefined;
-    return { reason: advice.by.reason };
+    return { reason: step.by.reason };
   }
 
-  private async replace({ workload, pods, mending, batches }: BatchStep): Promise<Rest> {
-    const { advisee, progress } = this;
+  async wait(step: OpenStep, requeue: Requeue): Promise<void> {
+    const isPaused = step.kind === 'held' && step.by.cause === 'pause';
+    // A pause or pacing is no stall.
+    const isIntended = isPaused || requeue.wait?.untilMs !== undefined;
+    if (isIntended) this.stallTimer.clear();
+    const reported = isIntended ? requeue : this.watchForStall(step, requeue);
+    const reason = `${reported.reason}; ${counted(step.left, 'pod')} to go`;
+    await this.link.wait(step.workload, { ...reported, reason }, () => this.isWoken);
+    if (isIntended) this.progress.progressAtMs = Date.now();
+  }
+
+  describe(): string {
+    const { replaced, hurry } = this.progress;
+    const hurried = hurry === undefined ? '' : `, hurried because ${quoted(hurry)}`;
+    return `replaced ${counted(replaced, 'pod')}${hurried}`;
+  }
+
+  private async replace(step: BatchStep): Promise<Requeue> {
+    const { link, progress } = this;
+    const { workload, pods, mending, batches: afterBatches, grant } = step;
+    // A second try at this step must ask the group.
+    delete step.grant;
     const doing = mending ? `Replace ${pods}, which need not wait for a turn` : `Replace ${pods}`;
-    advisee.reporter.say(doing);
+    link.reporter.say(doing);
     const isHurried = progress.hurry !== undefined;
-    const input = { group: this.start.group, workload, mending, afterBatches: batches, isHurried };
+    const input = { group: link.group, workload, mending, afterBatches, isHurried, grant };
     try {
       const result = await replacePods.executeWithOptions(summary(doing), [input]);
-      if (result.kind === 'refused') return restAfter(result);
+      if (result.kind === 'refused') return requeueRefused(result);
       const count = Object.values(result.pods).flat().length;
-      if (count === 0) return { reason: 'the group has changed', waitMs: TRY_AGAIN_MS };
+      if (count === 0) return { reason: 'the group has changed', afterMs: TRY_AGAIN_MS };
       progress.replaced += count;
       progress.progressAtMs = Date.now();
       return { reason: 'the replacements are starting' };
     } catch (error) {
       if (isCancellation(error)) throw error;
       const reason = `${pods} cannot be replaced: ${rootCauseOf(error).message}`;
-      return { reason, waitMs: TRY_AGAIN_MS };
+      return { reason, afterMs: TRY_AGAIN_MS };
     }
   }
 
-  private async rest(advice: Unfinished, rest: Rest): Promise<void> {
-    const isPaused = advice.kind === 'held' && advice.by.cause === 'pause';
-    // A wait that somebody asked for is no stall.
-    const isWanted = isPaused || rest.own?.untilMs !== undefined;
-    if (isWanted) this.stallAlarm.clear();
-    const told = isWanted ? rest : this.watchForStall(advice, rest);
-    const reason = `${told.reason}; ${counted(advice.left, 'pod')} to go`;
-    await this.advisee.rest(advice.workload, { ...told, reason }, () => this.isWoken);
-    if (isWanted) this.progress.progressAtMs = Date.now();
-  }
-
-  /** The same wait, which is told as a stall once nothing has moved for too long. */
-  private watchForStall({ stallAfterMs }: Unfinished, rest: Rest): Rest {
+  /** Returns the same requeue, reported as a stall once nothing has moved for too long. */
+  private watchForStall({ stallAfterMs }: OpenStep, requeue: Requeue): Requeue {
     const { progressAtMs } = this.progress;
     const stallsAtMs = progressAtMs + stallAfterMs;
     if (stallsAtMs > Date.now()) {
-      this.stallAlarm.set(stallsAtMs, Date.now(), 'Report a stall, if nothing moves');
-      return rest;
+      this.stallTimer.set(stallsAtMs, Date.now(), 'Report a stall, if nothing moves');
+      return requeue;
     }
-    this.stallAlarm.clear();
-    const reason = `no progress since ${formatTime(progressAtMs)}: ${rest.reason}`;
-    return { ...rest, reason, own: { cause: 'stalled', reason } };
-  }
-
-  private async continueAsNew({ workload }: Unfinished): Promise<never> {
-    const { advisee, progress, start } = this;
-    // The next run would not know to take this run's last wait out of the group's status.
-    await advisee.report(workload, undefined);
-    return continueAsNew<typeof rotation>({ ...start, advice: advisee.takeAdvice(), progress });
-  }
-
-  private achievement(): string {
-    const { replaced, hurry } = this.progress;
-    const hurried = hurry === undefined ? '' : `, hurried because ${quoted(hurry)}`;
-    return `replaced ${counted(replaced, 'pod')}${hurried}`;
-  }
-
-  private finish(): RotationOutcome {
-    this.stallAlarm.clear();
-    this.advisee.reporter.conclude('done', this.achievement());
-    return { kind: 'done', replaced: this.progress.replaced };
+    this.stallTimer.clear();
+    const reason = `no progress since ${formatTime(progressAtMs)}: ${requeue.reason}`;
+    return { ...requeue, reason, wait: { cause: 'stalled', reason } };
   }
 }
