@@ -1,18 +1,19 @@
 import { KubeClient } from '../kube/client.ts';
 import { currentNamespace, loadKubeConfig } from '../kube/config.ts';
+import { Discovery } from '../kube/discovery.ts';
+import type { Cluster } from '../kube/objects.ts';
 import { ReadOnlyKubeClient } from '../kube/read-only.ts';
 import { quoted } from '../rules/text.ts';
 import { UserError } from '../runtime/errors.ts';
 import { type ConnectionSettings, defaultTaskQueue, observersQueue } from '../runtime/settings.ts';
 import type { ConnectionOptions } from './options.ts';
 
-export interface Connected {
-  kube: KubeClient;
+export interface ClusterSession extends Cluster {
   settings: ConnectionSettings;
 }
 
 /** Turns the connection flags into settings and a Kubernetes client. It sends nothing yet. */
-export function connect(options: ConnectionOptions): Connected {
+export function connect(options: ConnectionOptions): ClusterSession {
   const config = loadKubeConfig(options);
   const named = options.namespace?.flatMap((list) => list.split(',')).map(checkedNamespace);
   const namespaces = options.allNamespaces
@@ -21,18 +22,22 @@ export function connect(options: ConnectionOptions): Connected {
   const { kubeconfig, context, temporalAddress, zoneTracker, observeOnly } = options;
   const queue = options.taskQueue ?? defaultTaskQueue(namespaces);
   const taskQueue = observeOnly ? observersQueue(queue) : queue;
-  return {
-    kube: observeOnly ? new ReadOnlyKubeClient(config) : new KubeClient(config),
-    settings: {
-      namespaces,
-      kubeconfig,
-      context,
-      temporalAddress,
-      taskQueue,
-      zoneTracker,
-      observeOnly,
-    },
-  };
+  const kube = observeOnly ? new ReadOnlyKubeClient(config) : new KubeClient(config);
+  const flags = { kubeconfig, context, temporalAddress, zoneTracker, observeOnly };
+  return { kube, discovery: new Discovery(kube), settings: { ...flags, namespaces, taskQueue } };
+}
+
+/** Unlike `withSession`, this does not load Temporal's client, which is slow to import. */
+export async function withCluster(
+  options: ConnectionOptions,
+  work: (session: ClusterSession) => Promise<void>,
+): Promise<void> {
+  const session = connect(options);
+  try {
+    await work(session);
+  } finally {
+    session.kube.close();
+  }
 }
 
 function checkedNamespace(typed: string): string {

@@ -9,7 +9,6 @@ import { listOf, quoted } from '../rules/text.ts';
 import type { Workload, WorkloadKind } from '../rules/workload.ts';
 import { UserError } from '../runtime/errors.ts';
 import { scopesOf } from '../runtime/settings.ts';
-import { describeScope } from './session.ts';
 
 export interface Group extends GroupId {
   workloads: Workload[];
@@ -21,7 +20,11 @@ const SHORT_KINDS: Record<WorkloadKind, string> = {
   ReplicaSet: 'rs',
 };
 
-/** In every namespace that was asked for. A kind that the cluster does not serve has no objects. */
+export function describeScope({ settings: { namespaces } }: Context): string {
+  return namespaces === 'all' ? 'any namespace' : `namespace ${namespaces.join(' or ')}`;
+}
+
+/** Lists in every chosen namespace. A kind that the cluster does not serve has no objects. */
 export async function listInScope(
   { kube, settings }: Context,
   resource: Resource,
@@ -36,7 +39,7 @@ export async function listInScope(
   return (await Promise.all(lists)).flat();
 }
 
-/** From the cluster, which knows of a group before its workflow does. */
+/** Reads the cluster, because a group exists before its workflow does. */
 export async function listGroups(context: Context): Promise<Group[]> {
   const kinds = Object.keys(WORKLOAD_RESOURCES).filter(isWorkloadKind);
   const workloadsOf = async (kind: WorkloadKind): Promise<Workload[]> => {
@@ -67,8 +70,8 @@ export function isNamed({ kind, name }: Workload, typed: string): boolean {
   return second === name && spellings.includes(first.toLowerCase().replace(/(\.v1)?\.apps$/, ''));
 }
 
-/** With its namespace, unless only one was asked for. */
-export function labelOf({ settings: { namespaces } }: Context, group: GroupId): string {
+/** Adds the group's namespace, unless the command covers only one. */
+export function groupLabel({ settings: { namespaces } }: Context, group: GroupId): string {
   const isAlone = namespaces !== 'all' && namespaces.length === 1;
   return isAlone ? group.name : `${group.name} in ${group.namespace}`;
 }
@@ -80,11 +83,10 @@ export function groupsNamed(groups: readonly Group[], typed: string): Group[] {
 }
 
 export function noSuchGroup(context: Context, groups: readonly Group[], typed: string): UserError {
-  const known = groups.map((group) => labelOf(context, group)).join(', ');
+  const known = groups.map((group) => groupLabel(context, group)).join(', ');
   const choice = known === '' ? 'It has no groups at all.' : `The groups are: ${known}.`;
-  return new UserError(
-    `There is no group ${quoted(typed)} in ${describeScope(context)}. ${choice}`,
-  );
+  const scope = describeScope(context);
+  return new UserError(`There is no group ${quoted(typed)} in ${scope}. ${choice}`);
 }
 
 export async function chooseGroup(context: Context, typed: string): Promise<Group> {
@@ -92,11 +94,11 @@ export async function chooseGroup(context: Context, typed: string): Promise<Grou
   const [group, ...others] = groupsNamed(groups, typed);
   if (!group) throw noSuchGroup(context, groups, typed);
   if (others.length === 0) return group;
-  const meant = listOf([group, ...others].map((each) => labelOf(context, each)));
+  const meant = listOf([group, ...others].map((each) => groupLabel(context, each)));
   throw new UserError(`${quoted(typed)} could be ${meant}. Choose with -n, or as KIND/NAME.`);
 }
 
-/** Every group, where none is named. */
+/** Chooses every group if none is named. */
 export async function chooseGroups(context: Context, typed: string | undefined): Promise<Group[]> {
   return typed === undefined ? listGroups(context) : [await chooseGroup(context, typed)];
 }

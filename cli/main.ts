@@ -10,7 +10,7 @@ import { addHurryCommand } from './hurry/command.ts';
 import { addPauseCommand } from './pause/command.ts';
 import { addPlanCommand } from './plan/command.ts';
 import { addResumeCommand } from './resume/command.ts';
-import { addRetireCommand } from './uninstall/command.ts';
+import { addUninstallCommand } from './uninstall/command.ts';
 import { addRotateCommand } from './rotate/command.ts';
 import { addScaleCommand } from './scale/command.ts';
 import { addServeCommands } from './serve/command.ts';
@@ -32,13 +32,13 @@ addHurryCommand(program);
 addAcknowledgeCommand(program);
 addRotateCommand(program);
 addCheckCommand(program);
-addRetireCommand(program);
+addUninstallCommand(program);
 addServeCommands(program);
 addAutoscaleCommand(program);
 addScaleCommand(program);
 addSandboxCommand(program);
 
-// The reader has seen enough, as `head` soon has.
+// EPIPE only means that a reader such as `head` has closed the pipe.
 process.stdout.on('error', (error) => process.exit(errorCode(error) === 'EPIPE' ? 0 : 1));
 
 try {

@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { parseDuration } from '../rules/time.ts';
+import { formatDuration, parseDuration } from '../rules/time.ts';
 
 export interface ConnectionOptions {
   namespace?: string[];
@@ -11,6 +11,17 @@ export interface ConnectionOptions {
   zoneTracker?: string;
   observeOnly?: boolean;
 }
+
+export interface SessionOptions extends ConnectionOptions {
+  requestTimeout: number;
+}
+
+export interface OutputOptions {
+  output?: 'json';
+}
+
+// Kubernetes stores a replica count as an int32.
+export const MAX_REPLICAS = 2 ** 31 - 1;
 
 /** The flags of every command that connects. */
 export function withConnectionOptions(command: Command): Command {
@@ -25,6 +36,16 @@ export function withConnectionOptions(command: Command): Command {
     .option('--context <name>', 'kubeconfig context')
     .option('--temporal-address <host:port>', 'Temporal frontend (default: TEMPORAL_ADDRESS)')
     .option('--task-queue <name>', 'Temporal task queue (default: derived from the namespaces)');
+}
+
+export function outputOption(): Option {
+  return new Option('-o, --output <format>', 'print for a program').choices(['json']);
+}
+
+export function durationOption(flag: string, description: string, defaultMs: number): Option {
+  return new Option(`${flag} <duration>`, description)
+    .argParser(durationMs)
+    .default(defaultMs, formatDuration(defaultMs));
 }
 
 export function zoneTrackerOption(): Option {
@@ -45,10 +66,18 @@ export function durationMs(text: string): number {
   return parsed;
 }
 
-export function wholeNumber(least: number, most: number): (text: string) => number {
+export function wholeNumber(min: number, max: number): (text: string) => number {
   return (text) => {
     const value = /^\d+$/.test(text.trim()) ? Number(text) : NaN;
-    if (value >= least && value <= most) return value;
-    throw new InvalidArgumentError(`Give a whole number from ${least} to ${most}.`);
+    if (value >= min && value <= max) return value;
+    throw new InvalidArgumentError(`Give a whole number from ${min} to ${max}.`);
+  };
+}
+
+export function urlOf(...protocols: string[]): (text: string) => URL {
+  return (text) => {
+    const url = URL.canParse(text) ? new URL(text) : undefined;
+    if (url && protocols.includes(url.protocol)) return url;
+    throw new InvalidArgumentError(`Give a URL that begins with ${protocols.join('// or ')}//.`);
   };
 }

@@ -1,34 +1,29 @@
-import { Option } from 'commander';
 import { printable } from '../rules/text.ts';
 
-export interface OutputOptions {
-  output?: 'json';
-}
-
-export function outputOption(): Option {
-  return new Option('-o, --output <format>', 'print for a program').choices(['json']);
-}
-
-/** Whatever a line holds, from a cluster or a pod, it stays one line of plain text. */
-export function textOf(lines: readonly string[]): string {
+/** Escapes control characters, because a line may hold text from a cluster or a pod. */
+function textOf(lines: readonly string[]): string {
   return lines.map((line) => `${printable(line)}\n`).join('');
 }
 
-export function say(...lines: string[]): void {
+export function print(...lines: string[]): void {
   process.stdout.write(textOf(lines));
 }
 
 /** Progress and warnings go to stderr, so that a pipe gets only the result. */
-export function note(...lines: string[]): void {
+export function printStderr(...lines: string[]): void {
   process.stderr.write(textOf(lines));
 }
 
-/** JSON's own escapes leave some control characters as they are. Ours are valid JSON too. */
+export function warn(text: string): void {
+  printStderr(`warning: ${text}`);
+}
+
+/** `print` escapes the control characters that JSON leaves alone, and the result is still JSON. */
 export function jsonLines(value: unknown): string[] {
   return JSON.stringify(value, undefined, 2).split('\n');
 }
 
-/** Columns as kubectl prints them. One that is empty in every row is left out. */
+/** Aligns columns as kubectl does. A column that is empty in every row is left out. */
 export function table(head: readonly string[], rows: readonly (readonly string[])[]): string[] {
   const columns = head
     .map((title, index) => [title, ...rows.map((row) => printable(row[index] ?? ''))])
@@ -45,11 +40,26 @@ export function table(head: readonly string[], rows: readonly (readonly string[]
   );
 }
 
-/** Nothing where there are no lines. */
+/** A section with no lines is left out, with its title. */
 export function section(title: string, lines: readonly string[]): string[] {
   return lines.length === 0 ? [] : ['', `${title}:`, ...lines.map((line) => `  ${line}`)];
 }
 
-export function examples(...lines: string[]): string {
-  return ['', 'Examples:', ...lines.map((line) => `  ${line}`)].join('\n');
+/** A view is redrawn in place on a terminal. In a pipe it is printed again on each change. */
+export async function liveView(
+  stream: NodeJS.WriteStream,
+  redraws = stream.isTTY,
+): Promise<(lines: readonly string[]) => void> {
+  const redraw =
+    redraws && process.env.TERM !== 'dumb'
+      ? (await import('log-update')).createLogUpdate(stream, { showCursor: true })
+      : undefined;
+  let shown: string | undefined;
+  return (lines) => {
+    const text = textOf(lines);
+    if (text === shown) return;
+    if (redraw) redraw(text.trimEnd());
+    else stream.write(shown === undefined ? text : `\n${text}`);
+    shown = text;
+  };
 }

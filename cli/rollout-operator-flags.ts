@@ -1,7 +1,7 @@
 import { quoted } from '../rules/text.ts';
 import { UserError } from '../runtime/errors.ts';
 
-// rollout-operator's flags, in Go's spelling: `-x=v`, `-x v` or `--x`. A switch takes only `=v`.
+// rollout-operator's flags have Go's spelling: `-x=v`, `-x v` or `--x`. A switch takes only `=v`.
 
 /** The names that rollout-operator gives its Secret and its ConfigMap. */
 export const DEFAULT_TLS_SECRET = 'rollout-operator-self-signed-certificate';
@@ -10,7 +10,7 @@ export const DEFAULT_ZONE_TRACKER = 'rollout-operator-zone-tracker';
 const CERTIFICATE = 'server-tls.self-signed-cert';
 const VALIDATION = 'server.cluster-validation.http';
 
-/** Those that are one of ours under another name. */
+/** These flags are ours under another name. */
 const RENAMED: Record<string, string> = {
   'log.level': '--log-level',
   'server.port': '--http-port',
@@ -21,7 +21,7 @@ const RENAMED: Record<string, string> = {
   'server-tls.port': '--https-port',
 };
 
-/** The same, for those that count only with a self-signed certificate. */
+/** These are renamed too, but apply only to a self-signed certificate. */
 const SELF_SIGNED: Record<string, string> = {
   [`${CERTIFICATE}.secret-name`]: '--tls-secret',
   [`${CERTIFICATE}.dns-name`]: '--tls-dns-name',
@@ -49,7 +49,7 @@ const SWITCHES = [
 const NO_CLUSTER_CHECK = 'the X-Cluster header of requests is not checked';
 const NO_RATE_LIMIT = "requests are limited only by the API server's priority and fairness";
 
-/** With the reason. */
+/** These flags are accepted and ignored. The value is the reason that the warning gives. */
 const WITHOUT_EFFECT: Record<string, string> = {
   'log.format': 'logs are always JSON',
   'kubernetes.api-url': "the kubeconfig's own server is used",
@@ -115,15 +115,15 @@ class GoFlags {
     return this.values.get(name) || undefined;
   }
 
-  as(ours: Record<string, string>): string[] {
+  renamed(ours: Record<string, string>): string[] {
     return Object.entries(ours).flatMap(([name, flag]) => {
       const value = this.text(name);
       return value === undefined ? [] : [`${flag}=${value}`];
     });
   }
 
-  /** A warning for each of these that was given. */
-  idle(names: readonly string[], why: string): string[] {
+  /** Warns of each of these flags that was given. */
+  ignored(names: readonly string[], why: string): string[] {
     const given = names.filter((name) => this.values.has(name));
     return given.map((name) => `-${name} has no effect: ${why}.`);
   }
@@ -134,7 +134,7 @@ function webhookFlags(flags: GoFlags): Translation {
   if (!flags.isOn('server-tls.enabled', false)) {
     const unused = [...selfSigned, ...files, 'server-tls.port', 'webhooks.update-ca-bundle'];
     const why = 'the webhooks are off without -server-tls.enabled';
-    return { args: ['--no-webhooks'], warnings: flags.idle(unused, why) };
+    return { args: ['--no-webhooks'], warnings: flags.ignored(unused, why) };
   }
   const injection = flags.isOn('webhooks.update-ca-bundle', true) ? [] : ['--no-inject-ca'];
   const hasFiles = files.some((name) => flags.text(name) !== undefined);
@@ -142,8 +142,8 @@ function webhookFlags(flags: GoFlags): Translation {
     if (!hasFiles) {
       throw new GoFlagError(`-${CERTIFICATE}.enabled=false needs -${files.join(' and -')}.`);
     }
-    const warnings = flags.idle(selfSigned, 'the certificate comes from files');
-    return { args: [...flags.as(FILES), ...injection], warnings };
+    const warnings = flags.ignored(selfSigned, 'the certificate comes from files');
+    return { args: [...flags.renamed(FILES), ...injection], warnings };
   }
   const namespace = flags.text('kubernetes.namespace');
   const defaults = [
@@ -153,12 +153,12 @@ function webhookFlags(flags: GoFlags): Translation {
       ? []
       : [`--tls-dns-name=rollout-operator.${namespace}.svc`]),
   ];
-  return { args: [...defaults, ...flags.as(SELF_SIGNED), ...injection], warnings: [] };
+  return { args: [...defaults, ...flags.renamed(SELF_SIGNED), ...injection], warnings: [] };
 }
 
 function trackerFlags(flags: GoFlags): Translation {
   if (!flags.isOn('use-zone-tracker', false)) {
-    return { args: [], warnings: flags.idle([TRACKER], '-use-zone-tracker is off') };
+    return { args: [], warnings: flags.ignored([TRACKER], '-use-zone-tracker is off') };
   }
   const name = flags.text(TRACKER) ?? DEFAULT_ZONE_TRACKER;
   return { args: [`--zone-tracker=${name}`], warnings: [] };
@@ -180,14 +180,14 @@ export function translateRolloutOperatorFlags(args: readonly string[]): Translat
   return {
     args: [
       'run',
-      ...flags.as(RENAMED),
+      ...flags.renamed(RENAMED),
       ...parts.flatMap((part) => part.args),
       ...(watching ? [] : ['--no-watch-references']),
-      // Last, so that they win. One that is repeatable, such as --namespace, adds its value instead.
+      // Our own flags come last, so that they win. A repeatable one adds its value instead.
       ...flags.others,
     ],
     warnings: [
-      ...Object.entries(WITHOUT_EFFECT).flatMap(([name, why]) => flags.idle([name], why)),
+      ...Object.entries(WITHOUT_EFFECT).flatMap(([name, why]) => flags.ignored([name], why)),
       ...parts.flatMap((part) => part.warnings),
     ],
   };

@@ -3,14 +3,14 @@ import type { Pod, Snapshot, Zone } from './snapshot.ts';
 import { inRange, type Range } from './workload.ts';
 import { activePods, isStateful, leavingPods, ordinalsOf, podName } from './zone.ts';
 
-// What the controllers and the pods would do, if they did it at once and without fail.
+// These functions stand in for Kubernetes' controllers, as if they acted at once and never failed.
 
 export function withZone(snapshot: Snapshot, changed: Zone): Snapshot {
   const zones = snapshot.zones.map((zone) => (zone.name === changed.name ? changed : zone));
   return { ...snapshot, zones };
 }
 
-function freshPod(zone: Zone, ordinal: number, nowMs: number, replaced?: Pod): Pod {
+function newPod(zone: Zone, ordinal: number, nowMs: number, replaced?: Pod): Pod {
   const { namespace, updateRevision: revision } = zone.workload;
   const name = isStateful(zone) ? podName(zone, ordinal) : `new pod ${ordinal + 1}`;
   const uid = `${replaced?.uid ?? name} anew`;
@@ -43,27 +43,27 @@ export function resized(zone: Zone, to: Range, nowMs: number): Zone {
     : activePods(zone).filter(({ name }) => !leaving.has(name));
   const added = ordinalsOf(to)
     .filter((ordinal) => !inRange(workload.range, ordinal))
-    .map((ordinal) => freshPod(zone, ordinal, nowMs));
+    .map((ordinal) => newPod(zone, ordinal, nowMs));
   return { ...zone, workload: { ...workload, range: to }, pods: [...staying, ...added] };
 }
 
-export function stamped(zone: Zone, nowMs: number): Zone {
+export function withLastDownscale(zone: Zone, nowMs: number): Zone {
   const settings = { ...zone.workload.settings, lastDownscaleMs: valid(nowMs) };
   return { ...zone, workload: { ...zone.workload, settings } };
 }
 
 export function withReplaced(zone: Zone, uids: readonly string[], nowMs: number): Zone {
   const pods = zone.pods.map((pod) =>
-    uids.includes(pod.uid) ? freshPod(zone, pod.ordinal ?? 0, nowMs, pod) : pod,
+    uids.includes(pod.uid) ? newPod(zone, pod.ordinal ?? 0, nowMs, pod) : pod,
   );
   return { ...zone, pods };
 }
 
-/** Lets what is on its way out go, and brings back what a StatefulSet is replacing. */
+/** Removes the pods that are out of range, and replaces the other terminating ones. */
 export function caughtUp(zone: Zone, nowMs: number): Zone {
   const { pods, workload } = resized(zone, zone.workload.range, nowMs);
   const restarting = pods.filter(({ terminating }) => terminating).map(({ uid }) => uid);
-  const unnoted = pods.map((pod) => ({ ...pod, preparationRecord: undefined }));
-  const current = { ...zone, workload: { ...workload, statusIsCurrent: true }, pods: unnoted };
+  const unprepared = pods.map((pod) => ({ ...pod, preparationRecord: undefined }));
+  const current = { ...zone, workload: { ...workload, statusIsCurrent: true }, pods: unprepared };
   return withReplaced(current, restarting, nowMs);
 }

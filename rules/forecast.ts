@@ -1,5 +1,11 @@
 import type { BatchStep, ShrinkStep } from './next-step.ts';
-import { caughtUp, resized, stamped, withReplaced, withZone } from './forecast-effects.ts';
+import {
+  caughtUp,
+  resized,
+  withLastDownscale,
+  withReplaced,
+  withZone,
+} from './forecast-effects.ts';
 import type { Situation } from './ledger.ts';
 import { applyMemory } from './memory.ts';
 import { valid, valueOr } from './parsed.ts';
@@ -25,20 +31,20 @@ export interface PlannedChange {
   count: number;
 }
 
-// Enough to rotate three zones of the largest size one pod at a time.
-const MOST_ROUNDS = 50_000;
-const ASKED = { askedBy: 'plan', deadlineMs: Infinity };
+// This is enough to rotate three zones of the largest size one pod at a time.
+const MAX_ROUNDS = 50_000;
+const REQUESTER = { askedBy: 'plan', deadlineMs: Infinity };
 
-/** Plays a group forward under the rules that decide for real. Pods take no time. */
-export function forecast(start: Situation, wish?: PlannedChange): Step[] {
-  return new Forecast(start, wish).run();
+/** Simulates a group under the real rules, with pods that start and stop at once. */
+export function forecast(start: Situation, change?: PlannedChange): Step[] {
+  return new Forecast(start, change).run();
 }
 
 function leavingNames(zone: Zone, to: Range): string[] {
   return leavingPods(zone, to).map(({ name }) => name);
 }
 
-interface Hold {
+interface Blocker {
   zone: string;
   reason: string;
   untilMs?: number;
@@ -46,25 +52,26 @@ interface Hold {
 
 class Forecast {
   private readonly steps: Step[] = [];
-  private holds: Hold[] = [];
-  /** By zone: when its delayed downscale is over. */
+  private blockers: Blocker[] = [];
+  /** When the delay of each zone's delayed downscale ends. */
   private readonly retiredAtMs = new Map<string, number>();
   private lastBatch?: { zone: string; atMs: number };
 
   constructor(
     private situation: Situation,
-    private wish?: PlannedChange,
+    private change?: PlannedChange,
   ) {}
 
   run(): Step[] {
-    this.finishWhatRuns();
-    this.moveMirrored();
-    for (let round = 0; round < MOST_ROUNDS; round++) {
-      this.holds = [];
+    this.finishRunning();
+    this.scaleMirrorSource();
+    for (let round = 0; round < MAX_ROUNDS; round++) {
+      this.blockers = [];
       this.situation = applyMemory(this.situation).situation;
-      const seen = reconcile(this.situation, []);
-      const hasMoved = this.grantWish() || this.grow() || this.follow(seen) || this.rotate(seen);
-      if (!hasMoved && !this.wait(seen)) break;
+      const result = reconcile(this.situation, []);
+      const hasProgressed =
+        this.applyChange() || this.grow() || this.follow(result) || this.rotate(result);
+      if (!hasProgressed && !this.wait(result)) break;
     }
     return this.steps;
   }
@@ -88,19 +95,19 @@ class Forecast {
     return true;
   }
 
-  private hold(zone: string, { reason, untilMs }: Pick<Refusal, 'reason' | 'untilMs'>): false {
-    this.holds.push({ zone, reason, untilMs });
+  private block(zone: string, { reason, untilMs }: Pick<Refusal, 'reason' | 'untilMs'>): false {
+    this.blockers.push({ zone, reason, untilMs });
     return false;
   }
 
-  private finishWhatRuns(): void {
+  private finishRunning(): void {
     const { ledger, snapshot } = this.situation;
     for (const zone of snapshot.zones) {
       const order = ledger.downscales.find((permit) => permit.zone === zone.name)?.order;
       if (order && !order.recovery) {
         const text = `finishes its shrink to ${order.to.count}, which is under way`;
         this.add(zone.name, 'shrink', text, leavingNames(zone, order.to));
-        this.set(stamped(resized(zone, order.to, this.nowMs), this.nowMs));
+        this.set(withLastDownscale(resized(zone, order.to, this.nowMs), this.nowMs));
       }
       this.set(caughtUp(this.zone(zone.name), this.nowMs));
     }
@@ -108,34 +115,34 @@ class Forecast {
     this.situation = { ...this.situation, ledger: idle };
   }
 
-  /** A mirror is scaled through what it mirrors, and so is every other mirror of that. */
-  private moveMirrored(): void {
-    const { wish } = this;
+  /** Scaling a mirror means scaling its source, which moves every other mirror of it too. */
+  private scaleMirrorSource(): void {
+    const { change } = this;
     const referenceOf = ({ workload }: Zone): string | undefined =>
       JSON.stringify(mirrorOf(workload)?.reference);
-    const reference = wish && referenceOf(this.zone(wish.zone));
-    if (!wish || reference === undefined) return;
+    const reference = change && referenceOf(this.zone(change.zone));
+    if (!change || reference === undefined) return;
     for (const zone of this.situation.snapshot.zones) {
-      if (referenceOf(zone) === reference) this.set({ ...zone, mirrored: valid(wish.count) });
+      if (referenceOf(zone) === reference) this.set({ ...zone, mirrored: valid(change.count) });
     }
-    this.wish = undefined;
+    this.change = undefined;
   }
 
-  private grantWish(): boolean {
-    if (!this.wish) return false;
-    const { count } = this.wish;
-    const zone = this.zone(this.wish.zone);
+  private applyChange(): boolean {
+    if (!this.change) return false;
+    const { count } = this.change;
+    const zone = this.zone(this.change.zone);
     const { range } = zone.workload;
     if (count < range.count) {
       if (!this.isGated(zone)) this.shrinkUngated(zone, count);
       else if (!this.shrink(zone, count)) return false;
     }
-    if (count > range.count) this.enlarge(zone, count, '');
-    this.wish = undefined;
+    if (count > range.count) this.growTo(zone, count, '');
+    this.change = undefined;
     return true;
   }
 
-  /** As the webhook has it, before it asks the group. */
+  /** The webhook makes the same test before it asks the group. */
   private isGated({ name, workload }: Zone): boolean {
     const { budgets } = this.situation.snapshot;
     const isBudgeted = !budgets.ok || budgets.value.some(({ zones }) => zones.includes(name));
@@ -145,7 +152,7 @@ class Forecast {
   private shrinkUngated(zone: Zone, count: number): void {
     const { range } = zone.workload;
     const to = { ...range, count };
-    this.set(stamped(resized(zone, to, this.nowMs), this.nowMs));
+    this.set(withLastDownscale(resized(zone, to, this.nowMs), this.nowMs));
     const text = `shrinks from ${range.count} to ${count}, unguarded and unprepared`;
     this.add(zone.name, 'shrink', text, leavingNames(zone, to));
   }
@@ -154,11 +161,11 @@ class Forecast {
     const { snapshot } = this.situation;
     return snapshot.zones.some((zone) => {
       const target = growthOf(snapshot, zone, this.nowMs);
-      return target && this.enlarge(zone, target.count, `, following ${target.source}`);
+      return target && this.growTo(zone, target.count, `, following ${target.source}`);
     });
   }
 
-  private enlarge(zone: Zone, count: number, why: string): true {
+  private growTo(zone: Zone, count: number, why: string): true {
     const { range } = zone.workload;
     const grown = resized(zone, { ...range, count }, this.nowMs);
     this.set(grown);
@@ -169,12 +176,12 @@ class Forecast {
   private follow({ zones }: Reconciliation): boolean {
     return zones.some(({ name, follow, target, replicas }) => {
       if (target?.growthWaitsFor !== undefined && target.count > replicas) {
-        return this.hold(name, {
+        return this.block(name, {
           reason: `it grows once all pods of ${target.growthWaitsFor} are ready`,
         });
       }
       if (follow.kind === 'settled') return false;
-      if (follow.kind === 'unknown') return this.hold(name, follow.heldBy);
+      if (follow.kind === 'unknown') return this.block(name, follow.heldBy);
       const zone = this.zone(name);
       if (follow.freeCount !== undefined) return this.shrink(zone, follow.freeCount, follow.source);
       return this.isRetired(zone, follow) && this.shrink(zone, follow.count, follow.source);
@@ -183,7 +190,7 @@ class Forecast {
 
   private isRetired(zone: Zone, { delay, heldBy, from, count }: ShrinkStep): boolean {
     if (!delay) return true;
-    if (heldBy?.cause === 'pause') return this.hold(zone.name, heldBy);
+    if (heldBy?.cause === 'pause') return this.block(zone.name, heldBy);
     const length = formatDuration(delay.lengthMs);
     const untilMs = this.retiredAtMs.get(zone.name) ?? this.nowMs + delay.lengthMs;
     if (!this.retiredAtMs.has(zone.name)) {
@@ -192,7 +199,7 @@ class Forecast {
       this.retiredAtMs.set(zone.name, untilMs);
     }
     return (
-      untilMs <= this.nowMs || this.hold(zone.name, { reason: `the ${length} delay`, untilMs })
+      untilMs <= this.nowMs || this.block(zone.name, { reason: `the ${length} delay`, untilMs })
     );
   }
 
@@ -206,17 +213,17 @@ class Forecast {
       from,
       to,
       byFollower,
-      ...ASKED,
+      ...REQUESTER,
     };
     const [verdict] = reconcile(this.situation, [request]).verdicts;
     if (verdict?.kind === 'refused') {
       const reason = byFollower ? verdict.reason : `the request is refused: ${verdict.reason}`;
-      return this.hold(zone.name, { ...verdict, reason });
+      return this.block(zone.name, { ...verdict, reason });
     }
 
     const isFree = verdict?.kind === 'free';
     const shrunk = resized(zone, to, this.nowMs);
-    this.set(isFree ? shrunk : stamped(shrunk, this.nowMs));
+    this.set(isFree ? shrunk : withLastDownscale(shrunk, this.nowMs));
     const preparation = valueOr(settings.preparation, undefined);
     const facts = [
       `shrinks from ${from.count} to ${count}`,
@@ -230,14 +237,14 @@ class Forecast {
   private rotate({ rotation }: Reconciliation): boolean {
     if (rotation.kind === 'done') return false;
     const name = zoneName(rotation.workload);
-    if (rotation.kind === 'held') return this.hold(name, rotation.by);
-    if (!this.isPaced(rotation)) return false;
+    if (rotation.kind === 'held') return this.block(name, rotation.by);
+    if (!this.isBatchDue(rotation)) return false;
     const request: Request = {
       kind: 'rotation',
       zone: name,
       mending: rotation.mending,
       afterBatches: rotation.batches,
-      ...ASKED,
+      ...REQUESTER,
     };
     const { verdicts, ledger } = reconcile(this.situation, [request]);
     const pods = verdicts.flatMap((verdict) => (verdict.kind === 'granted' ? verdict.pods : []));
@@ -262,24 +269,24 @@ class Forecast {
     return true;
   }
 
-  private isPaced({ workload: { name }, pacing, mending }: BatchStep): boolean {
+  private isBatchDue({ workload: { name }, pacing, mending }: BatchStep): boolean {
     const { lastBatch } = this;
     if (mending || !lastBatch) return true;
     const isNewZone = lastBatch.zone !== name;
     const untilMs = lastBatch.atMs + ((isNewZone ? pacing.zoneSoakMs : pacing.batchWaitMs) ?? 0);
     const reason = isNewZone ? `the soak after ${lastBatch.zone}` : '';
-    return untilMs <= this.nowMs || this.hold(name, { reason, untilMs });
+    return untilMs <= this.nowMs || this.block(name, { reason, untilMs });
   }
 
-  /** Moves the clock to the next change. False where time alone changes nothing more. */
+  /** Moves the clock to the next change. Returns false if time alone changes nothing more. */
   private wait({ recheckAtMs }: Reconciliation): boolean {
-    const moments = [recheckAtMs, ...this.holds.map(({ untilMs }) => untilMs)];
+    const moments = [recheckAtMs, ...this.blockers.map(({ untilMs }) => untilMs)];
     const nextMs = Math.min(...moments.map((atMs = 0) => (atMs > this.nowMs ? atMs : Infinity)));
-    if (this.holds.length === 0 || nextMs === Infinity) {
-      for (const { zone, reason } of this.holds) this.add(zone, 'stuck', reason);
+    if (this.blockers.length === 0 || nextMs === Infinity) {
+      for (const { zone, reason } of this.blockers) this.add(zone, 'stuck', reason);
       return false;
     }
-    for (const { zone, reason, untilMs } of this.holds) {
+    for (const { zone, reason, untilMs } of this.blockers) {
       if (untilMs === nextMs && reason !== '') this.add(zone, 'wait', reason);
     }
     this.situation = { ...this.situation, nowMs: nextMs };

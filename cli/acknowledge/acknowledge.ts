@@ -4,11 +4,12 @@ import type { Memory } from '../../rules/ledger.ts';
 import { listOf } from '../../rules/text.ts';
 import { UserError } from '../../runtime/errors.ts';
 import { sleep } from '../../runtime/wait.ts';
+import { signalWorkflow } from '../../temporal/calls.ts';
 import { acknowledgeSignal } from '../../workflows/contract/messages.ts';
-import { say } from '../output.ts';
-import { chooseGroup, labelOf } from '../groups.ts';
-import { reachTemporal, type Session } from '../session.ts';
-import { askStatus, notWatched, signalRunning } from '../workflows.ts';
+import { chooseLiveGroup } from '../group-status.ts';
+import { groupLabel } from '../groups.ts';
+import { print } from '../output.ts';
+import type { Session } from '../session.ts';
 
 const POLL_MS = 100;
 
@@ -23,25 +24,22 @@ function acceptedLines(before: Memory | undefined, after: Memory): string[] {
   ];
 }
 
-export async function acknowledge(session: Session, typed: string): Promise<void> {
-  const [group] = await Promise.all([chooseGroup(session, typed), reachTemporal(session)]);
-  const label = labelOf(session, group);
-  // Fails without a worker. A signal that waited would cover what nobody has seen yet.
-  if (!(await askStatus(session, group))) throw new UserError(notWatched(group));
+export async function run(session: Session, typed: string): Promise<void> {
+  // A signal that waited for a worker would also cover later exits, which nobody has seen.
+  const { group } = await chooseLiveGroup(session, typed);
+  const label = `Group ${groupLabel(session, group)}`;
   const readMemory = async (): Promise<Memory | undefined> =>
     (await session.groups.ledger(group, Date.now() + session.timeoutMs))?.ledger.memory;
 
   const before = await readMemory();
-  await signalRunning(session, groupWorkflowId(group), acknowledgeSignal);
+  await signalWorkflow(session, groupWorkflowId(group), acknowledgeSignal);
   for (const endMs = Date.now() + session.timeoutMs; Date.now() < endMs;) {
     await sleep(POLL_MS);
     const after = await readMemory();
     if (!after || after.acknowledgedAtMs === before?.acknowledgedAtMs) continue;
     const lines = acceptedLines(before, after);
-    say(...(lines.length > 0 ? lines : [`Group ${label} had nothing to acknowledge.`]));
+    print(...(lines.length > 0 ? lines : [`${label} had nothing to acknowledge.`]));
     return;
   }
-  throw new UserError(
-    `Group ${label} has the signal but has not acted on it yet; see zonegate status.`,
-  );
+  throw new UserError(`${label} has the signal but has not acted on it yet; see zonegate status.`);
 }

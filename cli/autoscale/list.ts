@@ -7,11 +7,14 @@ import { labelOf, type Reference } from '../../rules/autoscale/references.ts';
 import { quoted } from '../../rules/text.ts';
 import { formatTime } from '../../rules/time.ts';
 import { scopesOf } from '../../runtime/settings.ts';
-import type { ListOptions } from './options.ts';
-import { jsonLines, note, say, table } from '../output.ts';
-import { inSession } from '../subject.ts';
+import { withCluster } from '../connect.ts';
+import type { ConnectionOptions } from '../options.ts';
+import { jsonLines, print, printStderr, table } from '../output.ts';
+
+export type ListOptions = ConnectionOptions & { output: 'table' | 'json' };
 
 const PARALLEL_READS = 8;
+const HEAD = ['NAMESPACE', 'NAME', 'TARGET', 'MIN', 'MAX', 'CPU', 'REPLICAS', 'NOTES'];
 
 interface Row {
   namespace: string;
@@ -48,24 +51,18 @@ async function rowOf(cluster: Cluster, hpa: Hpa): Promise<Row> {
   return { namespace, name, target, ...bounds, cpuPercent, replicas: currentReplicas, notes };
 }
 
-function tableOf(rows: Row[]): string[] {
-  const head = ['NAMESPACE', 'NAME', 'TARGET', 'MIN', 'MAX', 'CPU', 'REPLICAS', 'NOTES'];
-  const cells = rows.map(({ namespace, name, target, min, max, cpuPercent, replicas, notes }) => {
-    const cpu = cpuPercent === undefined ? '-' : `${cpuPercent}%`;
-    return [namespace, name, labelOf(target), min, max, cpu, replicas ?? '-', notes.join('; ')];
-  });
-  return table(
-    head,
-    cells.map((row) => row.map(String)),
-  );
+function cellsOf(row: Row): string[] {
+  const { namespace, name, target, min, max, cpuPercent, replicas = '-', notes } = row;
+  const cpu = cpuPercent === undefined ? '-' : `${cpuPercent}%`;
+  return [namespace, name, labelOf(target), min, max, cpu, replicas, notes.join('; ')].map(String);
 }
 
 export async function list(options: ListOptions): Promise<void> {
-  await inSession(options, async (session) => {
+  await withCluster(options, async (session) => {
     const lists = await Promise.all(scopesOf(session.settings).map((it) => listHpas(session, it)));
     const rows = await pLimit(PARALLEL_READS).map(lists.flat(), (hpa) => rowOf(session, hpa));
-    if (options.output === 'json') say(...jsonLines(rows));
-    else if (rows.length > 0) say(...tableOf(rows));
-    else note('No HPAs found.');
+    if (options.output === 'json') print(...jsonLines(rows));
+    else if (rows.length > 0) print(...table(HEAD, rows.map(cellsOf)));
+    else printStderr('No HPAs found.');
   });
 }

@@ -1,22 +1,38 @@
 import type { Command } from 'commander';
-import { countOf, type Finding, findingLines } from './finding.ts';
-import { operate, operateCommand, type OperateOptions } from '../command.ts';
-import { repeated } from '../options.ts';
-import { examples, jsonLines, outputOption, type OutputOptions, say } from '../output.ts';
+import { counted } from '../../rules/text.ts';
+import { examples, sessionCommand } from '../command.ts';
+import { outputOption, type OutputOptions, repeated, type SessionOptions } from '../options.ts';
+import { jsonLines, print } from '../output.ts';
+import type { Finding } from './report.ts';
 
-interface CheckOptions extends OperateOptions, OutputOptions {
+interface CheckOptions extends SessionOptions, OutputOptions {
   filename?: string[];
   strict?: boolean;
 }
 
-function report(findings: Finding[], { output, strict }: CheckOptions): void {
-  say(...(output === 'json' ? jsonLines({ items: findings }) : findingLines(findings)));
-  const failures = countOf(findings, 'error') + (strict ? countOf(findings, 'warning') : 0);
-  if (failures > 0) process.exitCode = 1;
+function printFindings(findings: Finding[], { output, strict }: CheckOptions): void {
+  const errors = findings.filter(({ level }) => level === 'error').length;
+  const warnings = findings.filter(({ level }) => level === 'warning').length;
+  const lines = findings.map((one) => `${one.level.padEnd(7)}  ${one.subject}: ${one.message}`);
+  if (output === 'json') print(...jsonLines({ items: findings }));
+  else print(...lines, '', `${counted(errors, 'error')}, ${counted(warnings, 'warning')}.`);
+  if (errors > 0 || (strict && warnings > 0)) process.exitCode = 1;
+}
+
+async function run(options: CheckOptions): Promise<void> {
+  if (options.filename) {
+    const { checkFiles } = await import('./files.ts');
+    return printFindings(await checkFiles(options.filename, options.namespace?.at(-1)), options);
+  }
+  const { withSession } = await import('../session.ts');
+  const { ClusterCheck } = await import('./cluster.ts');
+  await withSession(options, async (session) => {
+    printFindings(await new ClusterCheck(session).run(), options);
+  });
 }
 
 export function addCheckCommand(program: Command): void {
-  operateCommand(program, 'check', 'Check an installation, or with -f lint manifests offline')
+  sessionCommand(program, 'check', 'Check an installation, or with -f lint manifests offline')
     .option('-f, --filename <path>', 'a file, a folder, or - for stdin; repeatable', repeated)
     .option('--strict', 'fail on warnings too')
     .addOption(outputOption())
@@ -28,14 +44,5 @@ export function addCheckCommand(program: Command): void {
         'helm template mimir ./chart | zonegate check -f -',
       ),
     )
-    .action(async (options: CheckOptions) => {
-      if (options.filename) {
-        const { checkFiles } = await import('./files.ts');
-        return report(await checkFiles(options.filename, options.namespace?.at(-1)), options);
-      }
-      await operate(options, async (session) => {
-        const { Preflight } = await import('./cluster.ts');
-        report(await new Preflight(session).run(), options);
-      });
-    });
+    .action(run);
 }

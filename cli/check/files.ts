@@ -1,7 +1,7 @@
 import { type Manifest, readManifests } from '../../kube/manifest-files.ts';
 import { counted } from '../../rules/text.ts';
-import { about, type Finding } from './finding.ts';
-import { Lint } from './lint.ts';
+import { lint } from './lint.ts';
+import type { Finding } from './report.ts';
 
 /** `helm template` leaves the namespace off some objects, which then go where the others do. */
 function usualNamespace(manifests: readonly Manifest[]): string {
@@ -19,8 +19,7 @@ export async function checkFiles(paths: readonly string[], namespace?: string): 
       metadata: { ...object.metadata, namespace: object.metadata.namespace || fallback },
     },
   }));
-  const { findings, groups } = new Lint(placed, true).run();
-  const zones = groups.flatMap((group) => group.zones);
-  const read = `${counted(manifests.length, 'object')}, with ${counted(zones.length, 'zone')} in ${counted(groups.length, 'group')}`;
-  return [about('Manifests').ok(read), ...findings];
+  const { findings, summary } = lint(placed, 'files');
+  const message = `${counted(manifests.length, 'object')}, with ${summary}`;
+  return [{ level: 'ok', subject: 'Manifests', message }, ...findings];
 }

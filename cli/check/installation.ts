@@ -86,7 +86,7 @@ function operatorsIn(object: unknown): Operator[] {
   });
 }
 
-/** The namespaces that its flags name, else its own. */
+/** Returns the namespaces that its flags name, or else its own. */
 export function namespacesOf({ flags, namespace: own }: Operator): string[] {
   const named = flags.get('--namespace')?.flatMap((list) => list.split(',')) ?? [own];
   // `$(POD_NAMESPACE)` is filled in by the kubelet.
@@ -107,9 +107,7 @@ export async function findOperators(context: Context): Promise<Operator[]> {
   return objects
     .flatMap(operatorsIn)
     .filter(({ replicas }) => replicas > 0)
-    .filter(
-      (operator) => namespaces === 'all' || namespaces.some((name) => watches(operator, name)),
-    );
+    .filter((one) => namespaces === 'all' || namespaces.some((name) => watches(one, name)));
 }
 
 export function isEnforcing({ flags }: Operator): boolean {
@@ -124,19 +122,14 @@ export function flagOf({ flags }: Operator, name: string): string | undefined {
   return flags.get(name)?.at(-1);
 }
 
-/** Undefined where its certificate comes from files. */
+/** Returns undefined if it serves no webhook, or has its certificate from files. */
 export function certificateSecretOf(
   operator: Operator,
-): { namespace: string; name: string } | undefined {
-  if (!operator.roles.includes('webhook') || operator.flags.has('--tls-cert-file')) {
-    return undefined;
-  }
-  const [only, ...more] = namespacesOf(operator);
-  const namespace =
-    flagOf(operator, '--tls-secret-namespace') ?? (more.length === 0 ? only : undefined);
-  return {
-    namespace:
-      namespace === undefined || namespace.startsWith('$(') ? operator.namespace : namespace,
-    name: flagOf(operator, '--tls-secret') ?? DEFAULT_TLS_SECRET,
-  };
+): Pick<Operator, 'namespace' | 'name'> | undefined {
+  const { roles, flags, namespace: own } = operator;
+  if (!roles.includes('webhook') || flags.has('--tls-cert-file')) return undefined;
+  const [first = own, ...more] = namespacesOf(operator);
+  const namespace = flagOf(operator, '--tls-secret-namespace') ?? (more.length > 0 ? own : first);
+  const name = flagOf(operator, '--tls-secret') ?? DEFAULT_TLS_SECRET;
+  return { namespace: namespace.startsWith('$(') ? own : namespace, name };
 }

@@ -19,7 +19,6 @@ import {
 } from '../../kube/resources.ts';
 import { counted } from '../../rules/text.ts';
 import { mirrorOf, type Workload } from '../../rules/workload.ts';
-import { about, type Finding } from './finding.ts';
 import {
   certificateSecretOf,
   flagOf,
@@ -28,6 +27,7 @@ import {
   type Operator,
   watches,
 } from './installation.ts';
+import type { Report } from './report.ts';
 import type { Hook } from './webhooks.ts';
 
 interface Right {
@@ -47,78 +47,67 @@ const PARALLEL_REVIEWS = 16;
 const reviewSchema = z.object({ status: z.object({ allowed: z.boolean() }) });
 
 function to(verbs: string, { apiVersion, plural }: Resource, where: Where = {}): Right[] {
-  return verbs
-    .split(' ')
-    .map((verb) => ({ verb, group: apiGroupOf(apiVersion), resource: plural, ...where }));
+  const group = apiGroupOf(apiVersion);
+  return verbs.split(' ').map((verb) => ({ verb, group, resource: plural, ...where }));
 }
 
-function inNamespace(operator: Operator, namespace: string | undefined): Right[] {
-  const isWorker = operator.roles.includes('worker');
-  const isWriter = isWorker && isEnforcing(operator);
-  const reading = isWorker ? 'list watch' : 'list';
+function isWriter(operator: Operator): boolean {
+  return operator.roles.includes('worker') && isEnforcing(operator);
+}
+
+function* namespaceRights(operator: Operator, namespace: string | undefined): Generator<Right> {
+  const read = operator.roles.includes('worker') ? 'list watch' : 'list';
+  for (const kind of [...Object.values(WORKLOAD_RESOURCES), PODS]) {
+    yield* to(`get ${read}`, kind, { namespace });
+  }
+  yield* to(read, BUDGETS, { namespace });
+  yield* to('list', VOLUME_CLAIMS, { namespace });
+  yield* to('create get patch', EVENTS, { namespace });
+  const use = isWriter(operator) ? 'get patch' : 'get';
   const tracker = flagOf(operator, '--zone-tracker');
-  const configMaps = [
-    ...(isEnforcing(operator) ? [STATE_CONFIG_MAP] : []),
-    ...(tracker ? [tracker] : []),
-  ];
-  return [
-    ...[...Object.values(WORKLOAD_RESOURCES), PODS].flatMap((kind) =>
-      to(`get ${reading}`, kind, { namespace }),
-    ),
-    ...to(reading, BUDGETS, { namespace }),
-    ...to('list', VOLUME_CLAIMS, { namespace }),
-    ...to('create get patch', EVENTS, { namespace }),
-    ...configMaps.flatMap((name) =>
-      to(isWriter ? 'get patch' : 'get', CONFIG_MAPS, { namespace, name }),
-    ),
-    ...(isWriter
-      ? [
-          ...to('create', CONFIG_MAPS, { namespace }),
-          ...to('patch delete', PODS, { namespace }),
-          ...to('patch', STATEFUL_SETS, { namespace, subresource: 'status' }),
-        ]
-      : []),
-  ];
+  if (isEnforcing(operator)) yield* to(use, CONFIG_MAPS, { namespace, name: STATE_CONFIG_MAP });
+  if (tracker) yield* to(use, CONFIG_MAPS, { namespace, name: tracker });
+  if (!isWriter(operator)) return;
+  yield* to('create', CONFIG_MAPS, { namespace });
+  yield* to('patch delete', PODS, { namespace });
+  yield* to('patch', STATEFUL_SETS, { namespace, subresource: 'status' });
 }
 
-/** What depends on the kinds that the groups have, and on what they mirror. */
-async function overWorkload(
-  context: Context,
+/** These rights depend on the workload's kind, and on what it mirrors. */
+async function workloadRights(
+  { discovery }: Context,
   operator: Operator,
   workload: Workload,
 ): Promise<Right[]> {
   const { namespace, kind } = workload;
-  const isWriter = operator.roles.includes('worker') && isEnforcing(operator);
   const own = [undefined, 'scale'].flatMap((subresource) =>
-    isWriter ? to('patch', WORKLOAD_RESOURCES[kind], { namespace, subresource }) : [],
+    isWriter(operator) ? to('patch', WORKLOAD_RESOURCES[kind], { namespace, subresource }) : [],
   );
   const mirror = mirrorOf(workload);
+  if (!mirror) return own;
   // A kind that cannot be found is reported with the workloads.
-  const target =
-    mirror &&
-    (await locateReference(context.discovery, namespace, mirror.reference).catch(() => undefined));
-  if (!mirror || !target) return own;
+  const target = await locateReference(discovery, namespace, mirror.reference).catch(() => null);
+  if (!target) return own;
+  const { resource } = target;
   const where = { namespace: target.namespace, name: target.name };
-  const writesBack = isWriter && mirror.writeBack && target.resource.apiVersion.includes('.');
+  const writesBack = isWriter(operator) && mirror.writeBack && resource.apiVersion.includes('.');
   return [
     ...own,
-    ...to('get', target.resource, { ...where, subresource: 'scale' }),
-    ...(writesBack ? to('patch', target.resource, { ...where, subresource: 'status' }) : []),
+    ...to('get', resource, { ...where, subresource: 'scale' }),
+    ...(writesBack ? to('patch', resource, { ...where, subresource: 'status' }) : []),
   ];
 }
 
-function overCluster(operator: Operator, hooks: readonly Hook[]): Right[] {
+function* clusterRights(operator: Operator, hooks: readonly Hook[]): Generator<Right> {
   const { flags } = operator;
-  const watchesNodes = flags.has('--rotate-cordoned') || flags.has('--rotate-taint');
+  if (flags.has('--rotate-cordoned') || flags.has('--rotate-taint')) yield* to('list watch', NODES);
   const secret = certificateSecretOf(operator);
-  const injects = secret !== undefined && !flags.has('--no-inject-ca');
-  const injected = hooks.filter(({ injectsFrom }) => injects && injectsFrom === secret.name);
-  return [
-    ...(watchesNodes ? to('list watch', NODES) : []),
-    ...(secret ? to('get update', SECRETS, secret) : []),
-    ...(injects ? WEBHOOK_CONFIGURATIONS.flatMap((kind) => to('list watch', kind)) : []),
-    ...injected.flatMap(({ kind, configuration }) => to('patch', kind, { name: configuration })),
-  ];
+  if (secret) yield* to('get update', SECRETS, secret);
+  if (!secret || flags.has('--no-inject-ca')) return;
+  for (const kind of WEBHOOK_CONFIGURATIONS) yield* to('list watch', kind);
+  for (const { kind, configuration: name, injectsFrom } of hooks) {
+    if (injectsFrom === secret.name) yield* to('patch', kind, { name });
+  }
 }
 
 function describeObject({ group, resource, subresource, namespace, name }: Right): string {
@@ -126,18 +115,11 @@ function describeObject({ group, resource, subresource, namespace, name }: Right
   return [kind, name, namespace && `in ${namespace}`].filter(Boolean).join(' ');
 }
 
-async function isAllowed(
-  { kube }: Context,
-  { namespace, serviceAccount }: Operator,
-  right: Right,
-): Promise<boolean> {
+async function isAllowed({ kube }: Context, operator: Operator, right: Right): Promise<boolean> {
+  const accounts = 'system:serviceaccounts';
   const spec = {
-    user: `system:serviceaccount:${namespace}:${serviceAccount}`,
-    groups: [
-      'system:authenticated',
-      'system:serviceaccounts',
-      `system:serviceaccounts:${namespace}`,
-    ],
+    user: `system:serviceaccount:${operator.namespace}:${operator.serviceAccount}`,
+    groups: ['system:authenticated', accounts, `${accounts}:${operator.namespace}`],
     resourceAttributes: right,
   };
   return reviewSchema.parse(await kube.create(REVIEWS, { spec })).status.allowed;
@@ -145,43 +127,37 @@ async function isAllowed(
 
 /** Asks the API server whether the operator's ServiceAccount may do all that its flags make it do. */
 export async function checkRights(
+  report: Report,
   context: Context,
   operator: Operator,
   workloads: readonly Workload[],
   hooks: readonly Hook[],
-): Promise<Finding[]> {
+): Promise<void> {
   const { namespaces } = context.settings;
   const asked = namespaces === 'all' ? namespacesOf(operator) : namespaces;
   const scopes = operator.flags.has('--all-namespaces')
     ? [undefined]
     : asked.filter((name) => watches(operator, name));
   const served = workloads.filter(({ namespace }) => watches(operator, namespace));
+  const perWorkload = served.map((workload) => workloadRights(context, operator, workload));
   const needed = [
-    ...scopes.flatMap((scope) => inNamespace(operator, scope)),
-    ...(
-      await Promise.all(served.map((workload) => overWorkload(context, operator, workload)))
-    ).flat(),
-    ...overCluster(operator, hooks),
+    ...scopes.flatMap((scope) => [...namespaceRights(operator, scope)]),
+    ...(await Promise.all(perWorkload)).flat(),
+    ...clusterRights(operator, hooks),
   ];
-  const rights = [
-    ...new Map(needed.map((right) => [`${right.verb} ${describeObject(right)}`, right])).values(),
-  ];
-  const allowed = await pLimit(PARALLEL_REVIEWS).map(rights, (right) =>
-    isAllowed(context, operator, right),
+  const rights = new Map(needed.map((right) => [`${right.verb} ${describeObject(right)}`, right]));
+  const denied = await pLimit(PARALLEL_REVIEWS).map([...rights.values()], async (right) =>
+    (await isAllowed(context, operator, right)) ? [] : [right],
   );
 
   const missing = new Map<string, string[]>();
-  for (const right of rights.filter((_, index) => !allowed[index])) {
+  for (const right of denied.flat()) {
     missing.set(describeObject(right), [...(missing.get(describeObject(right)) ?? []), right.verb]);
   }
-  const { ok, error } = about('RBAC');
   const account = `ServiceAccount ${operator.namespace}/${operator.serviceAccount}`;
-  if (missing.size === 0) {
-    return [
-      ok(`${account} has the ${counted(rights.length, 'right')} that ${operator.name} needs`),
-    ];
+  for (const [object, verbs] of missing) {
+    report.add('error', `${account} may not ${verbs.join(', ')} ${object}`);
   }
-  return [...missing].map(([object, verbs]) =>
-    error(`${account} may not ${verbs.join(', ')} ${object}`),
-  );
+  const all = `the ${counted(rights.size, 'right')} that ${operator.name} needs`;
+  if (missing.size === 0) report.add('ok', `${account} has ${all}`);
 }

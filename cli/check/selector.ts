@@ -9,24 +9,16 @@ export const selectorSchema = z.object({
     .nullish(),
 });
 
-export type Selector = z.infer<typeof selectorSchema>;
-
 export function matches(
-  { matchLabels, matchExpressions }: Selector,
+  selector: z.infer<typeof selectorSchema>,
   labels: Record<string, string>,
 ): boolean {
-  const values = new Map(Object.entries(labels));
-  const holds = ({
-    key,
-    operator,
-    values: among,
-  }: NonNullable<typeof matchExpressions>[number]): boolean => {
-    const isAmong = among?.some((value) => value === values.get(key)) ?? false;
+  const actual = new Map(Object.entries(labels));
+  const required = Object.entries(selector.matchLabels ?? {});
+  if (required.some(([key, value]) => actual.get(key) !== value)) return false;
+  return (selector.matchExpressions ?? []).every(({ key, operator, values }) => {
+    const isAmong = values?.some((value) => value === actual.get(key)) ?? false;
     if (operator === 'In' || operator === 'NotIn') return isAmong === (operator === 'In');
-    return values.has(key) === (operator === 'Exists');
-  };
-  return (
-    Object.entries(matchLabels ?? {}).every(([key, value]) => values.get(key) === value) &&
-    (matchExpressions ?? []).every(holds)
-  );
+    return actual.has(key) === (operator === 'Exists');
+  });
 }

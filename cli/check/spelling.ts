@@ -2,15 +2,10 @@ import { KEYS } from '../../rules/keys.ts';
 import { quoted } from '../../rules/text.ts';
 
 const KNOWN: readonly string[] = Object.values(KEYS).flat();
-// rollout-operator's, which are close to ours and no mistake.
+// These keys of rollout-operator resemble ours, but are not typos.
 const OTHERS = ['grafana.com/ready-time'];
-const FOR_PODS: readonly string[] = [
-  KEYS.group,
-  KEYS.rotate,
-  KEYS.deletionCost,
-  KEYS.defaultContainer,
-];
-const MOST_EDITS = 2;
+const FOR_PODS: string[] = [KEYS.group, KEYS.rotate, KEYS.deletionCost, KEYS.defaultContainer];
+const MAX_EDITS = 2;
 
 function editDistance(one: string, other: string): number {
   let row = Array.from({ length: other.length + 1 }, (_, index) => index);
@@ -29,26 +24,24 @@ function withoutPrefix(key: string): string {
   return key.slice(key.indexOf('/') + 1);
 }
 
-/** The key of ours that this one was probably meant to be. Undefined for one that is right. */
+/** Returns the key that a misspelt one was probably meant to be. */
 export function intendedKey(typed: string): string | undefined {
   if (KNOWN.includes(typed) || OTHERS.includes(typed)) return undefined;
   const key = typed.trim().toLowerCase().replaceAll('_', '-');
-  const [nearest] = KNOWN.filter((known) => Math.abs(known.length - key.length) <= MOST_EDITS)
+  const [nearest] = KNOWN.filter((known) => Math.abs(known.length - key.length) <= MAX_EDITS)
     .map((known) => ({ known, edits: editDistance(key, known) }))
     .sort((one, other) => one.edits - other.edits);
-  if (nearest && nearest.edits <= MOST_EDITS) return nearest.known;
+  if (nearest && nearest.edits <= MAX_EDITS) return nearest.known;
   // Under any other prefix the same name is somebody else's key.
   if (!/^(grafana\.com\/|zonegate\.io\/|[^/]+$)/.test(key)) return undefined;
   return KNOWN.find((known) => known.includes('-') && withoutPrefix(known) === withoutPrefix(key));
 }
 
-/** Each completes "<workload> has ...". */
+/** Each fault completes the sentence "<workload> has ...". */
 export function spellingFaults(own: readonly string[], onTemplate: readonly string[]): string[] {
   const misspelt = [...new Set([...own, ...onTemplate])].flatMap((key) => {
     const intended = intendedKey(key);
-    return intended === undefined
-      ? []
-      : [`the unknown key ${quoted(key)}; did you mean ${intended}?`];
+    return intended ? `the unknown key ${quoted(key)}; did you mean ${intended}?` : [];
   });
   const misplaced = onTemplate
     .filter((key) => KNOWN.includes(key) && !FOR_PODS.includes(key) && !own.includes(key))

@@ -13,11 +13,11 @@ import { workloadPath } from '../../kube/workload.ts';
 import { INJECT_CA_LABEL } from '../../rules/keys.ts';
 import { listOf } from '../../rules/text.ts';
 import { isGuardedByKeys, type Workload } from '../../rules/workload.ts';
-import { about, type Finding } from './finding.ts';
+import type { Report } from './report.ts';
 import { matches, selectorSchema } from './selector.ts';
 
-/** By path: what goes unchecked without it. */
-const PURPOSES = {
+/** What happens if the webhook at each path is missing. */
+const RISKS = {
   'prepare-downscale': 'pods leave unprepared and cooldowns hold nobody',
   'no-downscale': 'grafana.com/no-downscale rests on the prepare-downscale webhook alone',
   'pod-eviction': 'zone-aware budgets hold no eviction',
@@ -54,25 +54,29 @@ export interface Hook extends z.infer<typeof webhookSchema> {
   injectsFrom?: string;
 }
 
-const { ok, warning, error } = about('Webhooks');
+/** The webhooks and the workloads of one namespace. */
+interface Scope {
+  namespace: string;
+  hooks: Hook[];
+  workloads: Workload[];
+}
 
 export async function listHooks({ kube }: Context): Promise<Hook[]> {
   const lists = WEBHOOK_CONFIGURATIONS.map(async (kind) => {
-    const configurations = (await kube.list(pathOf(kind))).map((object) =>
-      configurationSchema.parse(object),
-    );
+    const configurations = z.array(configurationSchema).parse(await kube.list(pathOf(kind)));
     return configurations.flatMap(({ metadata, webhooks }) =>
       webhooks.map((webhook): Hook => {
         const { service, url = '' } = webhook.clientConfig;
-        const [backend = '', path = ''] = (
-          service ? `Service ${service.namespace}/${service.name}${service.path}` : url
-        ).split('/admission/');
+        const address = service
+          ? `Service ${service.namespace}/${service.name}${service.path}`
+          : url;
+        const [backend = '', path = ''] = address.split('/admission/');
         const injectsFrom = metadata.labels[INJECT_CA_LABEL];
         return { ...webhook, kind, configuration: metadata.name, path, backend, injectsFrom };
       }),
     );
   });
-  return (await Promise.all(lists)).flat().filter(({ path }) => Object.hasOwn(PURPOSES, path));
+  return (await Promise.all(lists)).flat().filter(({ path }) => Object.hasOwn(RISKS, path));
 }
 
 export async function hooksOver(
@@ -86,118 +90,79 @@ export async function hooksOver(
   return hooks.filter(({ namespaceSelector }) => matches(namespaceSelector, labels));
 }
 
-function isObservers({ name }: Hook): boolean {
-  return name.startsWith('observe-');
-}
-
-function ruleFindings(hooks: readonly Hook[], guarded: readonly Workload[]): Finding[] {
+function checkRules(report: Report, { hooks, workloads }: Scope): void {
   const gates = hooks.filter(({ path }) => path === 'prepare-downscale');
   const sent = gates.flatMap(({ rules }) => rules.flatMap(({ resources }) => resources));
-  const wanted = guarded.flatMap(({ kind }) => [
-    `${kind.toLowerCase()}s`,
-    `${kind.toLowerCase()}s/scale`,
-  ]);
-  const unsent = [...new Set(wanted)].filter(
-    (resource) => !sent.includes(resource) && !sent.includes('*/*'),
-  );
-  const selective = hooks.filter(
-    ({ path, objectSelector }) => path !== 'zpdb-validation' && !matches(objectSelector, {}),
-  );
-  return [
-    ...(gates.length > 0 && unsent.length > 0
-      ? [
-          error(
-            `no rule sends ${listOf(unsent)} to prepare-downscale, so such a shrink is not gated`,
-          ),
-        ]
-      : []),
-    ...selective.map(({ name }) =>
-      error(`${name} has an objectSelector, which no Scale or Eviction can match`),
-    ),
-  ];
+  const plurals = workloads.filter(isGuardedByKeys).map(({ kind }) => `${kind.toLowerCase()}s`);
+  const wanted = new Set(plurals.flatMap((plural) => [plural, `${plural}/scale`]));
+  const unsent = [...wanted].filter((resource) => !sent.includes(resource));
+  if (gates.length > 0 && unsent.length > 0 && !sent.includes('*/*')) {
+    const fault = `no rule sends ${listOf(unsent)} to prepare-downscale`;
+    report.add('error', `${fault}, so such a shrink is not gated`);
+  }
+  for (const { name, path, objectSelector } of hooks) {
+    if (path === 'zpdb-validation' || matches(objectSelector, {})) continue;
+    report.add('error', `${name} has an objectSelector, which no Scale or Eviction can match`);
+  }
 }
 
-export function configurationFindings(
-  namespace: string,
-  hooks: readonly Hook[],
-  workloads: readonly Workload[],
-  isObserved: boolean,
-): Finding[] {
-  const absent = Object.entries(PURPOSES).filter(
-    ([path]) => !hooks.some((hook) => hook.path === path),
-  );
-  // Validation may well fail open: an invalid budget that is stored holds evictions and says why.
-  const enforcing = hooks.filter((hook) => !isObservers(hook) && hook.path !== 'zpdb-validation');
-  const failOpen = enforcing
-    .filter(({ failurePolicy }) => failurePolicy === 'Ignore')
-    .map(({ name }) => name);
-  const backends = [
-    ...new Set(
-      enforcing.filter(({ name }) => !failOpen.includes(name)).map(({ backend }) => backend),
-    ),
-  ];
-  const findings = [
-    ...absent.map(([path, risk]) =>
-      (path === 'prepare-downscale' ? error : warning)(
-        `no ${path} webhook covers ${namespace}, so ${risk}`,
-      ),
-    ),
-    ...ruleFindings(hooks, workloads.filter(isGuardedByKeys)),
-  ];
-  if (failOpen.length > 0 && !isObserved) {
-    findings.push(
-      warning(
-        `${listOf(failOpen)} in ${namespace}: with failurePolicy Ignore, an outage lets everything through`,
-      ),
-    );
+export function checkConfigurations(report: Report, scope: Scope, onlyObserves: boolean): void {
+  const { namespace, hooks } = scope;
+  const earlier = report.findings.length;
+  for (const [path, risk] of Object.entries(RISKS)) {
+    if (hooks.some((hook) => hook.path === path)) continue;
+    const level = path === 'prepare-downscale' ? 'error' : 'warning';
+    report.add(level, `no ${path} webhook covers ${namespace}, so ${risk}`);
   }
+  checkRules(report, scope);
+
+  // Validation may fail open, because an invalid budget that is stored blocks evictions.
+  const enforcing = hooks.filter(
+    ({ name, path }) => !name.startsWith('observe-') && path !== 'zpdb-validation',
+  );
+  const failOpen = enforcing.flatMap((hook) => (hook.failurePolicy === 'Ignore' ? hook.name : []));
+  if (failOpen.length > 0 && !onlyObserves) {
+    const risk = 'with failurePolicy Ignore, an outage lets everything through';
+    report.add('warning', `${listOf(failOpen)} in ${namespace}: ${risk}`);
+  }
+  const failClosed = enforcing.filter(({ name }) => !failOpen.includes(name));
+  const backends = [...new Set(failClosed.map(({ backend }) => backend))];
   if (backends.length > 1) {
-    findings.push(
-      warning(`${listOf(backends)} both enforce in ${namespace}; remove the configurations of one`),
-    );
+    const remedy = 'remove the configurations of one';
+    report.add('warning', `${listOf(backends)} both enforce in ${namespace}; ${remedy}`);
   }
-  return findings.length > 0 ? findings : [ok(`all four cover ${namespace}`)];
+  if (report.findings.length === earlier) report.add('ok', `all four cover ${namespace}`);
 }
 
-/** Dry runs, so that the API server itself shows whether it can reach and trust the webhooks. */
-export async function callFindings(
-  { kube }: Context,
-  namespace: string,
-  hooks: readonly Hook[],
-  workloads: readonly Workload[],
-): Promise<Finding[]> {
-  // The API server hides a failure to call any other.
-  const isShown = (path: string): boolean =>
+/** Sends dry runs, so that the API server itself shows whether it reaches and trusts the webhooks. */
+export async function checkDryRuns(report: Report, scope: Scope, { kube }: Context): Promise<void> {
+  const { namespace, hooks, workloads } = scope;
+  // The API server reports a failed call only for a webhook that fails closed.
+  const failsClosed = (path: string): boolean =>
     hooks.some((hook) => hook.path === path && hook.failurePolicy === 'Fail');
   const options = { query: { dryRun: 'All' } };
   const calls: Promise<unknown>[] = [];
-  if (isShown('pod-eviction')) {
+  if (failsClosed('pod-eviction')) {
     const name = 'zonegate-check-of-no-pod';
     const eviction = { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { name } };
     calls.push(kube.create(pathOf(PODS, namespace, name, 'eviction'), eviction, options));
   }
   const workload = workloads.find(({ range }) => range.count > 0);
-  if (workload && isShown('prepare-downscale')) {
-    calls.push(
-      kube.patch(
-        workloadPath(workload, 'scale'),
-        { spec: { replicas: workload.range.count - 1 } },
-        options,
-      ),
-    );
+  if (workload && failsClosed('prepare-downscale')) {
+    const shrink = { spec: { replicas: workload.range.count - 1 } };
+    calls.push(kube.patch(workloadPath(workload, 'scale'), shrink, options));
   }
-  const failures = (await Promise.allSettled(calls)).flatMap((result) => {
-    const reason: unknown = result.status === 'rejected' ? result.reason : undefined;
-    if (reason === undefined) return [];
-    if (!(reason instanceof ApiError)) return [error(`a dry run in ${namespace} got no answer`)];
-    if (reason.status === 404 || reason.message.includes('denied the request')) return [];
-    return [
-      (reason.status === 403 ? warning : error)(
-        `a dry run in ${namespace} failed: ${reason.message}`,
-      ),
-    ];
-  });
-  return failures.length > 0 || calls.length === 0
-    ? failures
-    : [ok(`they answer dry runs in ${namespace}`)];
+  const earlier = report.findings.length;
+  for (const result of await Promise.allSettled(calls)) {
+    if (result.status === 'fulfilled') continue;
+    const error: unknown = result.reason;
+    if (!(error instanceof ApiError)) {
+      report.add('error', `a dry run in ${namespace} got no answer`);
+    } else if (error.status !== 404 && !error.message.includes('denied the request')) {
+      const level = error.status === 403 ? 'warning' : 'error';
+      report.add(level, `a dry run in ${namespace} failed: ${error.message}`);
+    }
+  }
+  const haveAnswered = calls.length > 0 && report.findings.length === earlier;
+  if (haveAnswered) report.add('ok', `they answer dry runs in ${namespace}`);
 }

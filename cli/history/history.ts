@@ -1,26 +1,27 @@
-import type { WorkflowExecutionInfo } from '@temporalio/client';
 import { z } from 'zod';
 import { formatDuration, formatTime } from '../../rules/time.ts';
-import type { TemporalTarget } from '../../temporal/connection.ts';
+import { listWorkflows, queryByIds, type WorkflowInfo } from '../../temporal/calls.ts';
+import { reachTemporal } from '../../temporal/reach.ts';
 import { OBSERVATION_WORKFLOW } from '../../workflows/contract/observation.ts';
 import { WORKFLOW_TYPES } from '../../workflows/contract/starts.ts';
-import { jsonLines, note, type OutputOptions, say, table } from '../output.ts';
-import { groupsNamed, listGroups, noSuchGroup } from '../groups.ts';
-import { describeScope, reachTemporal, type Session } from '../session.ts';
-import { listWorkflows } from '../workflows.ts';
+import { describeScope, groupsNamed, listGroups, noSuchGroup } from '../groups.ts';
+import type { OutputOptions } from '../options.ts';
+import { jsonLines, print, printStderr, table } from '../output.ts';
+import type { Session } from '../session.ts';
 
-export interface HistoryOptions extends OutputOptions {
+interface HistoryOptions extends OutputOptions {
   limit: number;
   uiUrl?: URL;
 }
 
 const { downscale, follow, rotation } = WORKFLOW_TYPES;
 const KINDS = [downscale, follow, rotation, OBSERVATION_WORKFLOW];
+const CONTINUING = [follow, rotation];
 
 // A run begins in the same transaction that ends the one before it.
 const HANDOVER_MS = 1000;
 
-const storySchema = z.object({
+const memoSchema = z.object({
   namespace: z.string(),
   group: z.string(),
   workload: z.string().optional(),
@@ -30,7 +31,7 @@ const storySchema = z.object({
   reason: z.string().optional(),
 });
 
-export interface Entry extends z.infer<typeof storySchema> {
+interface Entry extends z.infer<typeof memoSchema> {
   kind: string;
   outcome: string;
   startedAt: Date;
@@ -40,8 +41,8 @@ export interface Entry extends z.infer<typeof storySchema> {
   link?: string;
 }
 
-/** Only the dev server's and Temporal Cloud's can be told from the address. */
-function usualUi({ address }: TemporalTarget): URL | undefined {
+/** The address gives away the Web UI only for the dev server and for Temporal Cloud. */
+function guessUi(address: string): URL | undefined {
   if (/^(localhost|127\.0\.0\.1)(:7233)?$/.test(address)) return new URL('http://localhost:8233');
   const isCloud = /\.(tmprl\.cloud|api\.temporal\.io)(:\d+)?$/.test(address);
   return isCloud ? new URL('https://cloud.temporal.io') : undefined;
@@ -52,8 +53,8 @@ export function linkTo(ui: URL, namespace: string, workflowId: string, runId: st
   return [ui.origin + ui.pathname.replace(/\/$/, ''), ...path].join('/');
 }
 
-/** A long rotation continues as new, and is still one rotation. */
-function firstStart(run: WorkflowExecutionInfo, continued: readonly WorkflowExecutionInfo[]): Date {
+/** A workflow that has continued as new is listed once, with the start of its first run. */
+function firstStart(run: WorkflowInfo, continued: readonly WorkflowInfo[]): Date {
   const earlier = continued.find(
     ({ workflowId, startTime, closeTime }) =>
       workflowId === run.workflowId &&
@@ -64,11 +65,11 @@ function firstStart(run: WorkflowExecutionInfo, continued: readonly WorkflowExec
 }
 
 function historyLines(entries: readonly Entry[], nowMs: number): string[] {
-  const hasPlaces = new Set(entries.map(({ namespace }) => namespace)).size > 1;
+  const spansNamespaces = new Set(entries.map(({ namespace }) => namespace)).size > 1;
   const head = ['STARTED', 'NAMESPACE', 'GROUP', 'WHAT', 'BY', 'OUTCOME', 'TOOK', 'WORKFLOW'];
   const rows = entries.map((entry) => [
     formatTime(entry.startedAt.getTime()),
-    hasPlaces ? entry.namespace : '',
+    spansNamespaces ? entry.namespace : '',
     entry.group,
     entry.summary,
     entry.askedBy,
@@ -80,13 +81,13 @@ function historyLines(entries: readonly Entry[], nowMs: number): string[] {
   ]);
   const [title = '', ...lines] = table(head, rows);
   const explained = entries.flatMap(({ outcome, reason }, index) => {
-    const isPlain = reason === undefined || ['done', 'followed', 'grown'].includes(outcome);
-    return [lines[index] ?? '', ...(isPlain ? [] : [`  ${reason}`])];
+    const needsNoReason = reason === undefined || ['done', 'followed', 'grown'].includes(outcome);
+    return [lines[index] ?? '', ...(needsNoReason ? [] : [`  ${reason}`])];
   });
   return [title, ...explained];
 }
 
-export async function showHistory(
+export async function run(
   session: Session,
   typed: string | undefined,
   { limit, output, uiUrl }: HistoryOptions,
@@ -97,30 +98,36 @@ export async function showHistory(
   ]);
   const named = typed === undefined ? [] : groupsNamed(groups, typed).map(({ name }) => name);
   // A group that has been deleted still has its history.
-  const keep = ({ memo }: WorkflowExecutionInfo): boolean => {
-    const group = storySchema.safeParse(memo).data?.group;
+  const keep = ({ memo }: WorkflowInfo): boolean => {
+    const group = memoSchema.safeParse(memo).data?.group;
     return group !== undefined && (typed === undefined || [typed, ...named].includes(group));
   };
+  const lastRuns = queryByIds(session.settings, KINDS, 'ExecutionStatus != "ContinuedAsNew"');
+  const earlierRuns = queryByIds(
+    session.settings,
+    CONTINUING,
+    'ExecutionStatus = "ContinuedAsNew"',
+  );
   const [runs, continued] = await Promise.all([
-    listWorkflows(session, KINDS, 'ExecutionStatus != "ContinuedAsNew"', { keep, most: limit }),
-    listWorkflows(session, [follow, rotation], 'ExecutionStatus = "ContinuedAsNew"', { keep }),
+    listWorkflows(session, lastRuns, { keep, limit }),
+    listWorkflows(session, earlierRuns, { keep }),
   ]);
   if (typed !== undefined && named.length + runs.length === 0) {
     throw noSuchGroup(session, groups, typed);
   }
 
   const { target } = session.temporal;
-  const ui = uiUrl ?? usualUi(target);
+  const ui = uiUrl ?? guessUi(target.address);
   const entries = runs.map((run): Entry => {
     const { type: kind, workflowId, runId, status, closeTime: endedAt } = run;
-    const story = storySchema.parse(run.memo);
-    const outcome = story.outcome ?? status.name.toLowerCase().replace('_', '-');
+    const memo = memoSchema.parse(run.memo);
+    const outcome = memo.outcome ?? status.name.toLowerCase().replace('_', '-');
     const startedAt = firstStart(run, continued);
     const link = ui && linkTo(ui, target.namespace, workflowId, runId);
-    return { ...story, kind, outcome, startedAt, endedAt, workflowId, runId, link };
+    return { ...memo, kind, outcome, startedAt, endedAt, workflowId, runId, link };
   });
   entries.sort((one, other) => Number(other.startedAt) - Number(one.startedAt));
-  if (output === 'json') say(...jsonLines({ items: entries }));
-  else if (entries.length > 0) say(...historyLines(entries, Date.now()));
-  else note(`Temporal remembers nothing for ${typed ?? describeScope(session)}.`);
+  if (output === 'json') print(...jsonLines({ items: entries }));
+  else if (entries.length > 0) print(...historyLines(entries, Date.now()));
+  else printStderr(`Temporal remembers nothing for ${typed ?? describeScope(session)}.`);
 }

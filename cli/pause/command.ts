@@ -1,11 +1,9 @@
 import type { Command } from 'commander';
-import { GROUP_ARGUMENT, operate, operateCommand, type OperateOptions } from '../command.ts';
-import type { PauseOptions, Selection } from './pause.ts';
+import { examples, GROUP_ARGUMENT, lazyAction, sessionCommand } from '../command.ts';
 import { durationMs } from '../options.ts';
-import { examples } from '../output.ts';
 
 export function addPauseCommand(program: Command): void {
-  operateCommand(program, 'pause', "Hold a group's shrinks, rotations and evictions")
+  sessionCommand(program, 'pause', "Hold a group's shrinks, rotations and evictions")
     .argument('[group]', GROUP_ARGUMENT)
     .option('--all', 'every group that exists now')
     .option('--reason <text>', 'shown to whoever is refused')
@@ -17,10 +15,5 @@ export function addPauseCommand(program: Command): void {
         'zonegate pause --all -A',
       ),
     )
-    .action((typed: string | undefined, options: OperateOptions & Selection & PauseOptions) =>
-      operate(options, async (session) => {
-        const { pause } = await import('./pause.ts');
-        await pause(session, { typed, all: options.all }, options);
-      }),
-    );
+    .action(lazyAction(() => import('./pause.ts')));
 }

@@ -8,16 +8,16 @@ import { listOf } from '../../rules/text.ts';
 import { formatDuration, formatTime } from '../../rules/time.ts';
 import { mirrorOf, zoneName } from '../../rules/workload.ts';
 import { UserError } from '../../runtime/errors.ts';
+import { reachTemporal } from '../../temporal/reach.ts';
 import type { LedgerView } from '../../workflows/contract/messages.ts';
-import { jsonLines, note, type OutputOptions, say, table } from '../output.ts';
 import { chooseGroup, type Group, isNamed } from '../groups.ts';
-import { reachTemporal, type Session } from '../session.ts';
+import type { OutputOptions } from '../options.ts';
+import { jsonLines, print, printStderr, table, warn } from '../output.ts';
+import type { Session } from '../session.ts';
 
-export interface PlanOptions extends OutputOptions {
-  replicas?: number;
-}
+const PREFIXES: Partial<Record<Step['action'], string>> = { wait: 'waits: ', stuck: 'is stuck: ' };
 
-function wishOf({ name, workloads }: Group, typed: string, count: number): PlannedChange {
+function plannedChange({ name, workloads }: Group, typed: string, count: number): PlannedChange {
   const named = workloads.length === 1 ? workloads : workloads.filter((one) => isNamed(one, typed));
   const [workload] = named;
   if (!workload) {
@@ -26,13 +26,15 @@ function wishOf({ name, workloads }: Group, typed: string, count: number): Plann
   }
   const source = mirrorOf(workload)?.reference;
   if (source) {
-    note(`${workload.name} mirrors ${source.kind} ${source.name}, so this plan scales that.`);
+    printStderr(
+      `${workload.name} mirrors ${source.kind} ${source.name}, so this plan scales that.`,
+    );
   }
   return { zone: zoneName(workload), count };
 }
 
-/** A plan needs only the cluster, so that it also serves before Zonegate is installed. */
-async function ledgerOf(
+/** A plan needs only the cluster, so it also works before Zonegate is installed. */
+async function readLedger(
   session: Session,
   group: Group,
 ): Promise<Pick<LedgerView, 'ledger' | 'application'>> {
@@ -40,29 +42,25 @@ async function ledgerOf(
     .then(() => session.groups.ledger(group, Date.now() + session.timeoutMs))
     .catch(() => undefined);
   if (view?.restored) return view;
-  note("warning: The group's workflow cannot be asked, so any back-off is left out.");
+  printStderr("warning: The group's workflow cannot be asked, so any back-off is left out.");
   return { ledger: await readBackup(session.kube, group, Date.now()) };
 }
 
-/** `a-3 to a-9` for an unbroken run of ordinals. */
+/** Writes consecutive ordinals as `a-3 to a-9`. */
 function describePods(pods: readonly string[]): string {
   const ordinals = pods.map((name) => Number(/-(\d+)$/.exec(name)?.[1]));
-  const isRun = ordinals.every((ordinal, index) => ordinal === (ordinals[0] ?? 0) + index);
-  return isRun && pods.length > 2 ? `${pods[0] ?? ''} to ${pods.at(-1) ?? ''}` : listOf(pods);
+  const isRange = ordinals.every((ordinal, index) => ordinal === (ordinals[0] ?? 0) + index);
+  return isRange && pods.length > 2 ? `${pods[0] ?? ''} to ${pods.at(-1) ?? ''}` : listOf(pods);
 }
 
 export function planLines(steps: readonly Step[], nowMs: number): string[] {
   const last = steps.at(-1);
   if (!last) return ['Nothing would happen.'];
-  const prefixes: Partial<Record<Step['action'], string>> = {
-    wait: 'waits: ',
-    stuck: 'is stuck: ',
-  };
   const rows = steps.map(({ atMs, zone, action, text, pods }) => [
     atMs > nowMs ? `+${formatDuration(atMs - nowMs)}` : 'now',
     zone,
     describePods(pods),
-    (prefixes[action] ?? '') + text,
+    (PREFIXES[action] ?? '') + text,
   ]);
   const when = last.atMs > nowMs ? `${formatTime(last.atMs)} at the earliest` : 'once';
   const end =
@@ -72,29 +70,29 @@ export function planLines(steps: readonly Step[], nowMs: number): string[] {
   return [...table(['WHEN', 'ZONE', 'PODS', 'STEP'], rows), '', end];
 }
 
-function warnOfGates({ zones }: Snapshot, steps: readonly Step[]): void {
+function warnOfPacing({ zones }: Snapshot, steps: readonly Step[]): void {
   const isGated = zones.some(({ workload }) => {
     const { window, healthQuery } = valueOr(workload.settings.pacing, {});
     return window !== undefined || healthQuery !== undefined;
   });
   if (isGated && steps.some(({ action }) => action === 'rotate')) {
-    note('warning: The maintenance window or health gate may hold the rotation longer.');
+    warn('The maintenance window or health gate may hold the rotation longer.');
   }
 }
 
-export async function showPlan(
+export async function run(
   session: Session,
   typed: string,
-  { replicas, output }: PlanOptions,
+  { replicas, output }: OutputOptions & { replicas?: number },
 ): Promise<void> {
   const group = await chooseGroup(session, typed);
-  const wish = replicas === undefined ? undefined : wishOf(group, typed, replicas);
-  const { ledger, application } = await ledgerOf(session, group);
+  const change = replicas === undefined ? undefined : plannedChange(group, typed, replicas);
+  const { ledger, application } = await readLedger(session, group);
   const read = await new GroupReader(session).group(group, ledger.memory?.zones);
   const snapshot = { ...read, application };
   const nowMs = Date.now();
-  const steps = forecast({ snapshot, ledger, limits: DEFAULT_LIMITS, nowMs }, wish);
-  warnOfGates(snapshot, steps);
+  const steps = forecast({ snapshot, ledger, limits: DEFAULT_LIMITS, nowMs }, change);
+  warnOfPacing(snapshot, steps);
   const items = steps.map(({ atMs, ...step }) => ({ at: new Date(atMs), ...step }));
-  say(...(output === 'json' ? jsonLines({ items }) : planLines(steps, nowMs)));
+  print(...(output === 'json' ? jsonLines({ items }) : planLines(steps, nowMs)));
 }

@@ -12,14 +12,14 @@ import { inRange, type Workload } from '../../rules/workload.ts';
 import { downPods } from '../../rules/zone.ts';
 import { UserError } from '../../runtime/errors.ts';
 import { sleep } from '../../runtime/wait.ts';
-import { liveView } from '../live.ts';
-import { note, say } from '../output.ts';
-import { type Group, labelOf, listGroups, listInScope } from '../groups.ts';
-import { describeScope, reachTemporal, type Session } from '../session.ts';
-import { describePaused } from '../status/view.ts';
-import { REFRESH_MS, survey, surveyLines } from '../status/status.ts';
+import { reachTemporal } from '../../temporal/reach.ts';
+import { describePaused, readStatuses, REFRESH_MS } from '../group-status.ts';
+import { describeScope, type Group, groupLabel, listGroups, listInScope } from '../groups.ts';
+import { liveView, print, printStderr, warn } from '../output.ts';
+import type { Session } from '../session.ts';
+import { statusLines } from '../status/view.ts';
 
-export interface RotateOptions {
+interface RotateOptions {
   node?: string[];
   selector?: string;
   force?: boolean;
@@ -60,7 +60,7 @@ async function findPods(session: Session, typed: string[], options: RotateOption
   });
 }
 
-/** Else why a mark on the pod would do nothing. */
+/** Returns the reason instead if marking the pod would do nothing. */
 function targetOf(pod: Pod, groups: readonly Group[]): Target | string {
   const owns = ({ kind, uid }: Workload): boolean =>
     kind === 'StatefulSet' && uid === pod.owner?.uid;
@@ -76,11 +76,8 @@ function targetOf(pod: Pod, groups: readonly Group[]): Target | string {
   return { pod, workload, group };
 }
 
-async function mark(
-  { kube }: Session,
-  { namespace, name, uid }: Pod,
-  value: string,
-): Promise<void> {
+async function mark({ kube }: Session, pod: Pod, value: string): Promise<void> {
+  const { namespace, name, uid } = pod;
   const path = pathOf(PODS, namespace, name);
   try {
     await kube.patch(path, { metadata: { uid, annotations: { [KEYS.rotate]: value } } });
@@ -93,14 +90,11 @@ async function mark(
 }
 
 /** Tries every pod, so that the output tells which are marked even where some are refused. */
-async function markAll(
-  session: Session,
-  targets: Target[],
-  { dryRun, force }: RotateOptions,
-): Promise<void> {
+async function markAll(session: Session, targets: Target[], options: RotateOptions): Promise<void> {
+  const { dryRun, force } = options;
   const failures = await pLimit(PARALLEL_MARKS).map(targets, async ({ pod }) => {
     try {
-      // A plain mark must not take the place of one that asks for more.
+      // A plain mark must not overwrite an existing one, which may be forced.
       const value = force ? forceMark(pod.uid) : pod.replaceFor ? undefined : 'true';
       if (!dryRun && value !== undefined) await mark(session, pod, value);
       return undefined;
@@ -109,16 +103,12 @@ async function markAll(
     }
   });
   const marked = targets.filter((_, index) => failures[index] === undefined);
-  const suffix = dryRun ? ' (dry run)' : '';
-  say(
-    ...marked.map(
-      ({ pod }) => `pod/${pod.name} marked for ${force ? 'forced ' : ''}rotation${suffix}`,
-    ),
-  );
+  const outcome = `marked for ${force ? 'forced ' : ''}rotation${dryRun ? ' (dry run)' : ''}`;
+  print(...marked.map(({ pod }) => `pod/${pod.name} ${outcome}`));
   if (marked.length < targets.length) throw new UserError(failures.filter(Boolean).join('\n'));
 }
 
-/** Those that are still there, or whose replacements are not available yet. */
+/** Names the pods that are still there, or whose replacements are not available yet. */
 async function unfinished(session: Session, targets: Target[], groups: Group[]): Promise<string[]> {
   const reader = new GroupReader(session);
   const snapshots = await Promise.all(groups.map((group) => reader.group(group)));
@@ -143,7 +133,7 @@ async function untilReplaced(
   const deadlineMs = Date.now() + timeoutMs;
   for (;;) {
     const left = await unfinished(session, targets, groups);
-    const view = surveyLines(await survey(session, groups), { bars: true });
+    const view = statusLines((await readStatuses(session, groups)).statuses, { bars: true });
     show([...view, '', `Replaced ${targets.length - left.length} of ${targets.length}.`]);
     if (left.length === 0) return;
     if (Date.now() >= deadlineMs) {
@@ -154,24 +144,24 @@ async function untilReplaced(
   }
 }
 
-export async function rotate(
+export async function run(
   session: Session,
   typed: string[],
   options: RotateOptions,
 ): Promise<void> {
   if (options.force && typed.length !== 1) {
-    throw new UserError(
-      'With --force, name one pod: it goes whatever the state of the other zones.',
-    );
+    const reason = 'it goes whatever the state of the other zones';
+    throw new UserError(`With --force, name one pod: ${reason}.`);
   }
   const [pods, known] = await Promise.all([findPods(session, typed, options), listGroups(session)]);
   const found = pods.map((pod) => targetOf(pod, known));
   const targets = found.filter((target) => typeof target !== 'string');
-  const unfit = found.filter((target) => typeof target === 'string');
-  if (typed.length > 0 && unfit.length > 0) {
-    throw new UserError(`Nothing was marked: ${listOf(unfit)}.`);
+  const skipped = found.filter((target) => typeof target === 'string');
+  if (typed.length > 0 && skipped.length > 0) {
+    throw new UserError(`Nothing was marked: ${listOf(skipped)}.`);
   }
-  if (unfit.length > 0) note(`Leaving out ${counted(unfit.length, 'pod')}: ${listOf(unfit)}.`);
+  if (skipped.length > 0)
+    printStderr(`Leaving out ${counted(skipped.length, 'pod')}: ${listOf(skipped)}.`);
   if (targets.length === 0) {
     throw new UserError(`No pod that Zonegate can rotate matches in ${describeScope(session)}.`);
   }
@@ -179,20 +169,20 @@ export async function rotate(
   // Marks that nothing acts on now would surprise whoever starts a worker later.
   const groups = [...new Set(targets.map(({ group }) => group))];
   await reachTemporal(session);
-  const { statuses, unwatched } = await survey(session, groups);
+  const { statuses, unwatched } = await readStatuses(session, groups);
   if (unwatched.length > 0) throw new UserError(unwatched.join('\n'));
   for (const { namespace, group: name, paused } of statuses) {
-    const label = labelOf(session, { namespace, name });
-    if (paused) note(`warning: Group ${label} is ${describePaused(paused)}.`);
+    const label = groupLabel(session, { namespace, name });
+    if (paused) warn(`Group ${label} is ${describePaused(paused)}.`);
   }
   for (const { name, settings } of new Set(targets.map(({ workload }) => workload))) {
     if (!options.force && valueOr(settings.rolloutPaused, true)) {
-      note(`warning: ${name} waits while it has ${KEYS.rolloutPaused}.`);
+      warn(`${name} waits while it has ${KEYS.rolloutPaused}.`);
     }
   }
 
   await markAll(session, targets, options);
   if (!options.wait) return;
   await untilReplaced(session, targets, groups, options.timeout);
-  say(`Replaced ${counted(targets.length, 'pod')}.`);
+  print(`Replaced ${counted(targets.length, 'pod')}.`);
 }

@@ -1,36 +1,38 @@
-import type { WorkflowHandle } from '@temporalio/client';
 import { z } from 'zod';
 import { readHold } from '../../activities/hold/pins.ts';
-import type { Subject } from '../scalable.ts';
+import type { Subject } from '../subject.ts';
 import { hasStatus, type KubeClient } from '../../kube/client.ts';
 import { readClusterId } from '../../kube/cluster-id.ts';
 import { readScale } from '../../kube/scale.ts';
+import { holdWorkflowId } from '../../rules/ids.ts';
 import type { HoldTarget, HoldTerms } from '../../rules/autoscale/hold.ts';
 import { labelOf } from '../../rules/autoscale/references.ts';
 import { messageOf } from '../../rules/text.ts';
 import { formatTime, SECOND_MS } from '../../rules/time.ts';
 import { UserError } from '../../runtime/errors.ts';
+import { tryQuery } from '../../temporal/calls.ts';
+import { connectToWorker } from '../../temporal/find-worker.ts';
 import { orderRelease } from '../../temporal/holds.ts';
 import type { Temporal } from '../../temporal/connection.ts';
 import { sleep } from '../../runtime/wait.ts';
 import { type HoldStatus, holdStatusQuery } from '../../workflows/contract/hold.ts';
-import { note, say } from '../output.ts';
-import { type SetCount, setCountAndHold } from './count-and-hold.ts';
-import type { Session } from '../subject.ts';
-import { connectToWorker } from './worker-queue.ts';
+import type { ClusterSession } from '../connect.ts';
+import { print, printStderr } from '../output.ts';
+import { setCountAndHold } from './count-and-hold.ts';
+import type { SetCount } from './count.ts';
 
-const PATIENCE_MS = 20 * SECOND_MS;
-const CALL_TIMEOUT_MS = 5 * SECOND_MS;
-// Time for an autoscaler that read its bounds just before the pin to make its write.
+const WAIT_MS = 20 * SECOND_MS;
+const QUERY_TIMEOUT_MS = 5 * SECOND_MS;
+// An autoscaler that read its bounds just before the pin needs this long to make its write.
 const SETTLE_MS = SECOND_MS;
-const MOST_CORRECTIONS = 3;
+const MAX_CORRECTIONS = 3;
 
 const reviewSchema = z.object({
   status: z.object({ userInfo: z.object({ username: z.string() }) }),
 });
 
 export async function hold(
-  session: Session,
+  session: ClusterSession,
   subject: Subject,
   { replicas, forMs }: { replicas: number; forMs: number },
   setCount: SetCount,
@@ -38,28 +40,25 @@ export async function hold(
   await withWorker(session, subject, async (temporal, held) => {
     const by = await userName(session.kube);
     const request = { session, subject, temporal, held, replicas, forMs, by, setCount };
-    const { order, handle } = await setCountAndHold(request);
+    const order = await setCountAndHold(request);
     const { untilMs } = order;
     const pinned = (status: HoldStatus): boolean => status.terms?.untilMs === untilMs;
-    const { changes } = await follow(temporal, handle, pinned, PATIENCE_MS);
-    await settle(session, subject, held, order, setCount);
+    const { changes } = await waitForHold(temporal, held, pinned);
+    await correctCount(session, subject, held, order, setCount);
     const terms = `held at ${replicas} until ${formatTime(untilMs)}`;
-    say(`${labelOf(subject.reference)} is ${terms}: ${changes.join('; ')}.`);
+    print(`${labelOf(subject.reference)} is ${terms}: ${changes.join('; ')}.`);
   });
 }
 
-/**
- * An autoscaler may have moved the count between our write and the pin, and would mend that only at
- * its next sync. "Held" is not said before the count stands.
- */
-async function settle(
-  session: Session,
+/** Sets the count again if an autoscaler moved it between our write and the pin. */
+async function correctCount(
+  session: ClusterSession,
   subject: Subject,
   held: HoldTarget,
   { replicas, untilMs }: HoldTerms,
   setCount: SetCount,
 ): Promise<void> {
-  // Only under our own pin: a write after the hold's end or replacement would never be taken back.
+  // Write only under our own pin. Once the hold has ended or been replaced, nothing would undo it.
   const isPinned = async (): Promise<boolean> => {
     const found = await readHold(session, held).catch((error: unknown) => {
       if (!hasStatus(error, 403)) throw error;
@@ -70,65 +69,64 @@ async function settle(
     await sleep(SETTLE_MS);
     const count = (await readScale(session.kube, subject))?.replicas ?? replicas;
     if (count === replicas || !(await isPinned())) return;
-    const astray = `The hold stands, but ${labelOf(subject.reference)} is at ${count}`;
-    if (corrections === MOST_CORRECTIONS) {
-      throw new UserError(`${astray}: another writer keeps moving it.`);
+    const mismatch = `The hold stands, but ${labelOf(subject.reference)} is at ${count}`;
+    if (corrections === MAX_CORRECTIONS) {
+      throw new UserError(`${mismatch}: another writer keeps moving it.`);
     }
-    note(`The autoscaler moved the count to ${count} before it saw the pin.`);
+    printStderr(`The autoscaler moved the count to ${count} before it saw the pin.`);
     await setCount().catch((error: unknown) => {
-      throw new UserError(`${astray}: ${messageOf(error)}`);
+      throw new UserError(`${mismatch}: ${messageOf(error)}`);
     });
   }
 }
 
-export async function release(session: Session, subject: Subject, wait: boolean): Promise<void> {
+export async function release(
+  session: ClusterSession,
+  subject: Subject,
+  wait: boolean,
+): Promise<void> {
   await withWorker(session, subject, async (temporal, held) => {
-    const handle = await orderRelease(temporal, held);
+    await orderRelease(temporal, held);
     const ended = (status: HoldStatus): boolean => status.phase === 'ended';
-    const { terms, changes } = await follow(temporal, handle, ended, wait ? Infinity : PATIENCE_MS);
+    const { terms, changes } = await waitForHold(temporal, held, ended, wait);
     const label = labelOf(subject.reference);
-    if (!terms) say(`${label} is not held.`);
-    else say(`${label} is released: ${changes.join('; ') || 'nothing was left to put back'}.`);
+    if (!terms) print(`${label} is not held.`);
+    else print(`${label} is released: ${changes.join('; ') || 'nothing was left to put back'}.`);
   });
 }
 
 /** A hold on a queue that no worker reads would never expire, so a worker is found first. */
 async function withWorker(
-  { kube, settings }: Session,
+  { kube, settings }: ClusterSession,
   { namespace, reference }: Subject,
   work: (temporal: Temporal, held: HoldTarget) => Promise<void>,
 ): Promise<void> {
   const held = { namespace, target: reference, cluster: await readClusterId(kube) };
   const temporal = await connectToWorker(settings, held);
-  try {
-    await work(temporal, held);
-  } finally {
-    await temporal.close();
-  }
+  await work(temporal, held).finally(() => temporal.close());
 }
 
-async function follow(
+async function waitForHold(
   temporal: Temporal,
-  handle: WorkflowHandle,
+  held: HoldTarget,
   isDone: (status: HoldStatus) => boolean,
-  patienceMs: number,
+  waitsForever = false,
 ): Promise<HoldStatus> {
-  const endMs = Date.now() + patienceMs;
+  const id = holdWorkflowId(held);
+  const endMs = waitsForever ? Infinity : Date.now() + WAIT_MS;
   let shown: string | undefined;
   for (let pauseMs = 100; Date.now() < endMs; pauseMs = Math.min(SECOND_MS, pauseMs * 2)) {
     await sleep(pauseMs);
-    const status = await temporal
-      .before(Date.now() + CALL_TIMEOUT_MS, () => handle.query(holdStatusQuery))
-      .catch(() => undefined);
+    const status = await tryQuery({ temporal, timeoutMs: QUERY_TIMEOUT_MS }, id, holdStatusQuery);
     if (status && isDone(status)) return status;
     const obstacle = status ? status.obstacle : 'no worker answers';
-    if (obstacle !== undefined && obstacle !== shown) note(`Waiting: ${obstacle}`);
+    if (obstacle !== undefined && obstacle !== shown) printStderr(`Waiting: ${obstacle}`);
     shown = obstacle;
   }
-  throw new UserError(`Workflow ${handle.workflowId} is not done yet, and goes on trying.`);
+  throw new UserError(`Workflow ${id} is not done yet, and goes on trying.`);
 }
 
-/** Who the API server takes the user for. It only labels the hold. */
+/** Asks the API server who the user is. The name only labels the hold. */
 async function userName(kube: KubeClient): Promise<string> {
   const review = { apiVersion: 'authentication.k8s.io/v1', kind: 'SelfSubjectReview' };
   const answer = await kube

@@ -1,4 +1,4 @@
-import { note } from '../output.ts';
+import { printStderr } from '../output.ts';
 
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 
@@ -13,7 +13,7 @@ export async function withDeferredInterrupt<T>(
   const defer = (): void => {
     stopListening();
     interrupt.abort();
-    note('Stopping after the request that is in flight. Press Ctrl-C again to stop now.');
+    printStderr('Stopping after the request that is in flight. Press Ctrl-C again to stop now.');
   };
   for (const signal of SIGNALS) process.on(signal, defer);
   try {

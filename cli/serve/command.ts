@@ -1,13 +1,18 @@
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
 import {
-  embeddedTemporalOption,
-  type ServerOptions,
-  type WebhookOptions,
+  type RunOptions,
   withServerOptions,
   withWebhookOptions,
   withWorkerOptions,
-  type WorkerOptions,
 } from './options.ts';
+import type { Roles } from './serve.ts';
+
+/** Commander fills in only the options of the roles that the command has. */
+function serving(rolesOf: (options: RunOptions) => Roles) {
+  return async (options: RunOptions): Promise<void> => {
+    await (await import('./serve.ts')).serve(options, rolesOf(options));
+  };
+}
 
 export function addServeCommands(program: Command): void {
   const command = (name: string, description: string, example: string): Command =>
@@ -16,36 +21,19 @@ export function addServeCommands(program: Command): void {
       `\nExample:\n  zonegate ${name} ${example}`,
     );
   const connection = '--namespace mimir --temporal-address temporal:7233';
-  const certificate = '--tls-cert-file tls.crt --tls-key-file tls.key';
+  const withTls = `${connection} --tls-cert-file tls.crt --tls-key-file tls.key`;
 
-  withWorkerOptions(
-    command('worker', 'Watch the cluster and run the workflows', connection),
-  ).action(async (options: ServerOptions & WorkerOptions) => {
-    const { serve, workerPart } = await import('./serve.ts');
-    await serve(options, [workerPart(options)]);
-  });
+  const worker = command('worker', 'Watch the cluster and run the workflows', connection);
+  withWorkerOptions(worker).action(serving((options) => ({ worker: options })));
 
-  withWebhookOptions(
-    command('webhook', 'Serve the admission webhooks', `${connection} ${certificate}`),
-  ).action(async (options: ServerOptions & WebhookOptions) => {
-    const { serve, webhookPart } = await import('./serve.ts');
-    await serve(options, [webhookPart(options)]);
-  });
+  const webhook = command('webhook', 'Serve the admission webhooks', withTls);
+  withWebhookOptions(webhook).action(serving((options) => ({ webhook: options })));
 
-  const run = command(
-    'run',
-    'Run the worker and the webhooks in one process',
-    `${connection} ${certificate}`,
-  ).addOption(embeddedTemporalOption());
-  run.option(
-    '--no-webhooks',
-    'serve no admission webhooks, so that no shrink or eviction is gated',
-  );
+  const embedded = 'start a Temporal dev server that keeps its data here; not for production';
+  const run = command('run', 'Run the worker and the webhooks in one process', withTls)
+    .addOption(new Option('--temporal-embedded <dir>', embedded).conflicts('temporalAddress'))
+    .option('--no-webhooks', 'serve no admission webhooks, so that no shrink or eviction is gated');
   withWebhookOptions(withWorkerOptions(run)).action(
-    async (options: ServerOptions & WorkerOptions & WebhookOptions & { webhooks: boolean }) => {
-      const { serve, webhookPart, workerPart } = await import('./serve.ts');
-      const webhooks = options.webhooks ? [webhookPart(options)] : [];
-      await serve(options, [...webhooks, workerPart(options)]);
-    },
+    serving((options) => ({ worker: options, webhook: options.webhooks ? options : undefined })),
   );
 }

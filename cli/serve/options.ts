@@ -4,13 +4,14 @@ import { isIP } from 'node:net';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { DEFAULT_LIMITS } from '../../rules/ledger.ts';
 import { messageOf } from '../../rules/text.ts';
-import { DAY_MS, formatDuration, MINUTE_MS, SECOND_MS } from '../../rules/time.ts';
+import { DAY_MS, MINUTE_MS, SECOND_MS } from '../../rules/time.ts';
 import { LOG_LEVELS, type LogLevel } from '../../runtime/log-levels.ts';
 import type { WorkerSettings } from '../../runtime/worker-settings.ts';
 import {
   type ConnectionOptions,
-  durationMs,
+  durationOption as duration,
   repeated,
+  urlOf,
   wholeNumber,
   withConnectionOptions,
   zoneTrackerOption,
@@ -59,21 +60,9 @@ export interface WebhookOptions {
   tlsClientCaFile?: string;
 }
 
+export type RunOptions = ServerOptions & WorkerOptions & WebhookOptions & { webhooks: boolean };
+
 const port = wholeNumber(1, 65535);
-
-function duration(flag: string, description: string, defaultMs: number): Option {
-  return new Option(`${flag} <duration>`, description)
-    .argParser(durationMs)
-    .default(defaultMs, formatDuration(defaultMs));
-}
-
-export function urlOf(...protocols: string[]): (text: string) => URL {
-  return (text) => {
-    const url = URL.canParse(text) ? new URL(text) : undefined;
-    if (url && protocols.includes(url.protocol)) return url;
-    throw new InvalidArgumentError(`Give a URL that begins with ${protocols.join('// or ')}//.`);
-  };
-}
 
 function domain(text: string): string {
   if (/^[a-z0-9-]+(\.[a-z0-9-]+)*\.?$/i.test(text)) return text;
@@ -91,10 +80,8 @@ function certificateFile(path: string): string {
 
 function hostNames(text: string, earlier: string[] = []): string[] {
   const names = text.split(',').map((name) => name.trim().toLowerCase());
-  return [
-    ...earlier,
-    ...names.map((name) => (isIP(name) ? name : domain(name).replace(/\.$/, ''))),
-  ];
+  const checked = names.map((name) => (isIP(name) ? name : domain(name).replace(/\.$/, '')));
+  return [...earlier, ...checked];
 }
 
 function marker(text: string, earlier: WorkerSettings['markers'] = []): WorkerSettings['markers'] {
@@ -105,7 +92,7 @@ function marker(text: string, earlier: WorkerSettings['markers'] = []): WorkerSe
   return [...earlier, { key, value: value?.trim() }];
 }
 
-/** Takes a taint also as kubectl writes it, `key=value:Effect`, and keeps its key. */
+/** Also accepts kubectl's `key=value:Effect`, and keeps only the key. */
 function taintKey(text: string, earlier?: string[]): string[] {
   return repeated(text.trim().replace(/[=:].*/, ''), earlier);
 }
@@ -203,13 +190,6 @@ export function withWebhookOptions(command: Command): Command {
     .addOption(duration('--tls-lifetime', 'how long it is valid', 365 * DAY_MS))
     .option('--no-inject-ca', 'leave the caBundle of webhook configurations alone')
     .option('--tls-client-ca-file <file>', 'require a client certificate that this CA signed');
-}
-
-export function embeddedTemporalOption(): Option {
-  return new Option(
-    '--temporal-embedded <dir>',
-    'start a Temporal dev server that keeps its data here; not for production',
-  ).conflicts('temporalAddress');
 }
 
 export function workerSettingsFrom(options: WorkerOptions): WorkerSettings {

@@ -1,10 +1,9 @@
 import type { Command } from 'commander';
-import { GROUP_ARGUMENT, operate, operateCommand, type OperateOptions } from '../command.ts';
-import type { StatusOptions } from './status.ts';
-import { examples, outputOption } from '../output.ts';
+import { examples, GROUP_ARGUMENT, lazyAction, sessionCommand } from '../command.ts';
+import { outputOption } from '../options.ts';
 
 export function addStatusCommand(program: Command): void {
-  operateCommand(program, 'status', 'Show zones, what is running, and what each wait is for')
+  sessionCommand(program, 'status', 'Show zones, what is running, and what each wait is for')
     .argument('[group]', GROUP_ARGUMENT)
     .option('-w, --watch', 'keep showing progress until interrupted')
     .addOption(outputOption())
@@ -16,10 +15,5 @@ export function addStatusCommand(program: Command): void {
         'zonegate status sts/ingester-zone-a -o json',
       ),
     )
-    .action((group: string | undefined, options: OperateOptions & StatusOptions) =>
-      operate(options, async (session) => {
-        const { showStatus } = await import('./status.ts');
-        await showStatus(session, group, options);
-      }),
-    );
+    .action(lazyAction(() => import('./status.ts')));
 }

@@ -1,26 +1,21 @@
-import type { GroupStatus } from '../../rules/status.ts';
-import { quoted } from '../../rules/text.ts';
 import { formatDuration, formatTime, SECOND_MS } from '../../rules/time.ts';
-import type { ChildStatus } from '../../workflows/contract/messages.ts';
-import { progressBar } from '../live.ts';
+import { describePaused, type FullStatus } from '../group-status.ts';
 import { section, table } from '../output.ts';
 
-export interface FullStatus extends Omit<GroupStatus, 'running'> {
-  running: (Partial<ChildStatus> & { workflowId: string })[];
-}
+const BAR_WIDTH = 20;
 
-export interface ViewOptions {
+interface ViewOptions {
   /** Adds the time that each wait has left. */
   nowMs?: number;
   bars?: boolean;
 }
 
-export function describePaused({ reason, until }: NonNullable<GroupStatus['paused']>): string {
-  const end = until === undefined ? 'it is resumed' : formatTime(Date.parse(until));
-  return `paused until ${end}${reason === undefined ? '' : `, because ${quoted(reason)}`}`;
+function progressBar(done: number, total: number): string {
+  const filled = total > 0 ? Math.floor((BAR_WIDTH * Math.max(0, done)) / total) : BAR_WIDTH;
+  return `[${'#'.repeat(filled).padEnd(BAR_WIDTH, '.')}]`;
 }
 
-function zoneRow(zone: GroupStatus['zones'][number], { bars }: ViewOptions): string[] {
+function zoneRow(zone: FullStatus['zones'][number], { bars }: ViewOptions): string[] {
   const { name, available, replicas, toRotate, rolloutPaused, target, follows } = zone;
   const settled = Math.min(available, replicas) - toRotate;
   return [
@@ -33,42 +28,39 @@ function zoneRow(zone: GroupStatus['zones'][number], { bars }: ViewOptions): str
   ];
 }
 
-function waitLine(wait: GroupStatus['waits'][number], { nowMs }: ViewOptions): string {
+function waitLine(wait: FullStatus['waits'][number], { nowMs }: ViewOptions): string {
   const line = `${wait.operation} of ${wait.zone}: ${wait.reason}`;
   if (wait.until === undefined || nowMs === undefined) return line;
   const leftMs = Math.max(SECOND_MS, Date.parse(wait.until) - nowMs);
   return `${line} (${formatDuration(leftMs)} left)`;
 }
 
-export function statusLines(status: FullStatus, options: ViewOptions = {}): string[] {
-  const { group, namespace, paused, zones, running, waits, permits, problems } = status;
+function failureLines({ name, lastFailure }: FullStatus['zones'][number]): string[] {
+  if (!lastFailure) return [];
+  const when = formatTime(Date.parse(lastFailure.at));
+  return [`downscale of ${name} at ${when}: ${lastFailure.reason}`];
+}
+
+function groupLines(status: FullStatus, options: ViewOptions): string[] {
+  const { group, namespace, paused, zones, running, problems } = status;
   const head = ['ZONE', 'AVAILABLE', 'TO ROTATE', 'TARGET', 'FOLLOWS', 'PROGRESS'];
   const rows = zones.map((zone) => zoneRow(zone, options));
+  const workflows = running.map(({ workflowId: id, doing }) => (doing ? `${id}  ${doing}` : id));
+  const waits = status.waits.map((wait) => waitLine(wait, options));
+  const permits = status.permits.map(
+    ({ kind, pods, holder }) => `${kind} of ${pods}, for ${holder}`,
+  );
   return [
     `Group ${group} in ${namespace}${paused ? ` is ${describePaused(paused)}` : ''}`,
     ...(rows.length > 0 ? ['', ...table(head, rows)] : []),
-    ...section(
-      'Running',
-      running.map(({ workflowId, doing }) => (doing ? `${workflowId}  ${doing}` : workflowId)),
-    ),
-    ...section(
-      'Waiting',
-      waits.map((wait) => waitLine(wait, options)),
-    ),
-    ...section(
-      'Permits',
-      permits.map(({ kind, pods, holder }) => `${kind} of ${pods}, for ${holder}`),
-    ),
-    ...section(
-      'Last failures',
-      zones.flatMap(({ name, lastFailure }) =>
-        lastFailure
-          ? [
-              `downscale of ${name} at ${formatTime(Date.parse(lastFailure.at))}: ${lastFailure.reason}`,
-            ]
-          : [],
-      ),
-    ),
+    ...section('Running', workflows),
+    ...section('Waiting', waits),
+    ...section('Permits', permits),
+    ...section('Last failures', zones.flatMap(failureLines)),
     ...section('Problems', [...new Set(problems.map(({ message }) => message))]),
   ];
+}
+
+export function statusLines(statuses: readonly FullStatus[], options: ViewOptions): string[] {
+  return statuses.flatMap((status) => ['', ...groupLines(status, options)]).slice(1);
 }

@@ -5,19 +5,18 @@ import { holdWorkflowId } from '../../rules/ids.ts';
 import { labelOf } from '../../rules/autoscale/references.ts';
 import { messageOf } from '../../rules/text.ts';
 import { scopesOf } from '../../runtime/settings.ts';
-import { unlessEnded } from '../../temporal/stranded.ts';
-import { CALL_TIMEOUT_MS } from '../../temporal/connection.ts';
-import { note } from '../output.ts';
-import { RETIRING } from './reason.ts';
+import { terminateWorkflow } from '../../temporal/calls.ts';
+import { printStderr } from '../output.ts';
+import { UNINSTALL_REASON } from './reason.ts';
 
 /**
- * Releases every hold and closes its workflow. It needs no worker, except that going back to a
- * lower count passes the gate. Past the deadline each hold gets one try. Both lists are text for people.
+ * Releases every hold and closes its workflow. This needs no worker, but a return to a lower count
+ * must pass the webhook. After the deadline each hold gets one attempt. Returns lines to print.
  */
-export async function retireHolds(
+export async function releaseHolds(
   context: Context,
   deadlineMs: number,
-  tell: (line: string) => void = note,
+  onWait: (line: string) => void = printStderr,
 ): Promise<{ done: string[]; left: string[] }> {
   const { temporal, settings } = context;
   const report = { done: [] as string[], left: [] as string[] };
@@ -26,17 +25,14 @@ export async function retireHolds(
     for (const held of await findHolds(context, scope, customKinds)) {
       const label = `${labelOf(held.target)} in ${held.namespace}`;
       let shown: string | undefined;
-      const goOn = (answer: string): boolean => {
-        if (answer !== shown) tell(`Waiting to release ${label}: ${answer}`);
+      const shouldRetry = (answer: string): boolean => {
+        if (answer !== shown) onWait(`Waiting to release ${label}: ${answer}`);
         shown = answer;
         return Date.now() < deadlineMs;
       };
       try {
-        const changes = await retryWhilePreparing(() => releaseHold(context, held), goOn);
-        const handle = temporal.client.workflow.getHandle(holdWorkflowId(held));
-        await temporal
-          .before(Date.now() + CALL_TIMEOUT_MS, () => handle.terminate(RETIRING))
-          .catch(unlessEnded);
+        const changes = await retryWhilePreparing(() => releaseHold(context, held), shouldRetry);
+        await terminateWorkflow({ temporal }, holdWorkflowId(held), UNINSTALL_REASON);
         report.done.push(`Released ${label}: ${changes.join('; ')}`);
       } catch (error) {
         report.left.push(`The hold on ${label} stays: ${messageOf(error)}`);

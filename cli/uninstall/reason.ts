@@ -1,2 +1,2 @@
-/** The reason on every pause and termination that `retire` causes. */
-export const RETIRING = 'Zonegate is being retired';
+/** Every pause and termination of an uninstall carries this reason, which scripts may match. */
+export const UNINSTALL_REASON = 'Zonegate is being retired';

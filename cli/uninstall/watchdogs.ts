@@ -1,25 +1,21 @@
 import type { Context } from '../../context/context.ts';
 import { restoreAbandoned } from '../../activities/watchdog/scaling.ts';
-import { SECOND_MS } from '../../rules/time.ts';
 import { refLabel } from '../../rules/watchdog/model.ts';
 import { stopWatchdog, runningWatchdogs } from '../../temporal/watchdogs.ts';
 import { covers, scopesOf } from '../../runtime/settings.ts';
-import { unlessEnded } from '../../temporal/stranded.ts';
+import { terminateWorkflow, workflowResult } from '../../temporal/calls.ts';
 import type { Temporal } from '../../temporal/connection.ts';
-import { RETIRING } from './reason.ts';
+import { UNINSTALL_REASON } from './reason.ts';
 
 /**
  * Closes the watchdog workflows and restores what they lowered, with or without a worker. A worker
- * that still has a configuration starts them again. Returns what was done, as text for people.
+ * that still has a configuration starts them again. Returns lines to print.
  */
-export async function retireWatchdogs(
-  context: Context,
-  patienceMs = 15 * SECOND_MS,
-): Promise<string[]> {
+export async function closeWatchdogs(context: Context, timeoutMs: number): Promise<string[]> {
   const { temporal, settings } = context;
   const running = await runningWatchdogs(temporal, await context.clusterId());
   const ours = [...running.values()].filter(({ namespace }) => covers(settings, namespace));
-  const done = await Promise.all(ours.map((duty) => close(temporal, duty.workflowId, patienceMs)));
+  const done = await Promise.all(ours.map((duty) => close(temporal, duty.workflowId, timeoutMs)));
   const customKinds = await context.discovery.customScalableKinds();
   for (const scope of scopesOf(settings)) {
     const { restored, failures } = await restoreAbandoned(context, scope, customKinds, () => false);
@@ -31,14 +27,13 @@ export async function retireWatchdogs(
   return done;
 }
 
-async function close(temporal: Temporal, workflowId: string, patienceMs: number): Promise<string> {
-  const handle = temporal.client.workflow.getHandle(workflowId);
+async function close(temporal: Temporal, workflowId: string, timeoutMs: number): Promise<string> {
   await stopWatchdog(temporal, workflowId);
   try {
-    const result: unknown = await temporal.before(Date.now() + patienceMs, () => handle.result());
+    const result = await workflowResult({ temporal, timeoutMs }, workflowId);
     return `${workflowId}: ${String(result)}`;
   } catch {
-    await handle.terminate(RETIRING).catch(unlessEnded);
+    await terminateWorkflow({ temporal }, workflowId, UNINSTALL_REASON);
     return `${workflowId}: terminated, as no worker ended it in time`;
   }
 }

@@ -32,7 +32,7 @@ temporal:
   # One for each Kubernetes cluster.
   namespace: default
   # "zonegate:<namespace>" for a release named zonegate, else "zonegate:<namespace>/<release>".
-  # Running workflows stay on their queue, so never change it without `zonegate retire`.
+  # Running workflows stay on their queue, so never change it without `zonegate uninstall`.
   taskQueue: ''
   tls:
     # Any setting below, or an API key, turns it on too.

@@ -1,9 +1,9 @@
 import { expect, test } from '@jest/globals';
 import { hold } from '../../cli/scale/hold.ts';
-import { retireHolds } from '../../cli/uninstall/holds.ts';
-import { connectToWorker } from '../../cli/scale/worker-queue.ts';
+import { releaseHolds } from '../../cli/uninstall/holds.ts';
+import { connectToWorker } from '../../temporal/find-worker.ts';
 import { pinHold } from '../../activities/hold/pins.ts';
-import { findSubject } from '../../cli/scalable.ts';
+import { findSubject } from '../../cli/subject.ts';
 import { ApiError } from '../../kube/client.ts';
 import { createContext } from '../../context/context.ts';
 import { ensureHoldWorkflow } from '../../temporal/holds.ts';
@@ -288,7 +288,7 @@ test.concurrent(
 );
 
 test.concurrent(
-  'retiring releases a hold with no worker left, and waits no longer than its timeout',
+  'an uninstall releases a hold with no worker left, and waits no longer than its timeout',
   withCluster(async (world) => {
     await world.deploy(web, autoscaler(web, 2, 4));
     const { kube, namespace } = world;
@@ -302,13 +302,13 @@ test.concurrent(
     delaying.patch = () => Promise.reject(new ApiError(429, 'not yet'));
     const told: string[] = [];
     const tell = (line) => told.push(line);
-    expect(await retireHolds({ ...context, kube: delaying }, Date.now() + 1500, tell)).toEqual({
+    expect(await releaseHolds({ ...context, kube: delaying }, Date.now() + 1500, tell)).toEqual({
       done: [],
       left: [expect.stringMatching(/Deployment\/web .* stays: not yet$/)],
     });
     expect(told).toEqual([expect.stringMatching(/^Waiting to release .*: not yet$/)]);
 
-    expect(await retireHolds(context, Date.now())).toEqual({
+    expect(await releaseHolds(context, Date.now())).toEqual({
       done: [expect.stringMatching(/^Released Deployment\/web .* allows 2 to 4 replicas$/)],
       left: [],
     });
@@ -319,7 +319,7 @@ test.concurrent(
     await world.patch(HPA, { spec: { scaleTargetRef: gone } });
     await pinHold(context, { namespace, target: gone }, order);
     await expectBounds(world, 5, 5);
-    await retireHolds(context, Date.now());
+    await releaseHolds(context, Date.now());
     await expectBounds(world, 2, 4);
   }),
 );

@@ -3,9 +3,8 @@ import { PassThrough } from 'node:stream';
 import { fileURLToPath } from 'node:url';
 import { expect, test } from '@jest/globals';
 import { intendedKey, spellingFaults } from '../../cli/check/spelling.ts';
-import { liveView } from '../../cli/live.ts';
 import { linkTo } from '../../cli/history/history.ts';
-import { table } from '../../cli/output.ts';
+import { liveView, table } from '../../cli/output.ts';
 import { budget, threeZones, zone } from '../support/manifests.ts';
 import { expectGolden, transcript, zonegate } from './golden.ts';
 

@@ -1,5 +1,6 @@
 import { expect, test } from '@jest/globals';
 import type { Operator } from '../../cli/check/installation.ts';
+import { Report } from '../../cli/check/report.ts';
 import { checkRights } from '../../cli/check/rights.ts';
 
 test.each([
@@ -19,6 +20,9 @@ test.each([
     status: { allowed: spec.resourceAttributes.verb !== 'delete' },
   });
   const context: any = { settings: { namespaces: 'all' }, kube: { create } };
-  const findings = await checkRights(context, operator, [], []);
-  expect(JSON.stringify(findings).match(/(?<=may not delete pods in )\w+/g)).toEqual(lacking);
+  const report = new Report('RBAC');
+  await checkRights(report, context, operator, [], []);
+  expect(JSON.stringify(report.findings).match(/(?<=may not delete pods in )\w+/g)).toEqual(
+    lacking,
+  );
 });

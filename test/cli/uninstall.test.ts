@@ -17,9 +17,9 @@ const config = new ConfigFile();
 // Not the queue that the command's own flags suggest.
 const flags = [`--task-queue=${uniqueName('queue')}`];
 
-test(
-  'undoes and restores while the workers run, and closes the workflows only once they are gone',
-  withOwnZonegate({ combined: true, flags, workerFlags: [config.flag] }, async (world) => {
+test.each(['uninstall', 'retire'])(
+  '%s undoes and restores while the workers run, and closes the workflows only once they are gone',
+  withOwnZonegate({ combined: true, flags, workerFlags: [config.flag] }, async (world, command) => {
     await world.deploy(threeZones({ replicas: 3 }), controller('querier', 1), controller('kcm', 2));
     (await openPaths(world)).outside.cut();
     config.set(world, probes([{ scaleRef: ref('kcm'), replicas: null }]));
@@ -30,7 +30,7 @@ test(
     const shrinking = scaleOnce(world, 'ingester-zone-a', 1);
     await eventually(() => expect(world.kubelet.prepared()).toEqual(['ingester-zone-a-2']));
 
-    const first = await world.cli('retire', PATIENT);
+    const first = await world.cli(command, PATIENT);
     const stdout = first.stdout.replace(world.kubeconfig, 'FILE');
     expectGolden('uninstall-with-workers', transcript({ ...first, stdout, stderr: '' }));
     await shrinking;
@@ -47,16 +47,21 @@ test(
     // Temporal goes on listing a killed worker as a poller.
     await world.worker.kill();
     const endpoint = { scheme: 'http', port: 8080, path: '/ingester/prepare-shutdown' };
-    const note = JSON.stringify({ owner: 'downscale:lost', sinceMs: 0, endpoint, openCallsMs: [] });
-    const annotations = { 'zonegate.io/preparation': note };
+    const record = JSON.stringify({
+      owner: 'downscale:lost',
+      sinceMs: 0,
+      endpoint,
+      openCallsMs: [],
+    });
+    const annotations = { 'zonegate.io/preparation': record };
     await world.patch('pod/ingester-zone-b-2', { metadata: { annotations } });
     const brief = '--request-timeout=4s';
-    const commands = [['pause', '--all'], ['status'], ['retire']];
+    const commands = [['pause', '--all'], ['status'], [command]];
     const refused = await Promise.all(commands.map((args) => world.cli(...args, brief)));
     const group = world.client.workflow.getHandle(`group:${world.namespace}:ingester`);
     expect((await group.describe()).status.name).toBe('RUNNING');
 
-    const forced = await world.cli('retire', '--force', brief);
+    const forced = await world.cli(command, '--force', brief);
     expectGolden('uninstall-without-workers', [...refused, forced].map(transcript).join(''));
     expect((await group.describe()).status.name).toBe('TERMINATED');
     await expect(world.get('configmap/zonegate-state')).rejects.toThrow('not found');

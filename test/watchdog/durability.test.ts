@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { expect, test } from '@jest/globals';
-import { retireWatchdogs } from '../../cli/uninstall/watchdogs.ts';
+import { closeWatchdogs } from '../../cli/uninstall/watchdogs.ts';
 import { createContext } from '../../context/context.ts';
 import { markerKeys } from '../../kube/watchdog/markers.ts';
 import { createLog } from '../../runtime/log.ts';
@@ -90,7 +90,7 @@ test.concurrent(
     world.cleanup.add(() => context.temporal.close());
     await world.apply(replicaTemplate('custom', 0));
     await world.patch('replicatemplate/custom', { metadata: markerKeys(['api'], 5) });
-    const report = await retireWatchdogs(context, 500);
+    const report = await closeWatchdogs(context, 500);
     expect(report.join('\n')).toMatch(/Restored Deployment\/mcm/);
     await expectCountsNow(world, { kcm: 2, mcm: 3 });
     expect(await world.replicas('replicatemplate/custom')).toBe(5);

@@ -1,0 +1,77 @@
+import pLimit from 'p-limit';
+import { groupWorkflowId } from '../rules/ids.ts';
+import type { GroupId } from '../rules/snapshot.ts';
+import type { GroupStatus } from '../rules/status.ts';
+import { quoted } from '../rules/text.ts';
+import { formatDuration, formatTime, SECOND_MS } from '../rules/time.ts';
+import { UserError } from '../runtime/errors.ts';
+import { tryQuery } from '../temporal/calls.ts';
+import { reachTemporal } from '../temporal/reach.ts';
+import { type ChildStatus, childStatusQuery } from '../workflows/contract/messages.ts';
+import { chooseGroup } from './groups.ts';
+import type { Session } from './session.ts';
+
+export interface FullStatus extends Omit<GroupStatus, 'running'> {
+  running: (Partial<ChildStatus> & { workflowId: string })[];
+}
+
+export interface Statuses {
+  statuses: FullStatus[];
+  /** A line for each group that has no workflow. */
+  unwatched: string[];
+}
+
+export const REFRESH_MS = SECOND_MS;
+const PARALLEL_QUERIES = 16;
+
+export function notWatched({ namespace, name }: GroupId): string {
+  const cause = `no enforcing worker of this Temporal namespace watches namespace ${namespace}`;
+  return `Group ${name} has no workflow: ${cause}.`;
+}
+
+export function describePaused({ reason, until }: NonNullable<GroupStatus['paused']>): string {
+  const end = until === undefined ? 'it is resumed' : formatTime(Date.parse(until));
+  return `paused until ${end}${reason === undefined ? '' : `, because ${quoted(reason)}`}`;
+}
+
+/** Returns undefined if the group's workflow is not running, and fails if no worker answers. */
+export function queryStatus(session: Session, id: GroupId): Promise<GroupStatus | undefined> {
+  return session.groups.status(id, Date.now() + session.timeoutMs).catch(() => {
+    const timeout = formatDuration(session.timeoutMs);
+    const silence = `No worker answered for ${groupWorkflowId(id)} within ${timeout}.`;
+    throw new UserError(`${silence} Check that Zonegate's workers are running.`);
+  });
+}
+
+/** Fails unless a worker answers for the group. */
+export async function chooseLiveGroup(
+  session: Session,
+  typed: string,
+): Promise<{ group: GroupId; status: GroupStatus }> {
+  const [group] = await Promise.all([chooseGroup(session, typed), reachTemporal(session)]);
+  const status = await queryStatus(session, group);
+  if (!status) throw new UserError(notWatched(group));
+  return { group, status };
+}
+
+async function fullStatus(session: Session, group: GroupId): Promise<FullStatus | string> {
+  const status = await queryStatus(session, group);
+  if (!status) return notWatched(group);
+  // A child workflow that is just starting may not answer yet.
+  const running = status.running.map(async (workflowId) => ({
+    workflowId,
+    ...(await tryQuery(session, workflowId, childStatusQuery)),
+  }));
+  return { ...status, running: await Promise.all(running) };
+}
+
+export async function readStatuses(session: Session, groups: GroupId[]): Promise<Statuses> {
+  const limit = pLimit(PARALLEL_QUERIES);
+  const found = await limit
+    .map(groups, (group) => fullStatus(session, group))
+    .finally(() => limit.clearQueue());
+  return {
+    statuses: found.filter((status) => typeof status !== 'string'),
+    unwatched: found.filter((status) => typeof status === 'string'),
+  };
+}

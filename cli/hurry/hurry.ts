@@ -1,0 +1,22 @@
+import { rotationWorkflowId } from '../../rules/ids.ts';
+import { UserError } from '../../runtime/errors.ts';
+import { signalWorkflow } from '../../temporal/calls.ts';
+import { hurrySignal } from '../../workflows/contract/messages.ts';
+import { chooseLiveGroup, describePaused } from '../group-status.ts';
+import { groupLabel } from '../groups.ts';
+import { print, warn } from '../output.ts';
+import type { Session } from '../session.ts';
+
+export async function run(
+  session: Session,
+  typed: string,
+  { reason }: { reason?: string },
+): Promise<void> {
+  const { group, status } = await chooseLiveGroup(session, typed);
+  const label = groupLabel(session, group);
+  if (!(await signalWorkflow(session, rotationWorkflowId(group), hurrySignal, { reason }))) {
+    throw new UserError(`Group ${label} has no rotation to hurry. Cooldowns cannot be hurried.`);
+  }
+  print(`The rotation of ${label} now skips its pacing. It still takes one zone at a time.`);
+  if (status.paused) warn(`The group is ${describePaused(status.paused)}.`);
+}

@@ -1,0 +1,111 @@
+import { type WorkflowExecutionInfo, WorkflowNotFoundError } from '@temporalio/client';
+import type { QueryDefinition } from '@temporalio/common';
+import type { ConnectionSettings } from '../runtime/settings.ts';
+import { CALL_TIMEOUT_MS, type Temporal } from './connection.ts';
+import { unlessEnded } from './stranded.ts';
+
+export type WorkflowInfo = Omit<WorkflowExecutionInfo, 'raw'>;
+
+/** A client, and how long each of its calls may take. */
+export interface TimedClient {
+  temporal: Temporal;
+  timeoutMs?: number;
+}
+
+interface ListOptions {
+  keep?: (workflow: WorkflowInfo) => boolean;
+  limit?: number;
+  pageSize?: number;
+}
+
+export const IS_RUNNING = 'ExecutionStatus = "Running"';
+
+function call<T>(client: TimedClient, send: () => Promise<T>): Promise<T> {
+  return client.temporal.before(Date.now() + (client.timeoutMs ?? CALL_TIMEOUT_MS), send);
+}
+
+/** Returns false if the workflow is not running. */
+async function sendIfRunning(client: TimedClient, send: () => Promise<unknown>): Promise<boolean> {
+  try {
+    await call(client, send);
+    return true;
+  } catch (error) {
+    if (error instanceof WorkflowNotFoundError) return false;
+    throw error;
+  }
+}
+
+/** It never starts the workflow, because only a worker knows the right task queue. */
+export function signalWorkflow(
+  client: TimedClient,
+  id: string,
+  signal: { name: string },
+  ...args: unknown[]
+): Promise<boolean> {
+  const handle = client.temporal.client.workflow.getHandle(id);
+  return sendIfRunning(client, () => handle.signal(signal.name, ...args));
+}
+
+export function terminateWorkflow(
+  client: TimedClient,
+  id: string,
+  reason: string,
+): Promise<boolean> {
+  const handle = client.temporal.client.workflow.getHandle(id);
+  return sendIfRunning(client, () => handle.terminate(reason));
+}
+
+export function describeWorkflow(
+  client: TimedClient,
+  id: string,
+): Promise<WorkflowInfo | undefined> {
+  const handle = client.temporal.client.workflow.getHandle(id);
+  return call(client, () => handle.describe()).catch(unlessEnded);
+}
+
+/** Returns undefined if no answer comes, for whatever reason. */
+export function tryQuery<T>(
+  client: TimedClient,
+  id: string,
+  query: QueryDefinition<T>,
+): Promise<T | undefined> {
+  const handle = client.temporal.client.workflow.getHandle(id);
+  return call(client, () => handle.query(query)).catch(() => undefined);
+}
+
+export function workflowResult(client: TimedClient, id: string): Promise<unknown> {
+  return call<unknown>(client, () => client.temporal.client.workflow.getHandle(id).result());
+}
+
+/** Lists the newest first. The timeout applies to each page. */
+export async function listWorkflows(
+  client: TimedClient,
+  query: string,
+  { keep = (): boolean => true, limit = Infinity, pageSize }: ListOptions = {},
+): Promise<WorkflowInfo[]> {
+  const listing = client.temporal.client.workflow.list({ query, pageSize })[Symbol.asyncIterator]();
+  const found: WorkflowInfo[] = [];
+  while (found.length < limit) {
+    const next = await call(client, () => listing.next());
+    if (next.done) break;
+    if (keep(next.value)) found.push(next.value);
+  }
+  return found;
+}
+
+/** Builds a query on workflow IDs, which works even where no search attribute is registered. */
+export function queryByIds(
+  { namespaces }: ConnectionSettings,
+  prefixes: readonly string[],
+  condition = IS_RUNNING,
+): string {
+  const scopes = namespaces === 'all' ? [''] : namespaces.map((namespace) => `${namespace}:`);
+  const matches = prefixes.flatMap((prefix) =>
+    scopes.map((scope) => `WorkflowId STARTS_WITH "${prefix}:${scope}"`),
+  );
+  return `(${matches.join(' OR ')}) AND ${condition}`;
+}
+
+export function onePerQueue(workflows: readonly WorkflowInfo[]): WorkflowInfo[] {
+  return [...new Map(workflows.map((workflow) => [workflow.taskQueue, workflow])).values()];
+}
