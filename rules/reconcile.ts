@@ -159,13 +159,18 @@ function nextChangeMs(situation: Situation, blockers: (Refusal | undefined)[]): 
 /** The one function that grants every downscale, rotation and eviction of a group. */
 export function reconcile(seen: Situation, requests: readonly Request[]): Reconciliation {
   const { situation: remembered, repairs, unrecorded } = applyMemory(seen);
-  const [verdicts, decided] = decideAll({ ...remembered, ledger: currentLedger(remembered) }, requests);
+  const [verdicts, decided] = decideAll(
+    { ...remembered, ledger: currentLedger(remembered) },
+    requests,
+  );
   const ledger = withMarksOfDownscales(remembered.snapshot, decided);
 
   const situation = { ...remembered, ledger };
   const plan = planRotation(situation);
   const zones = situation.snapshot.zones.map((zone) => reportOn(situation, zone));
-  const blockers = zones.map(({ follow }) => (follow.kind === 'shrink' ? follow.heldBy : undefined));
+  const blockers = zones.map(({ follow }) =>
+    follow.kind === 'shrink' ? follow.heldBy : undefined,
+  );
   const finished = { replacing: {}, exempt: ledger.rotation.exempt };
   return {
     verdicts,

@@ -117,7 +117,11 @@ function lastFailureOf(
 }
 
 /** The unclean exits of a deleted zone still block the other zones. */
-function exitsOfDeletedZones({ group, ledger, lastResult }: StatusSources): GroupStatus['problems'] {
+function exitsOfDeletedZones({
+  group,
+  ledger,
+  lastResult,
+}: StatusSources): GroupStatus['problems'] {
   return (ledger.memory?.zones ?? []).flatMap(({ workload, uncleanExits }) => {
     const zone = zoneName(workload);
     if (!uncleanExits || lastResult?.zones.some(({ name }) => name === zone)) return [];

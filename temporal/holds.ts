@@ -7,12 +7,11 @@ import { HOLD_WORKFLOW, holdSignal, releaseSignal } from '../workflows/contract/
 import { type Caller, endIfStranded } from './stranded.ts';
 import { CALL_TIMEOUT_MS, type Temporal } from './connection.ts';
 
-const DETAILS = [
-  'Keeps a count that was set by hand until its time is up, then puts back what it changed.',
-  'Send the signal `release` to end it sooner.',
-].join(' ');
+const DETAILS =
+  'Keeps a count that was set by hand until its time is up, then puts back what it changed. ' +
+  'Send the signal `release` to end it sooner.';
 
-function starting(
+function start(
   temporal: Temporal,
   held: HoldTarget,
   send: (options: WorkflowStartOptions) => Promise<WorkflowHandle>,
@@ -39,7 +38,7 @@ export async function endStrandedHold(caller: Caller, held: HoldTarget): Promise
   await endIfStranded(caller, { workflowId: holdWorkflowId(held), cluster: held.cluster });
 }
 
-/** Gives a hold that stands in the cluster a workflow, unless it has one that a worker serves. */
+/** Gives a hold that is recorded in the cluster a workflow, unless it has one that a worker serves. */
 export async function ensureHoldWorkflow(
   caller: Caller,
   held: HoldTarget,
@@ -47,7 +46,7 @@ export async function ensureHoldWorkflow(
   await endStrandedHold(caller, held);
   const { temporal } = caller;
   const { workflow } = temporal.client;
-  return starting(temporal, held, (options) => workflow.start(HOLD_WORKFLOW, options));
+  return start(temporal, held, (options) => workflow.start(HOLD_WORKFLOW, options));
 }
 
 export function orderHold(
@@ -55,17 +54,14 @@ export function orderHold(
   held: HoldTarget,
   order: HoldOrder,
 ): Promise<WorkflowHandle> {
-  return starting(temporal, held, (options) =>
-    temporal.client.workflow.signalWithStart(HOLD_WORKFLOW, {
-      ...options,
-      signal: holdSignal,
-      signalArgs: [order],
-    }),
+  const signal = { signal: holdSignal, signalArgs: [order] as [HoldOrder] };
+  return start(temporal, held, (options) =>
+    temporal.client.workflow.signalWithStart(HOLD_WORKFLOW, { ...options, ...signal }),
   );
 }
 
 export function orderRelease(temporal: Temporal, held: HoldTarget): Promise<WorkflowHandle> {
-  return starting(temporal, held, (options) =>
+  return start(temporal, held, (options) =>
     temporal.client.workflow.signalWithStart(HOLD_WORKFLOW, { ...options, signal: releaseSignal }),
   );
 }

@@ -36,7 +36,7 @@ export async function hasLiveWorker(
     return true;
   } catch (error) {
     if (error instanceof QueryNotRegisteredError) return true;
-    // One that cannot run this workflow has still come back for more.
+    // A worker that cannot run this workflow fails the query, but then polls again.
     const after = await pollTimesMs(temporal, taskQueue, timeoutMs);
     return Math.max(0, ...after) > Math.max(...before);
   }

@@ -4,10 +4,10 @@ import type { Log } from '../runtime/log.ts';
 import { hasLiveWorker } from './pollers.ts';
 import { CALL_TIMEOUT_MS, type Temporal } from './connection.ts';
 
-// Proving a queue silent takes a whole timeout, which its other workflows need not each wait for.
-const SILENCE_LIFETIME_MS = 30 * SECOND_MS;
+// Finding that a queue has no worker takes a whole timeout. Its other workflows reuse the result.
+const UNSERVED_CACHE_MS = 30 * SECOND_MS;
 
-const silentUntilMs = new Map<string, number>();
+const unservedUntilMs = new Map<string, number>();
 
 export interface Caller {
   temporal: Temporal;
@@ -16,7 +16,7 @@ export interface Caller {
 
 export interface StrandedCheck {
   workflowId: string;
-  /** Ours. The workflow of another cluster is left alone. */
+  /** Our cluster. The workflow of another cluster is left alone. */
   cluster: string | undefined;
   /** Also leaves it alone where only one side knows its cluster. */
   needsSameCluster?: boolean;
@@ -28,7 +28,7 @@ export interface StrandedCheck {
 
 /**
  * A workflow that does not answer on another task queue was left there by a change of the watched
- * namespaces. Once it is ended, its successor on our queue starts from what stands in the cluster.
+ * namespaces. Once it is ended, its successor on our queue starts from what the cluster records.
  */
 export async function endIfStranded(
   { temporal, log }: Caller,
@@ -68,14 +68,13 @@ async function isServed(
   workflowId: string,
   taskQueue: string,
 ): Promise<boolean> {
-  if (Date.now() < (silentUntilMs.get(taskQueue) ?? 0)) return false;
+  if (Date.now() < (unservedUntilMs.get(taskQueue) ?? 0)) return false;
   if (await hasLiveWorker(temporal, { workflowId, taskQueue }, CALL_TIMEOUT_MS)) return true;
-  silentUntilMs.set(taskQueue, Date.now() + SILENCE_LIFETIME_MS);
+  unservedUntilMs.set(taskQueue, Date.now() + UNSERVED_CACHE_MS);
   return false;
 }
 
 /** For a message to a workflow that may have ended by itself. */
 export function unlessEnded(error: unknown): undefined {
   if (!(error instanceof WorkflowNotFoundError)) throw error;
-  return undefined;
 }

@@ -47,10 +47,10 @@ export async function runningWatchdogs(
   return running;
 }
 
-/** Starts the duty's workflow, or gives the running one its new configuration. */
-export async function configureWatchdog(caller: Caller, assignment: WatchdogInput): Promise<void> {
+/** Starts the workflow, or gives the running one its new configuration. */
+export async function configureWatchdog(caller: Caller, input: WatchdogInput): Promise<void> {
   const { temporal } = caller;
-  const { namespace, cluster, duty, digest } = assignment;
+  const { namespace, cluster, duty, digest } = input;
   const workflowId = watchdogWorkflowId(namespace, duty.name);
   await endIfStranded(caller, { workflowId, cluster });
   const role = duty.kind === 'probe' ? 'Probe' : 'Restarter of';
@@ -59,9 +59,9 @@ export async function configureWatchdog(caller: Caller, assignment: WatchdogInpu
       temporal.client.workflow.signalWithStart(WATCHDOG_WORKFLOWS[duty.kind], {
         workflowId,
         taskQueue: temporal.taskQueue,
-        args: [assignment],
+        args: [input],
         signal: configureSignal,
-        signalArgs: [assignment],
+        signalArgs: [input],
         staticSummary: summaryText(`${role} ${duty.name} in ${namespace}`),
         staticDetails: `${DETAILS[duty.kind]} Send the signal \`pause\` to stop that, and \`resume\` to go on.`,
         memo: { namespace, cluster, duty: duty.name, digest },

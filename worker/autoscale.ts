@@ -1,7 +1,6 @@
 import { findHolds } from '../activities/hold/pins.ts';
 import type { Context } from '../context/context.ts';
 import type { Resource } from '../kube/resources.ts';
-import type { HoldTarget } from '../rules/autoscale/hold.ts';
 import { messageOf } from '../rules/text.ts';
 import { MINUTE_MS, SECOND_MS } from '../rules/time.ts';
 import { ensureHoldWorkflow } from '../temporal/holds.ts';
@@ -25,29 +24,19 @@ async function resync(context: Context, signal: AbortSignal): Promise<void> {
     try {
       const searches = Date.now() - searchedAtMs >= SEARCH_MS;
       if (searches) customKinds = await context.discovery.customScalableKinds();
-      const holds = await takeUpAll(context, customKinds);
+      const heldKinds = new Set<string>();
+      for (const scope of scopesOf(context.settings)) {
+        for (const held of await findHolds(context, scope, customKinds)) {
+          await ensureHoldWorkflow(context, { ...held, cluster: await context.clusterId() });
+          heldKinds.add(held.target.kind);
+        }
+      }
       if (searches) searchedAtMs = Date.now();
-      customKinds = customKinds.filter(({ kind }) =>
-        holds.some(({ target }) => target.kind === kind),
-      );
+      customKinds = customKinds.filter(({ kind }) => heldKinds.has(kind));
       failures = 0;
     } catch (error) {
       if (++failures === 1) context.log.warn(`Cannot look after the holds: ${messageOf(error)}`);
     }
     await sleep(failures > 0 ? backoffMs(failures, SECOND_MS, MINUTE_MS) : MINUTE_MS, signal);
   }
-}
-
-async function takeUpAll(
-  context: Context,
-  customKinds: readonly Resource[],
-): Promise<HoldTarget[]> {
-  const holds: HoldTarget[] = [];
-  for (const scope of scopesOf(context.settings)) {
-    for (const held of await findHolds(context, scope, customKinds)) {
-      await ensureHoldWorkflow(context, { ...held, cluster: await context.clusterId() });
-      holds.push(held);
-    }
-  }
-  return holds;
 }

@@ -9,24 +9,21 @@ import { holdWorkflowId } from '../../rules/ids.ts';
 import { labelOf } from '../../rules/autoscale/references.ts';
 import type { HoldActivities, HoldRefusal, HoldStep } from '../../workflows/contract/hold.ts';
 
-function about(held: HoldTarget): object {
-  return { namespace: held.namespace, workflowId: holdWorkflowId(held) };
-}
-
 export function holdActivities(context: Context): HoldActivities {
-  const { log } = context;
+  const logOf = (held: HoldTarget): Context['log'] =>
+    context.log.child({ namespace: held.namespace, workflowId: holdWorkflowId(held) });
 
   /** A refusal is a reason to wait, which the workflow shows. Other errors are retried. */
   function refusal(held: HoldTarget, error: unknown): HoldRefusal {
     if (!(error instanceof UnknownKindError || hasStatus(error, 400, 403, 422))) throw error;
-    log.warn(about(held), `The hold on ${labelOf(held.target)} is waiting: ${error.message}`);
+    logOf(held).warn(`The hold on ${labelOf(held.target)} is waiting: ${error.message}`);
     return { kind: 'waiting', reason: error.message };
   }
 
   async function step(held: HoldTarget, change: () => Promise<string[]>): Promise<HoldStep> {
     try {
       const changes = await retryWhilePreparing(change, () => !cancellationSignal().aborted);
-      for (const text of changes) log.info(about(held), `Hold on ${labelOf(held.target)}: ${text}`);
+      for (const text of changes) logOf(held).info(`Hold on ${labelOf(held.target)}: ${text}`);
       return { kind: 'done', changes };
     } catch (error) {
       return refusal(held, error);
@@ -36,8 +33,12 @@ export function holdActivities(context: Context): HoldActivities {
   return {
     readHold: async (held) => {
       try {
-        const note = await readHold(context, held);
-        const terms = note && { replicas: note.replicas, untilMs: note.untilMs, by: note.by };
+        const record = await readHold(context, held);
+        const terms = record && {
+          replicas: record.replicas,
+          untilMs: record.untilMs,
+          by: record.by,
+        };
         return { kind: 'read', terms };
       } catch (error) {
         return refusal(held, error);

@@ -10,7 +10,6 @@ import {
 import { holdWorkflowId } from '../../rules/ids.ts';
 import { labelOf, currentApiGroup } from '../../rules/autoscale/references.ts';
 import { untilNoConflict } from '../../kube/conflicts.ts';
-import { UnknownKindError } from '../../kube/discovery.ts';
 import { metadataOf } from '../../kube/metadata.ts';
 import { type Cluster, type Located, noneIfOutOfReach, pathTo } from '../../kube/objects.ts';
 import { pathOf, type Resource, WORKLOAD_RESOURCES } from '../../kube/resources.ts';
@@ -21,65 +20,53 @@ import {
   listHpas,
   listScaledObjects,
   KEDA_PAUSE,
-  type ScaledObject,
+  type Autoscaler,
+  unlessUnknownKind,
 } from '../../kube/autoscale/autoscalers.ts';
 import { HOLD_KEY, holdRecordPatch, holdRecordOn } from '../../kube/autoscale/hold-record.ts';
 
 /** Everything that a hold on one target may have changed. */
 interface Pinnable {
   hpas: Hpa[];
-  scaledObjects: ScaledObject[];
+  scaledObjects: Autoscaler[];
   workload?: Located;
 }
 
-async function read(cluster: Cluster, held: HoldTarget): Promise<Pinnable> {
-  const workload = await readWorkload(cluster, held);
-  return { ...(await autoscalersOf(cluster, held.namespace, held.target)), workload };
+/** The workload may be gone, alone or with its kind, while its autoscalers are still pinned. */
+async function read(cluster: Cluster, { namespace, target }: HoldTarget): Promise<Pinnable> {
+  const group = currentApiGroup(target.apiVersion, target.kind);
+  const resource = await cluster.discovery.resolve(group, target.kind).catch(unlessUnknownKind);
+  const object = resource && (await cluster.kube.find(pathOf(resource, namespace, target.name)));
+  const workload = resource && object ? { resource, metadata: metadataOf(object) } : undefined;
+  return { ...(await autoscalersOf(cluster, namespace, target)), workload };
 }
 
-/** Undefined where it is gone, alone or with its kind. Its autoscalers may still be pinned. */
-async function readWorkload(
-  { kube, discovery }: Cluster,
-  { namespace, target: { apiVersion, kind, name } }: HoldTarget,
-): Promise<Located | undefined> {
-  try {
-    const resource = await discovery.resolve(currentApiGroup(apiVersion, kind), kind);
-    const object = await kube.find(pathOf(resource, namespace, name));
-    return object === undefined ? undefined : { resource, metadata: metadataOf(object) };
-  } catch (error) {
-    if (error instanceof UnknownKindError) return undefined;
-    throw error;
-  }
-}
-
-/** The pin and its note are one write, which fails if anyone else wrote since the read. */
+/** The pin and its record are one write, which fails if anyone else wrote since the read. */
 async function write(
   { kube }: Cluster,
   object: Located,
-  note: HoldRecord | undefined,
-  change: { bounds?: Bounds; pause?: string | null } = {},
+  record: HoldRecord | undefined,
+  { bounds, pause }: { bounds?: Bounds; pause?: string | null } = {},
 ): Promise<void> {
-  const { bounds, pause } = change;
-  const { labels, annotations } = holdRecordPatch(note);
+  const { resourceVersion } = object.metadata;
+  const { labels, annotations } = holdRecordPatch(record);
   await kube.patch(pathTo(object), {
-    metadata: {
-      resourceVersion: object.metadata.resourceVersion,
-      labels,
-      annotations: { ...annotations, [KEDA_PAUSE]: pause },
-    },
+    metadata: { resourceVersion, labels, annotations: { ...annotations, [KEDA_PAUSE]: pause } },
     spec: bounds && { minReplicas: bounds.min, maxReplicas: bounds.max },
   });
 }
 
-function ownBounds({ metadata, bounds }: Hpa): Bounds {
-  const note = holdRecordOn(metadata);
-  return note?.kind === 'bounds' ? unpinnedBounds(bounds, note.replicas, note.before) : bounds;
+function boundsBeforeHold({ metadata, bounds }: Hpa): Bounds {
+  const record = holdRecordOn(metadata);
+  return record?.kind === 'bounds'
+    ? unpinnedBounds(bounds, record.replicas, record.before)
+    : bounds;
 }
 
-function ownPause({ metadata }: ScaledObject): string | null {
-  const note = holdRecordOn(metadata);
+function pauseBeforeHold({ metadata }: Autoscaler): string | null {
+  const record = holdRecordOn(metadata);
   const pause = metadata.annotations[KEDA_PAUSE] ?? null;
-  return note?.kind === 'keda' && pause === String(note.replicas) ? note.before : pause;
+  return record?.kind === 'keda' && pause === String(record.replicas) ? record.before : pause;
 }
 
 function nameOf({ resource, metadata }: Located): string {
@@ -90,22 +77,21 @@ function nameOf({ resource, metadata }: Located): string {
 export function pinHold(cluster: Cluster, held: HoldTarget, order: HoldOrder): Promise<string[]> {
   const { replicasBefore, ...terms } = order;
   const { replicas } = terms;
-  const noted = (pin: Pin): HoldRecord => ({ ...terms, ...pin });
+  const recordOf = (pin: Pin): HoldRecord => ({ ...terms, ...pin });
   return untilNoConflict(async () => {
     const { hpas, scaledObjects, workload } = await read(cluster, held);
     const done: string[] = [];
     for (const scaled of scaledObjects) {
-      const note = noted({ kind: 'keda', before: ownPause(scaled) });
-      await write(cluster, scaled, note, { pause: String(replicas) });
+      const record = recordOf({ kind: 'keda', before: pauseBeforeHold(scaled) });
+      await write(cluster, scaled, record, { pause: String(replicas) });
       done.push(`paused ${nameOf(scaled)} at ${replicas}`);
     }
     for (const hpa of hpas) {
-      const before = ownBounds(hpa);
+      const before = boundsBeforeHold(hpa);
       // An HPA cannot be pinned to 0, and need not be: that count suspends it.
       const bounds = replicas > 0 ? { min: replicas, max: replicas } : before;
-      await write(cluster, hpa, replicas > 0 ? noted({ kind: 'bounds', before }) : undefined, {
-        bounds,
-      });
+      const record = replicas > 0 ? recordOf({ kind: 'bounds', before }) : undefined;
+      await write(cluster, hpa, record, { bounds });
       if (replicas > 0) done.push(`pinned ${nameOf(hpa)} to ${replicas}`);
     }
     if (!workload) return done;
@@ -117,7 +103,7 @@ export function pinHold(cluster: Cluster, held: HoldTarget, order: HoldOrder): P
     const continues =
       earlier?.kind === 'count' && [replicasBefore, replicas].includes(earlier.replicas);
     const before = continues ? earlier.before : replicasBefore;
-    await write(cluster, workload, noted({ kind: 'count', before }));
+    await write(cluster, workload, recordOf({ kind: 'count', before }));
     return [`${nameOf(workload)} will go back to ${before}`];
   });
 }
@@ -131,17 +117,18 @@ export async function releaseHold(cluster: Cluster, held: HoldTarget): Promise<s
   await untilNoConflict(async () => {
     const { hpas, scaledObjects, workload } = await read(cluster, held);
     for (const scaled of scaledObjects.filter(({ metadata }) => holdRecordOn(metadata))) {
-      const pause = ownPause(scaled);
+      const pause = pauseBeforeHold(scaled);
       await write(cluster, scaled, undefined, { pause });
       done.push(`${nameOf(scaled)} ${pause === null ? 'runs again' : 'keeps a pause of its own'}`);
     }
     for (const hpa of hpas.filter(({ metadata }) => holdRecordOn(metadata))) {
-      const bounds = ownBounds(hpa);
+      const bounds = boundsBeforeHold(hpa);
       await write(cluster, hpa, undefined, { bounds });
       done.push(`${nameOf(hpa)} allows ${describeBounds(bounds)} replicas`);
     }
-    const note = workload && holdRecordOn(workload.metadata);
-    if (note?.kind === 'count' && workload) done.push(await restoreCount(cluster, workload, note));
+    const record = workload && holdRecordOn(workload.metadata);
+    if (record?.kind === 'count' && workload)
+      done.push(await restoreCount(cluster, workload, record));
   });
   return done;
 }
@@ -149,16 +136,16 @@ export async function releaseHold(cluster: Cluster, held: HoldTarget): Promise<s
 async function restoreCount(
   { kube }: Cluster,
   workload: Located,
-  note: HoldRecord & { kind: 'count' },
+  record: HoldRecord & { kind: 'count' },
 ): Promise<string> {
   const { namespace, name, uid } = workload.metadata;
   const target = { resource: workload.resource, namespace, name };
   const scale = await readScale(kube, target);
-  const untouched = scale?.replicas === note.replicas;
-  if (untouched) await writeScale(kube, target, note.before, scale.resourceVersion);
+  const untouched = scale?.replicas === record.replicas;
+  if (untouched) await writeScale(kube, target, record.before, scale.resourceVersion);
   await kube.patch(pathTo(workload), { metadata: { uid, ...holdRecordPatch(undefined) } });
   return untouched
-    ? `${nameOf(workload)} is back at ${note.before}`
+    ? `${nameOf(workload)} is back at ${record.before}`
     : `${nameOf(workload)} was scaled meanwhile and stays as it is`;
 }
 
@@ -168,10 +155,12 @@ export async function readHold(
 ): Promise<HoldRecord | undefined> {
   const { hpas, scaledObjects, workload } = await read(cluster, held);
   const objects = [...scaledObjects, ...hpas, ...(workload ? [workload] : [])];
-  return objects.map(({ metadata }) => holdRecordOn(metadata)).find((note) => note !== undefined);
+  return objects
+    .map(({ metadata }) => holdRecordOn(metadata))
+    .find((record) => record !== undefined);
 }
 
-/** The holds that stand in a namespace, or in all. Kinds that may not be listed are passed over. */
+/** The holds that are recorded in a namespace, or in all. Kinds that may not be listed are skipped. */
 export async function findHolds(
   cluster: Cluster,
   scope: string | undefined,

@@ -6,7 +6,7 @@ import { hasStatus } from '../../kube/client.ts';
 export const KUBECTL_RESENDS = 10;
 
 /**
- * Asks again for as long as the gate answers 429, which means that pods are being prepared, and
+ * Asks again for as long as the webhook answers 429, which means that pods are being prepared, and
  * `goOn` agrees. A preparation that nobody asks about any more is undone.
  */
 export async function retryWhilePreparing<T>(

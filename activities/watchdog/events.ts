@@ -1,40 +1,30 @@
 import type { Context } from '../../context/context.ts';
 import type { EventSubject, EventText } from '../../kube/events.ts';
 import type { Located } from '../../kube/objects.ts';
-import type { LiveTargets, LiveTarget } from './targets.ts';
-import { type Probe, refKey, refLabel, type TargetRef } from '../../rules/watchdog/model.ts';
+import { type Probe, refLabel } from '../../rules/watchdog/model.ts';
 import type { Action, TargetProblem } from '../../rules/watchdog/plan.ts';
-
-export interface Scene {
-  namespace: string;
-  probe: Probe;
-  observed: LiveTargets;
-}
-
-export function targetIn({ listed, earlier }: LiveTargets, ref: TargetRef): LiveTarget | undefined {
-  const found = [...listed.flat(), ...earlier].filter((state) => state.kind === 'found');
-  return found.find((target) => refKey(target.ref) === refKey(ref));
-}
+import type { PlanRequest } from '../../workflows/contract/watchdog.ts';
+import { type LiveTarget, type LiveTargets, targetIn } from './targets.ts';
 
 export function subjectAt({ resource, metadata }: Located): EventSubject {
   const { namespace, name, uid } = metadata;
   return { apiVersion: resource.apiVersion, kind: resource.kind, namespace, name, uid };
 }
 
-/** Each remark is made once, when it first applies. */
-export async function reportRemarks(
+/** Reports each problem once, when it first appears. */
+export async function reportProblems(
   { log, events }: Context,
-  { namespace, probe, observed }: Scene,
-  remarks: TargetProblem[],
-  earlier: TargetProblem[],
+  { namespace, probe, known }: PlanRequest,
+  targets: LiveTargets,
+  problems: TargetProblem[],
 ): Promise<void> {
   const messageOf = ({ kind, ref, reason }: TargetProblem): string =>
     `Probe ${probe.name} ${kind === 'skipped' ? 'skips' : 'cannot scale'} ${refLabel(ref)}: ${reason}`;
-  const made = new Set(earlier.map(messageOf));
-  for (const remark of remarks.filter((it) => !made.has(messageOf(it)))) {
-    const message = messageOf(remark);
-    const target = targetIn(observed, remark.ref);
-    if (remark.kind === 'skipped') log.info({ namespace }, message);
+  const reported = new Set(known.remarks.map(messageOf));
+  for (const problem of problems.filter((it) => !reported.has(messageOf(it)))) {
+    const message = messageOf(problem);
+    const target = targetIn(targets, problem.ref);
+    if (problem.kind === 'skipped') log.info({ namespace }, message);
     else if (!target) log.warn({ namespace }, message);
     else await events.record(subjectAt(target.object), warning('WatchdogRefused', message));
   }
@@ -52,8 +42,11 @@ export function eventOf(probe: Probe, action: Action, target: LiveTarget, why: s
     return warning('WatchdogLowered', `${who} holds ${label} at 0, down from ${replicas}: ${why}`);
   }
   if (action.kind === 'undo') {
-    const fight = `Another writer raised ${label} to ${target.replicas}, and that was undone`;
-    return warning('WatchdogRaiseUndone', `${fight}. ${who} holds it at 0; pause it to take over.`);
+    const undone = `Another writer raised ${label} to ${target.replicas}, and that was undone`;
+    return warning(
+      'WatchdogRaiseUndone',
+      `${undone}. ${who} holds it at 0; pause it to take over.`,
+    );
   }
   const others = target.heldBy?.some((name) => name !== probe.name) ?? false;
   if (action.kind === 'raise' && !others) {

@@ -37,43 +37,45 @@ const nodeSchema = z.object({
 /** Ends a pass that can tell nothing about the path. */
 class Inconclusive extends Error {
   constructor(
-    readonly doubt: UnknownCause,
+    readonly kind: UnknownCause,
     reason: string,
   ) {
     super(reason);
   }
 }
 
-/** One pass of a probe. It reads its Secrets afresh, so a rotation needs no notice. */
-export async function sample(kube: KubeClient, namespace: string, probe: Probe): Promise<Verdict> {
+/** One pass of a probe. It reads its Secrets each time, so rotated credentials are used at once. */
+export async function probeOnce(
+  kube: KubeClient,
+  namespace: string,
+  probe: Probe,
+): Promise<Verdict> {
   const { check } = probe;
   const options = { timeoutMs: probe.timeoutMs };
-  const load = async (secret: string): Promise<KubeConfig> => {
+  const through = async <T>(secret: string, ask: (api: KubeClient) => Promise<T>): Promise<T> => {
     const config = await readKubeconfig(kube, namespace, secret);
-    if (config) return config;
-    const doubt = secret === check.internalSecret ? 'secret-missing' : 'secret-unusable';
-    throw new Inconclusive(doubt, `Secret ${secret} does not exist`);
+    if (config) return askThrough(config, secret, ask);
+    const cause = secret === check.internalSecret ? 'secret-missing' : 'secret-unusable';
+    throw new Inconclusive(cause, `Secret ${secret} does not exist`);
   };
-  const through = async <T>(secret: string, ask: (api: KubeClient) => Promise<T>): Promise<T> =>
-    askThrough(await load(secret), secret, ask);
   const ping = (secret: string): Promise<unknown> =>
     through(secret, (api) => api.get('/version', options));
   try {
     await ping(check.internalSecret);
     if (check.kind === 'leases') {
-      return await through(check.internalSecret, (api) => sampleLeases(api, check, options));
+      return await through(check.internalSecret, (api) => checkLeases(api, check, options));
     }
     try {
       await ping(check.externalSecret);
       return { kind: 'healthy', reason: 'the API server answers inside and outside' };
     } catch (error) {
       if (error instanceof Inconclusive) throw error;
-      // It may have gone down altogether since the first question.
+      // The API server may have gone down altogether since the first request.
       await ping(check.internalSecret);
       return { kind: 'unhealthy', reason: `the outside path fails: ${causeOf(error)}` };
     }
   } catch (error) {
-    if (error instanceof Inconclusive) return unknown(error.doubt, error.message);
+    if (error instanceof Inconclusive) return unknown(error.kind, error.message);
     return unknown('api-server-down', `the inside path fails: ${causeOf(error)}`);
   }
 }
@@ -120,7 +122,7 @@ function causeOf(error: unknown): string {
   return garbled ? 'something other than an API server answers' : messageOf(error);
 }
 
-async function sampleLeases(
+async function checkLeases(
   api: KubeClient,
   limits: LeaseLimits,
   options: CallOptions,
@@ -137,13 +139,13 @@ async function sampleLeases(
     return judgeLeases(leases, limits, nowMs);
   }
   const nodes = (await api.list(pathOf(NODES), options)).map((node) => nodeSchema.parse(node));
-  const names = new Set(nodes.filter(shouldReport).map(({ metadata }) => metadata.name));
+  const names = new Set(nodes.filter(shouldRenewLease).map(({ metadata }) => metadata.name));
   const counted = leases.filter((lease) => names.has(lease.node));
   return judgeLeases(counted, limits, nowMs);
 }
 
-/** False for a node whose silence has a cause of its own. */
-function shouldReport({ metadata, status }: z.output<typeof nodeSchema>): boolean {
+/** False for a node whose lease may have expired for a reason of its own. */
+function shouldRenewLease({ metadata, status }: z.output<typeof nodeSchema>): boolean {
   if (metadata.deletionTimestamp !== undefined || NOT_MANAGED in metadata.annotations) return false;
   return !status.conditions.some(({ type, status, reason }) =>
     type === 'InPlaceUpdate'

@@ -9,34 +9,27 @@ import { LOWERED, markerKeys } from '../../kube/watchdog/markers.ts';
 import { type LiveTarget, readTarget } from './targets.ts';
 
 /** The first write fails with 409 if the target has changed since it was read. */
-export function carryOut(
+export async function carryOut(
   kube: KubeClient,
   holder: string,
   action: Action,
   target: LiveTarget,
 ): Promise<void> {
+  const { kind, replicas } = action;
   const others = (target.heldBy ?? []).filter((name) => name !== holder);
-  if (lowers(action)) return lower(kube, target, [...others, holder], action.replicas);
-  return letGo(kube, target, others, action.kind === 'raise' ? action.replicas : undefined);
+  if (!lowers(action)) return letGo(kube, target, others, kind === 'raise' ? replicas : undefined);
+  const { resourceVersion, uid } = target.object.metadata;
+  const path = pathTo(target.object);
+  // The count is recorded first, so that no crash can lose it.
+  const keys = markerKeys([...others, holder].sort(), replicas);
+  await kube.patch(path, { metadata: { resourceVersion, ...keys } });
+  await kube.patch(`${path}/scale`, { metadata: { uid }, spec: { replicas: 0 } });
 }
 
-/** The count is noted first, so that no crash can lose it. */
-async function lower(
-  kube: KubeClient,
-  { object }: LiveTarget,
-  holders: string[],
-  replicas: number,
-): Promise<void> {
-  const { resourceVersion, uid } = object.metadata;
-  const keys = markerKeys(holders.toSorted(), replicas);
-  await kube.patch(pathTo(object), { metadata: { resourceVersion, ...keys } });
-  await kube.patch(`${pathTo(object)}/scale`, { metadata: { uid }, spec: { replicas: 0 } });
-}
-
-/** The last holder raises, and takes the marker off only then. */
+/** Only the last probe to let go scales up. The marker goes after that, in case of a crash. */
 async function letGo(
   kube: KubeClient,
-  { object, notedReplicas = 1 }: LiveTarget,
+  { object, recordedReplicas = 1 }: LiveTarget,
   others: string[],
   raiseTo: number | undefined,
 ): Promise<void> {
@@ -45,25 +38,24 @@ async function letGo(
   const target = { resource: object.resource, namespace, name };
   if (raises) await writeScale(kube, target, raiseTo, resourceVersion);
   const precondition = raises ? { uid } : { resourceVersion };
-  const keys = markerKeys(others, notedReplicas);
+  const keys = markerKeys(others, recordedReplicas);
   await kube.patch(pathTo(object), { metadata: { ...precondition, ...keys } });
 }
 
-export interface Sweep {
-  /** The targets that it let go. */
-  restored: LiveTarget[];
-  /** The custom kinds that it could not finish, as text for people. */
-  failures: string[];
-}
+export type IsHeld = (namespace: string, probe: string) => boolean;
 
-/** Restores, from their markers alone, the targets of any kind that no probe looks after any more. */
+/**
+ * Restores, from their markers alone, the targets of any kind that no probe holds any more.
+ * `failures` names the custom kinds that it could not finish, as text for people.
+ */
 export async function restoreAbandoned(
   cluster: Cluster,
   scope: string | undefined,
   customKinds: readonly Resource[],
-  isHeld: (namespace: string, probe: string) => boolean,
-): Promise<Sweep> {
-  const { restored, failures }: Sweep = { restored: [], failures: [] };
+  isHeld: IsHeld,
+): Promise<{ restored: LiveTarget[]; failures: string[] }> {
+  const restored: LiveTarget[] = [];
+  const failures: string[] = [];
   const restoreKind = (resource: Resource): Promise<void> =>
     untilNoConflict(async () => {
       const objects = await cluster.kube
@@ -71,10 +63,10 @@ export async function restoreAbandoned(
         .catch(noneIfOutOfReach);
       for (const object of objects) {
         const target = await readTarget(cluster, resource, object);
-        const { heldBy = [], replicas, ignored, notedReplicas = 1 } = target;
+        const { heldBy = [], replicas, ignored, recordedReplicas = 1 } = target;
         const staying = heldBy.filter((probe) => isHeld(target.object.metadata.namespace, probe));
         if (staying.length === heldBy.length) continue;
-        const raiseTo = replicas === 0 && !ignored ? notedReplicas : undefined;
+        const raiseTo = replicas === 0 && !ignored ? recordedReplicas : undefined;
         await letGo(cluster.kube, target, staying, raiseTo);
         if (staying.length === 0) restored.push(target);
       }

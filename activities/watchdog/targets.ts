@@ -1,25 +1,26 @@
 import { z } from 'zod';
-import { messageOf } from '../../rules/text.ts';
-import { type Probe, refKey, type TargetRef } from '../../rules/watchdog/model.ts';
-import type { FoundTarget, Lowered, TargetState, TargetStates } from '../../rules/watchdog/plan.ts';
+import { readBudgets } from '../../kube/budget.ts';
 import { hasStatus } from '../../kube/client.ts';
 import { UnknownKindError } from '../../kube/discovery.ts';
 import { metadataSchema } from '../../kube/metadata.ts';
-import type { Cluster, Located } from '../../kube/objects.ts';
+import { type Cluster, type Located, workloadOf } from '../../kube/objects.ts';
 import { apiGroupOf, pathOf, type Resource } from '../../kube/resources.ts';
 import { readScale } from '../../kube/scale.ts';
-import { MOST_TARGETS } from '../../kube/watchdog/formats.ts';
-import { type GuardFinder, guardFinder } from './guards.ts';
 import { readMarkers } from '../../kube/watchdog/markers.ts';
+import { budgetsOver } from '../../rules/snapshot.ts';
+import { messageOf, quoted } from '../../rules/text.ts';
+import { MOST_TARGETS, refKey, type TargetRef } from '../../rules/watchdog/model.ts';
+import type {
+  FoundTarget,
+  PlanInput,
+  TargetState,
+  TargetStates,
+} from '../../rules/watchdog/plan.ts';
+import { isGuardedByKeys, type Workload } from '../../rules/workload.ts';
 
 /** A target together with the object that it was read from. */
 export type LiveTarget = FoundTarget & { object: Located };
-type LiveState = LiveTarget | Exclude<TargetState, FoundTarget>;
-
-export interface LiveTargets extends TargetStates {
-  listed: LiveState[][];
-  earlier: LiveState[];
-}
+export type LiveTargets = TargetStates<LiveTarget>;
 
 // A custom kind may give these names other meanings.
 const count = z.number().optional().catch(undefined);
@@ -31,49 +32,61 @@ const objectSchema = z.object({
     .optional(),
 });
 
-/** Reads a probe's targets live. What cannot be read is reported and spoils nothing else. */
+/** Reads a probe's targets live. One that cannot be read is reported, and the others go on. */
 export async function readTargets(
   cluster: Cluster,
-  namespace: string,
-  probe: Probe,
-  lowered: readonly Lowered[],
+  { namespace, probe, lowered }: PlanInput & { namespace: string },
 ): Promise<LiveTargets> {
-  const guardOf = guardFinder(cluster.kube, namespace);
-  const look = (ref: TargetRef): Promise<LiveState[]> => sight(cluster, namespace, ref, guardOf);
-  const listed = await Promise.all(probe.targets.map(({ ref }) => look(ref)));
+  let budgets: ReturnType<typeof readBudgets> | undefined;
+
+  /** Why the workload's shrinks belong to its group and not to the watchdog, if they do. */
+  async function guardOf(workload: Workload | undefined): Promise<string | undefined> {
+    if (!workload) return undefined;
+    const { rolloutGroup, kind } = workload;
+    if (rolloutGroup !== undefined) return `it is in rollout group ${quoted(rolloutGroup)}`;
+    if (isGuardedByKeys(workload)) return 'its labels or annotations guard it';
+    if (kind !== 'StatefulSet') return undefined;
+    const known = await (budgets ??= readBudgets(cluster.kube, namespace));
+    if (!known.ok) return known.error;
+    const [budget] = budgetsOver(workload, known.value);
+    return budget && `it is under the zone-aware budget ${budget.name}`;
+  }
+
+  async function read({ ref }: { ref: TargetRef }): Promise<TargetState<LiveTarget>[]> {
+    const unreadable = (reason: string): [TargetState<never>] => [
+      { kind: 'unreadable', ref, reason },
+    ];
+    try {
+      const resource = await cluster.discovery.resolve(ref.group, ref.kind);
+      if (!resource.scalable) return unreadable('its kind has no /scale subresource');
+      if (!resource.namespaced) return unreadable('its kind does not belong to a namespace');
+      const found = await fetchObjects(cluster, resource, namespace, ref);
+      if (found.length > MOST_TARGETS) return unreadable(`it matches over ${MOST_TARGETS} objects`);
+      if (found.length === 0) return [{ kind: 'missing', ref }];
+      return await Promise.all(
+        found.map(async (object) => {
+          const target = await readTarget(cluster, resource, object);
+          // The kind keeps the spelling of the configuration, so that both give the same key.
+          const named = { group: ref.group, kind: ref.kind, name: target.ref.name };
+          return { ...target, ref: named, guard: await guardOf(workloadOf(resource, object)) };
+        }),
+      );
+    } catch (error) {
+      if (error instanceof UnknownKindError) return [{ kind: 'missing', ref }];
+      return unreadable(`it cannot be read: ${messageOf(error)}`);
+    }
+  }
+
+  const listed = await Promise.all(probe.targets.map(read));
   const scaled = listed.filter((_, position) => probe.targets[position]?.scaled).flat();
-  const found = scaled.filter(({ kind }) => kind === 'found');
-  const seen = new Set(found.map(({ ref }) => refKey(ref)));
+  const seen = new Set(scaled.filter(({ kind }) => kind === 'found').map(({ ref }) => refKey(ref)));
   const unseen = lowered.filter(({ ref }) => !seen.has(refKey(ref)));
-  return { listed, earlier: (await Promise.all(unseen.map(({ ref }) => look(ref)))).flat() };
+  return { listed, earlier: (await Promise.all(unseen.map(read))).flat() };
 }
 
-async function sight(
-  cluster: Cluster,
-  namespace: string,
-  ref: TargetRef,
-  guardOf: GuardFinder,
-): Promise<LiveState[]> {
-  const unreadable = (reason: string): LiveState[] => [{ kind: 'unreadable', ref, reason }];
-  try {
-    const resource = await cluster.discovery.resolve(ref.group, ref.kind);
-    if (!resource.scalable) return unreadable('its kind has no /scale subresource');
-    if (!resource.namespaced) return unreadable('its kind does not belong to a namespace');
-    const objects = await fetchObjects(cluster, resource, namespace, ref);
-    if (objects.length > MOST_TARGETS) return unreadable(`it matches over ${MOST_TARGETS} objects`);
-    if (objects.length === 0) return [{ kind: 'missing', ref }];
-    return await Promise.all(
-      objects.map(async (object) => ({
-        ...(await readTarget(cluster, resource, object)),
-        // The kind keeps the spelling of the configuration, so that both give the same key.
-        ref: { group: ref.group, kind: ref.kind, name: objectSchema.parse(object).metadata.name },
-        guard: await guardOf(resource, object),
-      })),
-    );
-  } catch (error) {
-    if (error instanceof UnknownKindError) return [{ kind: 'missing', ref }];
-    return unreadable(`it cannot be read: ${messageOf(error)}`);
-  }
+export function targetIn({ listed, earlier }: LiveTargets, ref: TargetRef): LiveTarget | undefined {
+  const found = [...listed.flat(), ...earlier].filter((state) => state.kind === 'found');
+  return found.find((target) => refKey(target.ref) === refKey(ref));
 }
 
 async function fetchObjects(

@@ -1,16 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
 import { sleep } from '@temporalio/activity';
+import { Gauge } from 'prom-client';
 import type { Context } from '../../context/context.ts';
 import { Informer } from '../../kube/informer.ts';
-import { pathOf } from '../../kube/resources.ts';
 import {
   crashLoopingPods,
-  ENDPOINT_SLICES,
+  endpointSlicesOf,
   readyEndpoints,
-  slicesOf,
 } from '../../kube/watchdog/dependants.ts';
-import { sample } from './probe.ts';
-import { readTargets } from './targets.ts';
 import { SECOND_MS } from '../../rules/time.ts';
 import type { Probe } from '../../rules/watchdog/model.ts';
 import { watchdogWorkflowId } from '../../rules/ids.ts';
@@ -23,26 +20,36 @@ import {
   type Streak,
   type Verdict,
 } from '../../rules/watchdog/verdict.ts';
+import { registry } from '../../runtime/metrics.ts';
 import type { Readiness, WatchdogWaits } from '../../workflows/contract/watchdog.ts';
-import { showVerdict } from './metrics.ts';
-import { reportRemarks } from './events.ts';
+import { reportProblems } from './events.ts';
+import { probeOnce } from './probe.ts';
+import { readTargets } from './targets.ts';
 
 const BUSY_POLL_MS = SECOND_MS;
 const CACHE_POLL_MS = 250;
 const CRASH_LOOP_POLL_MS = 2 * SECOND_MS;
-const THROTTLED_REST_MS = 10 * SECOND_MS;
+const THROTTLED_DELAY_MS = 10 * SECOND_MS;
 
-function restAfter(probe: Probe, streak: Streak): number {
+const probing = new Set<{ namespace: string; probe: string; verdict: string }>();
+
+new Gauge({
+  name: 'zonegate_watchdog_verdict',
+  help: 'The verdict of each probe that runs in this worker.',
+  labelNames: ['namespace', 'probe', 'verdict'],
+  registers: [registry],
+  collect() {
+    this.reset();
+    for (const labels of probing) this.set(labels, 1);
+  },
+});
+
+function delayAfter(probe: Probe, streak: Streak): number {
   const periodMs = probe.periodMs * (1 + Math.random() * probe.jitter);
-  const doubt = unknownCauseOf(streak.last);
-  if (doubt === 'throttled') return periodMs + THROTTLED_REST_MS;
-  const recovering = doubt === 'api-server-down' && isDecided(streak, probe);
+  const cause = unknownCauseOf(streak.last);
+  if (cause === 'throttled') return periodMs + THROTTLED_DELAY_MS;
+  const recovering = cause === 'api-server-down' && isDecided(streak, probe);
   return recovering ? Math.max(periodMs, probe.recoveryDelayMs) : periodMs;
-}
-
-/** As it comes back from a workflow: without the keys that are undefined. */
-function asPayload(value: object): unknown {
-  return JSON.parse(JSON.stringify(value));
 }
 
 async function nextReadiness(slices: Informer<string[]>, known?: Readiness): Promise<Readiness> {
@@ -61,37 +68,45 @@ async function nextReadiness(slices: Informer<string[]>, known?: Readiness): Pro
 export function watchdogWaits(context: Context): WatchdogWaits {
   const { kube, log } = context;
 
-  async function probeUntilNews(namespace: string, probe: Probe, known: Verdict): Promise<Verdict> {
+  async function probeUntilChange(
+    namespace: string,
+    probe: Probe,
+    known: Verdict,
+  ): Promise<Verdict> {
     // The verdict has just come from a pass, so the next pass is not due yet.
     if (unknownCauseOf(known) !== 'starting') {
-      await sleep(restAfter(probe, { last: known, length: Infinity }));
+      await sleep(delayAfter(probe, { last: known, length: Infinity }));
     }
     let streak: Streak | undefined;
     for (;;) {
-      streak = extend(streak, await sample(kube, namespace, probe));
+      streak = extend(streak, await probeOnce(kube, namespace, probe));
       if (isDecided(streak, probe) && hasChanged(known, streak.last)) return streak.last;
-      await sleep(restAfter(probe, streak));
+      await sleep(delayAfter(probe, streak));
     }
   }
 
   return {
     awaitVerdict: async ({ namespace, probe, known }) => {
-      const hide = showVerdict(namespace, probe.name, known.kind);
-      const verdict = await probeUntilNews(namespace, probe, known).finally(hide);
+      const labels = { namespace, probe: probe.name, verdict: known.kind };
+      probing.add(labels);
+      const verdict = await probeUntilChange(namespace, probe, known).finally(() =>
+        probing.delete(labels),
+      );
       const about = { namespace, workflowId: watchdogWorkflowId(namespace, probe.name) };
       const level = verdict.kind === 'healthy' ? 'info' : 'warn';
       log[level](about, `Probe ${probe.name} is ${verdict.kind}: ${verdict.reason}`);
       return verdict;
     },
 
-    awaitPlan: async ({ namespace, known, ...input }) => {
-      const { probe, lowered } = input;
+    awaitPlan: async (request) => {
+      const { probe, lowered, known } = request;
       const busy = lowered.length > 0 || known.actions.length > 0;
       for (;;) {
-        const observed = await readTargets(context, namespace, probe, lowered);
-        const plan = planTargets(input, observed);
-        if (!isDeepStrictEqual(asPayload(plan), known)) {
-          await reportRemarks(context, { namespace, probe, observed }, plan.remarks, known.remarks);
+        const targets = await readTargets(context, request);
+        const plan = planTargets(request, targets);
+        // The known plan has been through JSON, which drops the keys that are undefined.
+        if (!isDeepStrictEqual(JSON.parse(JSON.stringify(plan)), known)) {
+          await reportProblems(context, request, targets, plan.remarks);
           return plan;
         }
         await sleep(busy ? BUSY_POLL_MS : probe.periodMs);
@@ -100,8 +115,7 @@ export function watchdogWaits(context: Context): WatchdogWaits {
 
     awaitService: async ({ namespace, service, known }) => {
       const slices = new Informer(kube, log, {
-        path: pathOf(ENDPOINT_SLICES, namespace),
-        labelSelector: slicesOf(service),
+        ...endpointSlicesOf(namespace, service),
         parse: readyEndpoints,
         onChange: () => undefined,
       }).start();

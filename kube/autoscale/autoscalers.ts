@@ -7,9 +7,13 @@ import { controllerOf, metadataSchema } from '../metadata.ts';
 import type { Cluster, Located } from '../objects.ts';
 import { pathOf, type Resource } from '../resources.ts';
 
-export interface Hpa extends Located {
+/** A KEDA ScaledObject or an HPA. */
+export interface Autoscaler extends Located {
   target: Reference;
   bounds: Bounds;
+}
+
+export interface Hpa extends Autoscaler {
   metrics: Metric[];
   cpuPercent?: number;
   currentReplicas?: number;
@@ -17,21 +21,12 @@ export interface Hpa extends Located {
   scaledObject?: string;
 }
 
-export interface ScaledObject extends Located {
-  target: Reference;
-  bounds: Bounds;
-}
-
 const KEDA_GROUP = 'keda.sh';
 export const KEDA_PAUSE = 'autoscaling.keda.sh/paused-replicas';
 
+const targetSchema = z.looseObject({ averageUtilization: z.number().optional() });
 const metricSchema = z.looseObject({
-  resource: z
-    .looseObject({
-      name: z.string(),
-      target: z.looseObject({ averageUtilization: z.number().optional() }),
-    })
-    .optional(),
+  resource: z.looseObject({ name: z.string(), target: targetSchema }).optional(),
 });
 type Metric = z.infer<typeof metricSchema>;
 
@@ -69,6 +64,10 @@ export function hpaResource({ discovery }: Cluster): Promise<Resource> {
   return discovery.resolve('autoscaling', 'HorizontalPodAutoscaler');
 }
 
+export function unlessUnknownKind(error: unknown): undefined {
+  if (!(error instanceof UnknownKindError)) throw error;
+}
+
 export function isCpuMetric(metric: Metric): boolean {
   return metric.resource?.name === 'cpu';
 }
@@ -97,29 +96,20 @@ export async function listHpas(
   });
 }
 
-/** Undefined where KEDA is not installed. */
-async function scaledObjectResource({ discovery }: Cluster): Promise<Resource | undefined> {
-  return discovery.resolve(KEDA_GROUP, 'ScaledObject').catch((error: unknown) => {
-    if (error instanceof UnknownKindError) return undefined;
-    throw error;
-  });
-}
-
+/** Empty where KEDA is not installed. */
 export async function listScaledObjects(
-  cluster: Cluster,
+  { kube, discovery }: Cluster,
   namespace: string | undefined,
   options?: CallOptions,
-): Promise<ScaledObject[]> {
-  const resource = await scaledObjectResource(cluster);
+): Promise<Autoscaler[]> {
+  const resource = await discovery.resolve(KEDA_GROUP, 'ScaledObject').catch(unlessUnknownKind);
   if (!resource) return [];
-  const objects = await cluster.kube
-    .list(pathOf(resource, namespace), options)
-    .catch((error: unknown) => {
-      if (!hasStatus(error, 404)) throw error;
-      // KEDA was removed since discovery last looked.
-      cluster.discovery.forget(KEDA_GROUP);
-      return [];
-    });
+  const objects = await kube.list(pathOf(resource, namespace), options).catch((error: unknown) => {
+    if (!hasStatus(error, 404)) throw error;
+    // KEDA was removed since discovery last looked.
+    discovery.forget(KEDA_GROUP);
+    return [];
+  });
   return objects.map((object) => {
     const { metadata, spec } = scaledObjectSchema.parse(object);
     const bounds = { min: spec.minReplicaCount, max: spec.maxReplicaCount };
@@ -127,19 +117,16 @@ export async function listScaledObjects(
   });
 }
 
-export interface Autoscalers {
-  /** Without those that KEDA owns. */
-  hpas: Hpa[];
-  scaledObjects: ScaledObject[];
-}
-
-/** ScaledObjects are looked up on their own, as KEDA may delete its HPA while it is paused. */
+/**
+ * `hpas` leaves out those that KEDA owns. ScaledObjects are looked up on their own, as KEDA may
+ * delete its HPA while it is paused.
+ */
 export async function autoscalersOf(
   cluster: Cluster,
   namespace: string,
   target: Reference,
-): Promise<Autoscalers> {
-  const aimed = (scaler: { target: Reference }): boolean => refersTo(scaler.target, target);
+): Promise<{ hpas: Hpa[]; scaledObjects: Autoscaler[] }> {
+  const aimed = (scaler: Autoscaler): boolean => refersTo(scaler.target, target);
   const hpas = (await listHpas(cluster, namespace)).filter(aimed);
   const plain = hpas.filter((hpa) => hpa.scaledObject === undefined);
   const scaledObjects = await listScaledObjects(cluster, namespace).catch((error: unknown) => {

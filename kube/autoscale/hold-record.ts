@@ -7,12 +7,8 @@ import type { Keys } from '../metadata.ts';
 export const HOLD_KEY = 'zonegate.io/hold';
 
 const count = z.int().nonnegative();
-const noteSchema = z
-  .object({
-    replicas: count,
-    until: z.iso.datetime({ offset: true }),
-    by: z.string(),
-  })
+const recordSchema = z
+  .object({ replicas: count, until: z.iso.datetime({ offset: true }), by: z.string() })
   .and(
     z.discriminatedUnion('kind', [
       z.object({ kind: z.literal('bounds'), before: z.object({ min: count, max: count }) }),
@@ -20,19 +16,19 @@ const noteSchema = z
       z.object({ kind: z.literal('count'), before: count }),
     ]),
   )
-  .transform(({ until, ...note }): HoldRecord => ({ ...note, untilMs: Date.parse(until) }));
+  .transform(({ until, ...record }): HoldRecord => ({ ...record, untilMs: Date.parse(until) }));
 
 /** Needs the label too: a rollback copies old annotations back onto a Deployment. */
 export function holdRecordOn({ labels, annotations }: Keys): HoldRecord | undefined {
-  return HOLD_KEY in labels ? parseJson(noteSchema, annotations[HOLD_KEY]) : undefined;
+  return HOLD_KEY in labels ? parseJson(recordSchema, annotations[HOLD_KEY]) : undefined;
 }
 
 type KeysPatch = Record<keyof Keys, Record<string, string | null>>;
 
-/** The metadata of a merge patch that writes the note, or takes it off. */
-export function holdRecordPatch(note: HoldRecord | undefined): KeysPatch {
-  if (!note) return { labels: { [HOLD_KEY]: null }, annotations: { [HOLD_KEY]: null } };
-  const { untilMs, ...rest } = note;
+/** The metadata of a merge patch that writes the record, or takes it off. */
+export function holdRecordPatch(record: HoldRecord | undefined): KeysPatch {
+  if (!record) return { labels: { [HOLD_KEY]: null }, annotations: { [HOLD_KEY]: null } };
+  const { untilMs, ...rest } = record;
   const text = JSON.stringify({ until: new Date(untilMs).toISOString(), ...rest });
   return { labels: { [HOLD_KEY]: 'true' }, annotations: { [HOLD_KEY]: text } };
 }

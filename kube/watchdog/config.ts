@@ -14,15 +14,15 @@ export const LARGEST_FILE_BYTES = 1024 * 1024;
 /** A file's text, or why it cannot be had. */
 export type ConfigFile = { path: string; text: string } | { path: string; failure: string };
 
-/** The duties may be used only if there are no errors. Each message names file, path and cause. */
+/** The specs may be used only if there are no errors. Each message names file, path and cause. */
 export interface WatchdogConfig {
-  duties: WatchdogSpec[];
+  specs: WatchdogSpec[];
   errors: string[];
   warnings: string[];
 }
 
-interface Findings extends Omit<WatchdogConfig, 'duties'> {
-  duties: { duty: WatchdogSpec; place: string }[];
+interface Findings extends Omit<WatchdogConfig, 'specs'> {
+  specs: { spec: WatchdogSpec; place: string }[];
 }
 
 export async function readConfigFile(path: string): Promise<ConfigFile> {
@@ -36,14 +36,14 @@ export async function readConfigFile(path: string): Promise<ConfigFile> {
 }
 
 export function parseConfig(files: readonly ConfigFile[]): WatchdogConfig {
-  const findings: Findings = { duties: [], errors: [], warnings: [] };
+  const findings: Findings = { specs: [], errors: [], warnings: [] };
   for (const file of files) {
     if ('failure' in file) findings.errors.push(`${file.path}: ${file.failure}`);
     else readText(file.text, file.path, findings);
   }
   return {
-    duties: findings.duties.map(({ duty }) => duty),
-    errors: [...findings.errors, ...clashes(findings.duties)].map(printable),
+    specs: findings.specs.map(({ spec }) => spec),
+    errors: [...findings.errors, ...duplicateNames(findings.specs)].map(printable),
     warnings: findings.warnings.map(printable),
   };
 }
@@ -51,19 +51,16 @@ export function parseConfig(files: readonly ConfigFile[]): WatchdogConfig {
 function readText(text: string, place: string, findings: Findings): void {
   // Every scalar stays text, so that 3 and "3" read alike and a label value of 1.10 survives.
   const options = { schema: 'failsafe', customTags: ['null' as const], merge: true };
-  const documents = parseAllDocuments(text.replace(/\r\n?/g, '\n'), {
-    ...options,
-    logLevel: 'error',
-  });
+  const unixText = text.replace(/\r\n?/g, '\n');
+  const documents = parseAllDocuments(unixText, { ...options, logLevel: 'error' });
   const read = documents.map((document, index) => {
     const where = documents.length > 1 ? `${place}, document ${index + 1}` : place;
     return readDocument(document, where, findings);
   });
   const line = text.split('\n').findIndex((it) => /^ *\t|^[^#]*\u00a0/.test(it)) + 1;
   if (line > 0 && documents.some(({ errors }) => errors.length > 0)) {
-    findings.errors.push(
-      `${place}: line ${line} has a tab or a no-break space; YAML needs plain spaces`,
-    );
+    const cause = 'has a tab or a no-break space; YAML needs plain spaces';
+    findings.errors.push(`${place}: line ${line} ${cause}`);
   }
   // An editor may empty a file before it writes it, and that must not end every probe.
   if (!read.includes(true)) {
@@ -109,14 +106,13 @@ function readValue(value: unknown, place: string, findings: Findings): void {
     const inSelector = issue.path.some((step) => step === 'selector' || step === 'podSelectors');
     if (issue.code !== 'unrecognized_keys' || inSelector) continue;
     for (const key of issue.keys) {
-      findings.warnings.push(
-        `${locate(place, [...issue.path, key])}: is unknown and has no effect`,
-      );
+      const where = locate(place, [...issue.path, key]);
+      findings.warnings.push(`${where}: is unknown and has no effect`);
       removeAt(value, issue.path, key);
     }
   }
   const { data = [], error } = parse();
-  findings.duties.push(...data.map((duty) => ({ duty, place })));
+  findings.specs.push(...data.map((spec) => ({ spec, place })));
   for (const { path, message } of error?.issues ?? []) {
     findings.errors.push(`${locate(place, path)}: ${message}`);
   }
@@ -146,16 +142,16 @@ function locate(place: string, path: PropertyKey[]): string {
   return path.length > 0 ? `${place}: ${truncated(steps.join('').slice(1), 300)}` : place;
 }
 
-/** A name is part of a workflow's ID, so it may stand only once in any namespace. */
-function clashes(found: Findings['duties']): string[] {
-  const byName = new Map<string, Findings['duties']>();
-  return found.flatMap(({ duty, place }) => {
-    const namesakes = byName.get(duty.name) ?? [];
-    const first = namesakes.find(({ duty: { namespace } }) =>
-      [undefined, duty.namespace ?? namespace].includes(namespace),
+/** A name is part of a workflow's ID, so it may be used only once in any namespace. */
+function duplicateNames(found: Findings['specs']): string[] {
+  const byName = new Map<string, Findings['specs']>();
+  return found.flatMap(({ spec, place }) => {
+    const namesakes = byName.get(spec.name) ?? [];
+    const first = namesakes.find(({ spec: { namespace } }) =>
+      [undefined, spec.namespace ?? namespace].includes(namespace),
     );
-    if (first) return [`${place}: ${quoted(duty.name)} is already defined in ${first.place}`];
-    byName.set(duty.name, [...namesakes, { duty, place }]);
+    if (first) return [`${place}: ${quoted(spec.name)} is already defined in ${first.place}`];
+    byName.set(spec.name, [...namesakes, { spec, place }]);
     return [];
   });
 }

@@ -56,18 +56,13 @@ export const flag = scalar('true or false', (text) => {
   return /^(false|no|off|n)$/i.test(text) ? false : undefined;
 });
 
-export const title = matching(
-  'a name of up to 200 characters, without commas',
-  /^[^,\p{Cc}]{1,200}$/u,
-);
-export const objectName = matching(
-  'the name of an object',
-  /^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/,
-);
-export const shortName = matching(
-  'a name of lower-case letters, digits and dashes',
-  /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/,
-);
+const OBJECT_NAME = /^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/;
+const DNS_LABEL = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
+const TITLE = /^[^,\p{Cc}]{1,200}$/u;
+
+export const objectName = matching('the name of an object', OBJECT_NAME);
+export const shortName = matching('a name of lower-case letters, digits and dashes', DNS_LABEL);
+export const title = matching('a name of up to 200 characters, without commas', TITLE);
 
 /** Keys are matched in any case, as Go does, and an empty one counts as left out. */
 export function mapping<Shape extends z.ZodRawShape>(

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { MINUTE_MS, SECOND_MS } from '../../rules/time.ts';
 import {
   cyclesOf,
+  MOST_TARGETS,
   type WatchdogSpec,
   type Probe,
   refKey,
@@ -12,16 +13,9 @@ import {
 } from '../../rules/watchdog/model.ts';
 import * as field from './fields.ts';
 
-// A probe travels in Temporal payloads, which end at 2 MiB.
-export const MOST_TARGETS = 200;
-
-const NOT_EMPTY = 'must not be empty';
-
 function listOf<T>(item: z.ZodType<T>): z.ZodType<T[]> {
-  return z
-    .array(item)
-    .min(1, NOT_EMPTY)
-    .max(MOST_TARGETS, `may hold at most ${MOST_TARGETS} items`);
+  const tooMany = `may hold at most ${MOST_TARGETS} items`;
+  return z.array(item).min(1, 'must not be empty').max(MOST_TARGETS, tooMany);
 }
 
 function checkOrder(targets: Target[], context: z.RefinementCtx): void {
@@ -236,7 +230,7 @@ const weeder = field
   })
   .transform((file) => restarters(file.servicesAndDependantSelectors, file));
 
-/** Each format, and the top-level keys that give it away. */
+/** Each format, and the top-level keys by which it is recognized. */
 export const FORMATS: { keys: [string, ...string[]]; schema: z.ZodType<WatchdogSpec[]> }[] = [
   { keys: ['probes'], schema: pathProbes },
   { keys: ['dependentResourceInfos', 'kubeConfigSecretName'], schema: leaseProbe },

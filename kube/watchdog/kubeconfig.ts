@@ -19,39 +19,27 @@ const text = z
   .string()
   .nullish()
   .transform((value) => value?.trim() || undefined);
-const address = z.url({ protocol: /^https?$/ });
 
+const clusterSchema = z.looseObject({
+  server: z.url({ protocol: /^https?$/ }),
+  'certificate-authority-data': text,
+  'insecure-skip-tls-verify': z.boolean().nullish(),
+  'tls-server-name': text,
+  'proxy-url': text.pipe(z.url().optional()),
+});
+const userSchema = z.looseObject({
+  token: text.refine((token) => /^[!-~]*$/.test(token ?? '')),
+  username: text,
+  password: text,
+  'client-certificate-data': text,
+  'client-key-data': text,
+});
+const contextSchema = z.object({ cluster: z.string(), user: text });
 const kubeconfigSchema = z.object({
   'current-context': text,
-  contexts: z.array(
-    z.object({ name: z.string(), context: z.object({ cluster: z.string(), user: text }) }),
-  ),
-  clusters: z.array(
-    z.object({
-      name: z.string(),
-      cluster: z.looseObject({
-        server: address,
-        'certificate-authority-data': text,
-        'insecure-skip-tls-verify': z.boolean().nullish(),
-        'tls-server-name': text,
-        'proxy-url': text.pipe(z.url().optional()),
-      }),
-    }),
-  ),
-  users: z
-    .array(
-      z.object({
-        name: z.string(),
-        user: z.looseObject({
-          token: text.refine((token) => /^[!-~]*$/.test(token ?? '')),
-          username: text,
-          password: text,
-          'client-certificate-data': text,
-          'client-key-data': text,
-        }),
-      }),
-    )
-    .nullish(),
+  contexts: z.array(z.object({ name: z.string(), context: contextSchema })),
+  clusters: z.array(z.object({ name: z.string(), cluster: clusterSchema })),
+  users: z.array(z.object({ name: z.string(), user: userSchema })).nullish(),
 });
 
 /** Takes only inline credentials. No error quotes the text, which is secret. */
@@ -61,10 +49,8 @@ export function parseKubeconfig(source: string): Parsed<KubeConfig> {
     const path = error.issues[0]?.path.join('.');
     return invalid(path ? `has no valid ${path}` : 'is not a kubeconfig');
   }
-  const sections = [
-    ...data.clusters.map((it) => it.cluster),
-    ...(data.users ?? []).map((it) => it.user),
-  ];
+  const users = (data.users ?? []).map((it) => it.user);
+  const sections = [...data.clusters.map((it) => it.cluster), ...users];
   for (const [key, what] of Object.entries(FORBIDDEN_KEYS)) {
     if (sections.some((section) => Boolean(section[key]))) return invalid(`names ${what}`);
   }
@@ -77,6 +63,7 @@ export function parseKubeconfig(source: string): Parsed<KubeConfig> {
   const [certData, keyData] = [user?.['client-certificate-data'], user?.['client-key-data']];
   // A broken key would fail every request, and that would look like an outage.
   if (!isUsable(certData, keyData)) return invalid('has an unusable client certificate or key');
+  const { token, username, password } = user ?? {};
   const config = new KubeConfig();
   config.loadFromClusterAndUser(
     {
@@ -87,14 +74,7 @@ export function parseKubeconfig(source: string): Parsed<KubeConfig> {
       tlsServerName: cluster['tls-server-name'],
       proxyUrl: cluster['proxy-url'],
     },
-    {
-      name: 'probe',
-      token: user?.token,
-      username: user?.username,
-      password: user?.password,
-      certData,
-      keyData,
-    },
+    { name: 'probe', token, username, password, certData, keyData },
   );
   return valid(config);
 }

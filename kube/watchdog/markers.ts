@@ -10,7 +10,7 @@ const HOLDERS = 'zonegate.io/lowered-by';
 /** A label, by which lowered targets are found when no workflow remembers them. */
 export const LOWERED = 'zonegate.io/lowered';
 
-type Markers = Pick<FoundTarget, 'ignored' | 'heldBy' | 'notedReplicas'>;
+type Markers = Pick<FoundTarget, 'ignored' | 'heldBy' | 'recordedReplicas'>;
 
 export function readMarkers({ annotations }: Keys): Markers {
   const noted = annotations[REPLICAS]?.trim() ?? '';
@@ -18,7 +18,7 @@ export function readMarkers({ annotations }: Keys): Markers {
   return {
     ignored: /^(1|t|true)$/i.test(annotations[IGNORE]?.trim() ?? ''),
     heldBy: ACTIVE in annotations ? holders : undefined,
-    notedReplicas: /^[1-9]\d{0,8}$/.test(noted) ? Number(noted) : undefined,
+    recordedReplicas: /^[1-9]\d{0,8}$/.test(noted) ? Number(noted) : undefined,
   };
 }
 

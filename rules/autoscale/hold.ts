@@ -1,3 +1,5 @@
+import * as is from '../shapes.ts';
+import { truncated } from '../text.ts';
 import type { Reference } from './references.ts';
 
 export interface Bounds {
@@ -16,6 +18,23 @@ export interface HoldOrder extends HoldTerms {
   replicasBefore: number;
 }
 
+const LONGEST_USER_NAME = 500;
+
+const isHoldOrder = is.fields<HoldOrder>({
+  replicas: is.count,
+  replicasBefore: is.count,
+  // Temporal's clock ends in the year 2262.
+  untilMs: is.between(0, Date.UTC(2200, 0)),
+  by: (value) => typeof value === 'string',
+});
+
+/** Reads a `hold` signal. Other fields are dropped, or they would end up in the hold's record. */
+export function holdOrderFrom(input: unknown): HoldOrder | undefined {
+  if (!isHoldOrder(input)) return undefined;
+  const { replicas, replicasBefore, untilMs, by } = input;
+  return { replicas, replicasBefore, untilMs, by: truncated(by, LONGEST_USER_NAME) };
+}
+
 export interface HoldTarget {
   namespace: string;
   target: Reference;
@@ -29,7 +48,7 @@ export type Pin =
   | { kind: 'keda'; before: string | null }
   | { kind: 'count'; before: number };
 
-/** Stands on the pinned object itself, so that a hold outlives Temporal's data. */
+/** An annotation on the pinned object, so that a hold outlives Temporal's data. */
 export type HoldRecord = HoldTerms & Pin;
 
 /**

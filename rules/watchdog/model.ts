@@ -2,6 +2,9 @@
 
 import type { GroupId } from '../snapshot.ts';
 
+// A probe travels in Temporal payloads, which end at 2 MiB.
+export const MOST_TARGETS = 200;
+
 /** An object by name, or all objects of a kind that match a label selector. */
 export interface TargetRef {
   group: string;
@@ -43,7 +46,7 @@ export interface Probe {
   jitter: number;
   timeoutMs: number;
   startDelayMs: number;
-  /** The rest that a failing API server gets before it is probed again. */
+  /** How long a failing API server is left alone before it is probed again. */
   recoveryDelayMs: number;
   successThreshold: number;
   failureThreshold: number;
@@ -64,9 +67,9 @@ export interface Restarter {
 
 export type WatchdogSpec = Probe | Restarter;
 
-/** Duties keep their pauses beside those of the groups, under names that no group can have. */
-export function pauseEntry(namespace: string, duty: string): GroupId {
-  const safe = duty.replace(/[^a-z0-9.-]/gi, (sign) => `_${sign.charCodeAt(0).toString(16)}`);
+/** A watchdog's pause is stored beside those of the groups, under a name that no group can have. */
+export function pauseEntry(namespace: string, name: string): GroupId {
+  const safe = name.replace(/[^a-z0-9.-]/gi, (sign) => `_${sign.charCodeAt(0).toString(16)}`);
   return { namespace, name: `watchdog/${safe}` };
 }
 
@@ -78,8 +81,8 @@ export function refKey(ref: TargetRef): string {
   return `${ref.group}/${refLabel({ ...ref, kind: ref.kind.toLowerCase() })}`;
 }
 
-export function appliesTo(duty: WatchdogSpec, namespace: string): boolean {
-  return duty.namespace === undefined || duty.namespace === namespace;
+export function appliesTo(spec: WatchdogSpec, namespace: string): boolean {
+  return spec.namespace === undefined || spec.namespace === namespace;
 }
 
 /** Each cycle as the positions along it, with the first repeated at the end. */

@@ -24,19 +24,19 @@ export interface FoundTarget {
   guard?: string;
   /** The probes that hold it. Empty under a marker that dependency-watchdog left. */
   heldBy?: string[];
-  notedReplicas?: number;
+  recordedReplicas?: number;
 }
 
-export type TargetState =
-  | FoundTarget
+export type TargetState<Found = FoundTarget> =
+  | Found
   | { kind: 'missing'; ref: TargetRef }
   | { kind: 'unreadable'; ref: TargetRef; reason: string };
 
-export interface TargetStates {
-  /** What each of the probe's targets stands for, in the probe's order. */
-  listed: TargetState[][];
+export interface TargetStates<Found = FoundTarget> {
+  /** The objects that each of the probe's targets matches, in the probe's order. */
+  listed: TargetState<Found>[][];
   /** Lowered earlier, and perhaps no longer listed. */
-  earlier: TargetState[];
+  earlier: TargetState<Found>[];
 }
 
 export interface PlanInput {
@@ -50,7 +50,7 @@ export interface Action {
   kind: 'lower' | 'undo' | 'raise' | 'release';
   ref: NamedRef;
   uid: string;
-  /** The count to note when lowering, or to set when raising. */
+  /** The count to record when lowering, or to set when raising. */
   replicas: number;
   delayMs: number;
   /** The targets that have yet to go first. */
@@ -59,6 +59,7 @@ export interface Action {
   patienceMs?: number;
 }
 
+/** Why a target is not scaled. */
 export interface TargetProblem {
   kind: 'skipped' | 'refused';
   ref: TargetRef;
@@ -74,7 +75,7 @@ export interface Plan {
 
 /** What to do about each target. It stays the same while nothing of consequence changes. */
 export function planTargets(input: PlanInput, observed: TargetStates): Plan {
-  const owned = assign(input.probe, observed.listed);
+  const owned = matchesByTarget(input.probe, observed.listed);
   const plan: Plan = { actions: [], remarks: [], lowered: [] };
   const planned = new Set<string>();
   const consider = (state: TargetState, target?: Target): void => {
@@ -83,8 +84,8 @@ export function planTargets(input: PlanInput, observed: TargetStates): Plan {
     planned.add(key);
     const lowered = loweredOf(input, state);
     if (lowered) plan.lowered.push(lowered);
-    const remark = problemWith(state, target);
-    if (remark) plan.remarks.push(remark);
+    const problem = problemWith(state, target);
+    if (problem) plan.remarks.push(problem);
     if (state.kind !== 'found') return;
     const action = actionOn(input, owned, state, target);
     if (action) plan.actions.push(action);
@@ -97,7 +98,7 @@ export function planTargets(input: PlanInput, observed: TargetStates): Plan {
 }
 
 /** An object that several entries match belongs to the one that names it, else to the first. */
-function assign(probe: Probe, listed: TargetState[][]): TargetState[][] {
+function matchesByTarget(probe: Probe, listed: TargetState[][]): TargetState[][] {
   const scaled = probe.targets.filter((target) => target.scaled);
   const taken = new Set(scaled.map((target) => refKey(target.ref)));
   return probe.targets.map((target, position) => {
@@ -109,15 +110,15 @@ function assign(probe: Probe, listed: TargetState[][]): TargetState[][] {
   });
 }
 
-/** The workflow and the annotations each vouch for a target, since either may be lost. */
+/** Either the workflow's state or the annotations are enough, since the other may be lost. */
 function loweredOf({ probe, lowered }: PlanInput, state: TargetState): Lowered | undefined {
   const known = lowered.find(({ ref }) => refKey(ref) === refKey(state.ref));
   if (state.kind !== 'found') return state.kind === 'unreadable' ? known : undefined;
-  const { ref, uid, heldBy, notedReplicas } = state;
+  const { ref, uid, heldBy, recordedReplicas } = state;
   const remembered = known?.uid === uid ? known : undefined;
   if (heldBy === undefined) return remembered;
   if (heldBy.length > 0 && !heldBy.includes(probe.name)) return undefined;
-  return { ref, uid, replicas: notedReplicas ?? remembered?.replicas ?? 1 };
+  return { ref, uid, replicas: recordedReplicas ?? remembered?.replicas ?? 1 };
 }
 
 function problemWith(state: TargetState, target?: Target): TargetProblem | undefined {
@@ -156,9 +157,9 @@ function actionOn(
     if (found.replicas === 0 && found.heldBy?.includes(input.probe.name)) return undefined;
     return { kind: found.replicas > 0 ? 'undo' : 'lower', ...atOnce, replicas: lowered.replicas };
   }
-  // Someone else's zero is theirs to end. Another probe's zero is held by both.
+  // Leave a target that someone else scaled to zero. One that another probe lowered is shared.
   if (found.replicas === 0 && found.heldBy === undefined) return undefined;
-  const replicas = found.heldBy ? (found.notedReplicas ?? 1) : found.replicas;
+  const replicas = found.heldBy ? (found.recordedReplicas ?? 1) : found.replicas;
   const { after, delayMs, patienceMs } = target.down;
   const waitsFor = labelsOf(notDownYet(input.probe, owned, after));
   return { kind: 'lower', ref, uid, replicas, delayMs, waitsFor, patienceMs };
@@ -176,7 +177,7 @@ function notUpYet(input: PlanInput, owned: TargetState[][], after: number[]): Ta
     const target = targets[position];
     const states = owned[position] ?? [];
     if (target?.optional && states.every(({ kind }) => kind === 'missing')) {
-      // A missing link leaves the rest of the chain in order.
+      // An optional target that is missing is skipped, but what it depends on still goes first.
       for (const further of target.up.after) awaited.add(further);
       continue;
     }
@@ -207,7 +208,7 @@ function labelsOf(states: TargetState[]): string | undefined {
   return states.length > 0 ? listOf(states.map(({ ref }) => refLabel(ref))) : undefined;
 }
 
-/** Ends every hold at once, whatever the verdict: for a probe that is going away. */
+/** Restores every target at once, whatever the verdict, for a probe that is going away. */
 export function planRestore(input: PlanInput, observed: TargetStates): Action[] {
   const { actions } = planTargets({ ...input, course: 'up' }, observed);
   return actions.map((action) => ({ ...action, delayMs: 0, waitsFor: undefined }));

@@ -2,7 +2,7 @@ import { MINUTE_MS, SECOND_MS } from '../time.ts';
 import { refKey, refLabel } from './model.ts';
 import type { Action } from './plan.ts';
 
-/** Since when an action has been wanted, and how often it was tried, on the present course. */
+/** Since when an action has been wanted, and how often it was tried, in the present direction. */
 export interface ActionTiming {
   wantedAtMs?: number;
   unblockedAtMs?: number;
@@ -13,7 +13,7 @@ export interface ActionTiming {
 export type Schedule = Record<string, ActionTiming>;
 
 const LONGEST_BACKOFF_MS = MINUTE_MS;
-// A writer that has kept off for this long is no longer fighting.
+// The back-off against a competing writer starts over once it has been quiet for this long.
 const FORGET_TRIES_AFTER_MS = 10 * MINUTE_MS;
 
 export function actionKey(action: Action): string {
@@ -57,14 +57,7 @@ export function dueAtMs(schedule: Schedule, action: Action): number | undefined 
 
 export function describeAction({ kind, ref, replicas }: Action): string {
   const label = refLabel(ref);
-  switch (kind) {
-    case 'lower':
-      return `scale ${label} from ${replicas} to 0`;
-    case 'undo':
-      return `scale ${label} back to 0`;
-    case 'raise':
-      return `scale ${label} up to ${replicas}`;
-    case 'release':
-      return `let go of ${label}`;
-  }
+  if (kind === 'lower') return `scale ${label} from ${replicas} to 0`;
+  if (kind === 'raise') return `scale ${label} up to ${replicas}`;
+  return kind === 'undo' ? `scale ${label} back to 0` : `let go of ${label}`;
 }

@@ -38,7 +38,7 @@ export function isDecided(streak: Streak, probe: Probe): boolean {
   return streak.length >= (healthy ? probe.successThreshold : probe.failureThreshold);
 }
 
-/** A reason that is only worded differently is no news, and must not grow a history. */
+/** A reason that is only worded differently is no change, and must not grow a history. */
 export function hasChanged(known: Verdict, found: Verdict): boolean {
   return known.kind !== found.kind || unknownCauseOf(known) !== unknownCauseOf(found);
 }
@@ -57,7 +57,7 @@ export function isExpired(lease: NodeLease, limits: LeaseLimits, nowMs: number):
   return lease.renewedAtMs + limits.expiryMs <= nowMs;
 }
 
-/** Takes only the leases of nodes that count. */
+/** The caller leaves out the leases of nodes that are known to have a fault of their own. */
 export function judgeLeases(leases: NodeLease[], limits: LeaseLimits, nowMs: number): Verdict {
   const expired = leases.filter((lease) => isExpired(lease, limits, nowMs)).length;
   const reason = `${expired} of ${counted(leases.length, 'node lease')} expired`;

@@ -24,7 +24,7 @@ describe('the formats of dependency-watchdog', () => {
     expect(read(probes)).toMatchObject({
       errors: [],
       warnings: [],
-      duties: [
+      specs: [
         {
           periodMs: 30_000,
           timeoutMs: 10_000,
@@ -40,7 +40,7 @@ describe('the formats of dependency-watchdog', () => {
   });
 
   test('levels order each direction on its own', () => {
-    expect(read(sample('leases')).duties).toMatchObject([
+    expect(read(sample('leases')).specs).toMatchObject([
       {
         name: 'probe',
         check: { kind: 'leases', expiryMs: 30_000, failureFraction: 0.5 },
@@ -55,7 +55,7 @@ describe('the formats of dependency-watchdog', () => {
   });
 
   test('both restarter formats become one model', () => {
-    expect(read(sample('restarters')).duties).toMatchObject([
+    expect(read(sample('restarters')).specs).toMatchObject([
       {
         namespace: 'control-plane',
         podSelectors: ['role=apiserver,version=1.10'],
@@ -67,8 +67,8 @@ describe('the formats of dependency-watchdog', () => {
 
   test('a dependency written inside scaleRef counts, and is not scaled unless listed', () => {
     const nested = 'scaleRefDependsOn: [{ apiVersion: apps/v1, kind: StatefulSet, name: etcd }]';
-    const { duties } = read(probes.replace('scaleRef: { ', `scaleRef: { ${nested}, `));
-    expect(duties[0]).toMatchObject({
+    const { specs } = read(probes.replace('scaleRef: { ', `scaleRef: { ${nested}, `));
+    expect(specs[0]).toMatchObject({
       targets: [{ up: { after: [3] } }, {}, {}, { ref: { name: 'etcd' }, scaled: false }],
     });
   });
@@ -96,7 +96,7 @@ describe('a file as people save it', () => {
     expect(config.warnings).toEqual([
       'f.yaml: probes[0].probe.periodSecs: is unknown and has no effect',
     ]);
-    expect(config.duties).toMatchObject([{ periodMs: 10_000 }]);
+    expect(config.specs).toMatchObject([{ periodMs: 10_000 }]);
   });
 });
 

@@ -7,7 +7,7 @@ import { extend, isDecided, hasChanged, judgeLeases } from '../../rules/watchdog
 
 function probeOf(name): any {
   const text = readFileSync(`test/watchdog/samples/${name}.yaml`, 'utf8');
-  return parseConfig([{ path: name, text }]).duties[0];
+  return parseConfig([{ path: name, text }]).specs[0];
 }
 const chain = probeOf('probes');
 const levels = probeOf('leases');
@@ -24,8 +24,8 @@ const running = (name, replicas, more = {}) => ({
   ignored: false,
   ...more,
 });
-const held = (name, notedReplicas, more = {}) =>
-  running(name, 0, { heldBy: [chain.name, levels.name], notedReplicas, ...more });
+const held = (name, recordedReplicas, more = {}) =>
+  running(name, 0, { heldBy: [chain.name, levels.name], recordedReplicas, ...more });
 
 function plan(probe, course, listed, { lowered = [], earlier = [] }: any = {}) {
   const observed = { listed: listed.map((entry) => [entry].flat()), earlier };
@@ -117,7 +117,7 @@ describe('coming up', () => {
   test("dependency-watchdog's marker is taken over; a stale count without it is not", () => {
     const listed = [
       held(KCM, 3, { heldBy: [] }),
-      running(MCM, 0, { notedReplicas: 2 }),
+      running(MCM, 0, { recordedReplicas: 2 }),
       missing(CA),
     ];
     expect(plan(chain, 'up', listed).actions).toMatchObject([{ kind: 'raise', replicas: 3 }]);

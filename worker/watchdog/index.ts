@@ -1,37 +1,69 @@
+import { isDeepStrictEqual } from 'node:util';
 import { NativeConnection, Worker } from '@temporalio/worker';
 import { guarded } from '../../activities/index.ts';
 import { watchdogWaits } from '../../activities/watchdog/waits.ts';
 import type { Context } from '../../context/context.ts';
+import { type ConfigFile, parseConfig, readConfigFile } from '../../kube/watchdog/config.ts';
 import { messageOf } from '../../rules/text.ts';
 import { SECOND_MS } from '../../rules/time.ts';
+import { UserError } from '../../runtime/errors.ts';
 import type { Service } from '../../runtime/health-server.ts';
 import { counter } from '../../runtime/metrics.ts';
 import { sleep } from '../../runtime/wait.ts';
 import { waitsQueueOf } from '../../workflows/contract/watchdog.ts';
-import { ConfigFiles } from './config-files.ts';
-import { Roster } from './reconciler.ts';
+import { WatchdogReconciler } from './reconciler.ts';
 
-// A probe takes two and a restarter at most two, in each namespace.
+// The files are polled: a mounted ConfigMap changes by a swap of links that file watches miss.
+const POLL_MS = SECOND_MS;
+const SETTLE_MS = 200;
+// In each namespace, a probe or a restarter runs up to two waiting activities.
 const WAIT_SLOTS = 20_000;
+
+const REFUSED = 'The watchdog configuration is refused';
 
 const reloads = counter('zonegate_watchdog_reloads_total', 'Changes of the watchdog files.', [
   'outcome',
 ]);
 
-/** Without files it still runs, to retire the watchdogs of an earlier configuration. */
+/** Without files it still runs, to stop the watchdogs of an earlier configuration. */
 export async function startWatchdog(
   context: Context,
   paths: readonly string[],
 ): Promise<Pick<Service, 'stop'>> {
-  const config = await ConfigFiles.load(paths, context.log);
-  const roster = new Roster(context, config);
+  const { log } = context;
+  const read = (): Promise<ConfigFile[]> => Promise.all([...new Set(paths)].map(readConfigFile));
+  let files = await read();
+  const first = parseConfig(files);
+  for (const warning of first.warnings) log.warn(warning);
+  // At the start there is no good configuration to fall back on.
+  if (first.errors.length > 0) throw new UserError([`${REFUSED}.`, ...first.errors].join('\n  '));
+  const reconciler = new WatchdogReconciler(context, first.specs);
   const stopping = new AbortController();
   const { signal } = stopping;
-  void roster.run(signal);
-  void config.follow(signal, (accepted) => {
-    reloads.inc({ outcome: accepted ? 'accepted' : 'refused' });
-    if (accepted) roster.reconfigure();
-  });
+
+  async function reloadOnChange(): Promise<void> {
+    while (!signal.aborted) {
+      await sleep(POLL_MS, signal);
+      const changed = await read();
+      if (isDeepStrictEqual(changed, files)) continue;
+      // A file that is only half written may still be valid.
+      await sleep(SETTLE_MS, signal);
+      if (!isDeepStrictEqual(changed, await read())) continue;
+      files = changed;
+      const { specs, errors, warnings } = parseConfig(files);
+      for (const warning of warnings) log.warn(warning);
+      reloads.inc({ outcome: errors.length > 0 ? 'refused' : 'accepted' });
+      if (errors.length > 0) {
+        log.error(`${REFUSED}, and the last good one stays: ${errors.join('; ')}`);
+      } else {
+        log.info('Reloaded the watchdog configuration');
+        reconciler.reconfigure(specs);
+      }
+    }
+  }
+
+  void reconciler.run(signal);
+  if (paths.length > 0) void reloadOnChange();
   const waiting = paths.length > 0 ? keepServingWaits(context, signal) : undefined;
   return {
     async stop() {
@@ -42,12 +74,12 @@ export async function startWatchdog(
 }
 
 async function keepServingWaits(context: Context, signal: AbortSignal): Promise<void> {
-  let trouble: string | undefined;
+  let lastMessage: string | undefined;
   while (!signal.aborted) {
     await serveWaits(context, signal).catch((error: unknown) => {
       const message = `The watchdog cannot probe: ${messageOf(error)}`;
-      if (message !== trouble) context.log.warn(message);
-      trouble = message;
+      if (message !== lastMessage) context.log.warn(message);
+      lastMessage = message;
     });
     await sleep(SECOND_MS, signal);
   }

@@ -1,30 +1,25 @@
-import { z } from 'zod';
-import type { KubeClient } from '../../kube/client.ts';
+import type { Context } from '../../context/context.ts';
 import { Informer, type InformerOptions } from '../../kube/informer.ts';
+import { metadataOf } from '../../kube/metadata.ts';
 import { pathOf, SECRETS } from '../../kube/resources.ts';
-import { ENDPOINT_SLICES, slicesOf } from '../../kube/watchdog/dependants.ts';
+import { endpointSlicesOf } from '../../kube/watchdog/dependants.ts';
 import { appliesTo, type WatchdogSpec } from '../../rules/watchdog/model.ts';
-import type { Log } from '../../runtime/log.ts';
-import { type ConnectionSettings, covers, scopesOf } from '../../runtime/settings.ts';
+import { covers, scopesOf } from '../../runtime/settings.ts';
 
 type Query = Pick<InformerOptions<string>, 'path' | 'labelSelector' | 'fieldSelector'>;
 
-const namespaceSchema = z.object({ metadata: z.object({ namespace: z.string() }) });
-
-/** Knows the namespaces that hold a probe's Secret or a restarter's Service, and nothing else of them. */
-export class Whereabouts {
+/** Watches which namespaces hold a probe's Secret or a restarter's Service. It caches no Secret. */
+export class NamespaceFinder {
   private readonly informers = new Map<string, Informer<string>>();
 
   constructor(
-    private readonly kube: KubeClient,
-    private readonly log: Log,
-    private readonly settings: ConnectionSettings,
+    private readonly context: Context,
     private readonly onChange: () => void,
   ) {}
 
-  /** Watches for these duties and no others. */
-  track(duties: readonly WatchdogSpec[]): void {
-    const queries = duties.flatMap((duty) => this.queriesFor(duty));
+  /** Watches for these watchdogs and no others. */
+  track(specs: readonly WatchdogSpec[]): void {
+    const queries = specs.flatMap((spec) => this.queriesFor(spec));
     const wanted = new Map(queries.map((query) => [JSON.stringify(query), query]));
     for (const [key, informer] of this.informers) {
       if (wanted.has(key)) continue;
@@ -32,46 +27,34 @@ export class Whereabouts {
       this.informers.delete(key);
     }
     for (const [key, query] of wanted) {
-      if (!this.informers.has(key)) this.informers.set(key, this.watch(query));
+      if (this.informers.has(key)) continue;
+      const informer = new Informer<string>(this.context.kube, this.context.log, {
+        ...query,
+        parse: (object) => metadataOf(object).namespace,
+        onChange: (before, after) => {
+          if (before !== after) this.onChange();
+        },
+        onState: this.onChange,
+      });
+      this.informers.set(key, informer.start());
     }
   }
 
-  namespacesOf(duty: WatchdogSpec): string[] {
-    const found = this.informersOf(duty).flatMap((informer) => informer.values());
-    return [...new Set(found)].filter((namespace) => appliesTo(duty, namespace));
+  find(spec: WatchdogSpec): { namespaces: string[]; isSynced: boolean } {
+    const keys = this.queriesFor(spec).map((query) => JSON.stringify(query));
+    const informers = keys.flatMap((key) => this.informers.get(key) ?? []);
+    return {
+      namespaces: informers.flatMap((it) => it.values()).filter((it) => appliesTo(spec, it)),
+      isSynced: informers.every(({ state }) => state === 'watching'),
+    };
   }
 
-  isKnown(duty: WatchdogSpec): boolean {
-    return this.informersOf(duty).every(({ state }) => state === 'watching');
-  }
-
-  private informersOf(duty: WatchdogSpec): Informer<string>[] {
-    return this.queriesFor(duty).flatMap(
-      (query) => this.informers.get(JSON.stringify(query)) ?? [],
-    );
-  }
-
-  private queriesFor(duty: WatchdogSpec): Query[] {
-    const { namespace } = duty;
-    if (namespace !== undefined && !covers(this.settings, namespace)) return [];
-    return (namespace === undefined ? scopesOf(this.settings) : [namespace]).map((scope) =>
-      duty.kind === 'probe'
-        ? {
-            path: pathOf(SECRETS, scope),
-            fieldSelector: `metadata.name=${duty.check.internalSecret}`,
-          }
-        : { path: pathOf(ENDPOINT_SLICES, scope), labelSelector: slicesOf(duty.service) },
-    );
-  }
-
-  private watch(query: Query): Informer<string> {
-    return new Informer(this.kube, this.log, {
-      ...query,
-      parse: (object) => namespaceSchema.parse(object).metadata.namespace,
-      onChange: (before, after) => {
-        if (before !== after) this.onChange();
-      },
-      onState: this.onChange,
-    }).start();
+  private queriesFor(spec: WatchdogSpec): Query[] {
+    const { settings } = this.context;
+    if (spec.namespace !== undefined && !covers(settings, spec.namespace)) return [];
+    const scopes = spec.namespace === undefined ? scopesOf(settings) : [spec.namespace];
+    if (spec.kind === 'restarter') return scopes.map((it) => endpointSlicesOf(it, spec.service));
+    const fieldSelector = `metadata.name=${spec.check.internalSecret}`;
+    return scopes.map((scope) => ({ path: pathOf(SECRETS, scope), fieldSelector }));
   }
 }

@@ -12,15 +12,15 @@ export interface WatchdogScope {
   cluster?: string;
 }
 
-/** One duty in one namespace. The digest also stands in the memo, where a list shows it. */
-export interface WatchdogInput<D extends WatchdogSpec = WatchdogSpec> extends WatchdogScope {
-  duty: D;
+/** One probe or restarter in one namespace. The digest is also in the memo, for a list to show. */
+export interface WatchdogInput<Spec extends WatchdogSpec = WatchdogSpec> extends WatchdogScope {
+  duty: Spec;
   digest: string;
 }
 
-/** The duty's configuration has changed. */
+/** Replaces the configuration. */
 export const configureSignal = defineSignal<[WatchdogInput]>('configure');
-/** The duty is no longer wanted: restore whatever it lowered, and end. */
+/** Restores whatever the workflow lowered, and ends it. */
 export const stopSignal = defineSignal('retire');
 export const watchdogStatusQuery = defineQuery<WatchdogStatus>('status');
 export const restarterStatusQuery = defineQuery<RestarterStatus>('status');
@@ -69,10 +69,13 @@ export interface ScaleResult {
   failures: Record<string, string>;
 }
 
-/** They only read, and return only with news, so that a steady state adds nothing to history. */
+export type PlanRequest = WatchdogScope & PlanInput & { known: Plan };
+export type RestartRequest = WatchdogScope & { restarter: Restarter; most: number };
+
+/** These only read, and return only on a change, so that a steady state adds nothing to history. */
 export interface WatchdogWaits {
   awaitVerdict: (input: WatchdogScope & { probe: Probe; known: Verdict }) => Promise<Verdict>;
-  awaitPlan: (input: WatchdogScope & PlanInput & { known: Plan }) => Promise<Plan>;
+  awaitPlan: (request: PlanRequest) => Promise<Plan>;
   /** Also returns `ready` again when another endpoint has become ready. */
   awaitService: (
     input: WatchdogScope & { service: string; known?: Readiness },
@@ -81,13 +84,13 @@ export interface WatchdogWaits {
 }
 
 export interface WatchdogActivities {
-  moveTargets: (order: ScaleRequest) => Promise<ScaleResult>;
+  moveTargets: (request: ScaleRequest) => Promise<ScaleResult>;
   /** Raises at once, whatever the verdict. Fails unless everything is restored. */
   restoreTargets: (
     input: WatchdogScope & { probe: Probe; lowered: Lowered[] },
   ) => Promise<string[]>;
   /** Returns the names of the pods that it deleted. */
-  restartPods: (input: WatchdogScope & { restarter: Restarter; most: number }) => Promise<string[]>;
+  restartPods: (request: RestartRequest) => Promise<string[]>;
   readDutyPause: (input: WatchdogScope & { duty: string }) => Promise<Pause | undefined>;
   saveDutyPause: (input: WatchdogScope & { duty: string; pause?: Pause }) => Promise<void>;
 }

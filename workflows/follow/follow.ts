@@ -50,12 +50,13 @@ export async function follow(start: FollowStart): Promise<FollowOutcome> {
   if (start.direction === 'up') return recordGrowth(start, reporter);
 
   const { workload, from } = start;
-  const reported = start.reported && patched('follow-carries-its-wait') ? start.reported : undefined;
+  const reported =
+    start.reported && patched('follow-carries-its-wait') ? start.reported : undefined;
   const link = new GroupLink(start.group, 'follow', reporter, start.advice, reported);
   const follower = new Follower(link, workload, start.retired);
   setHandler(nextStepSignal, (step, group) => link.receive(step, group));
 
-  for (let isUnanswered = false; ; ) {
+  for (let isUnanswered = false; ;) {
     const step = link.takeStep();
     const reactivating = await follower.reactivatePodsThatStay(step);
     const requeue = sooner(reactivating, await follower.attempt(step));

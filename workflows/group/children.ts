@@ -6,7 +6,12 @@ import { type DownscalePermit, filtered } from '../../rules/ledger.ts';
 import type { Reconciliation } from '../../rules/reconcile.ts';
 import type { ReportedWait } from '../../rules/status.ts';
 import { markdownText, summaryText } from '../../rules/text.ts';
-import { describeChange, describeWorkload, type WorkloadRef, zoneName } from '../../rules/workload.ts';
+import {
+  describeChange,
+  describeWorkload,
+  type WorkloadRef,
+  zoneName,
+} from '../../rules/workload.ts';
 import { trySignal } from '../calls.ts';
 import { nextStepSignal } from '../contract/messages.ts';
 import {
@@ -30,7 +35,8 @@ interface Child {
 function downscaleChild(group: GroupRef, { order }: DownscalePermit): Child {
   const { workload, from, to, askedBy, preparation, recovery } = order;
   const name = zoneName(workload);
-  const call = preparation && `POST ${preparation.endpoint.path}, port ${preparation.endpoint.port}`;
+  const call =
+    preparation && `POST ${preparation.endpoint.path}, port ${preparation.endpoint.port}`;
   const summary = recovery
     ? `Clean up after an unfinished downscale of ${name}`
     : `Shrink ${name} ${describeChange(from, to)}`;
@@ -138,7 +144,8 @@ export class Children {
     const signal = (): Promise<boolean> => trySignal(id, nextStepSignal, step, this.group);
     let isRunning = id in this.memory.advised && (await signal());
     // A child that was told to finish may still be running, and then takes up the new step.
-    while (child && !isRunning) isRunning = Boolean(await this.start(id, child)) || (await signal());
+    while (child && !isRunning)
+      isRunning = Boolean(await this.start(id, child)) || (await signal());
 
     const isOver = step.kind === 'done' || step.kind === 'settled';
     const wait = this.memory.reported[id];

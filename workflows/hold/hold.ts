@@ -8,7 +8,7 @@ import {
   setHandler,
   upsertSearchAttributes,
 } from '@temporalio/workflow';
-import type { HoldOrder, HoldTarget } from '../../rules/autoscale/hold.ts';
+import { type HoldOrder, holdOrderFrom, type HoldTarget } from '../../rules/autoscale/hold.ts';
 import { labelOf } from '../../rules/autoscale/references.ts';
 import { markdownText } from '../../rules/text.ts';
 import { formatTime, MINUTE_MS, SECOND_MS } from '../../rules/time.ts';
@@ -25,6 +25,8 @@ import { attributePairs } from '../contract/visibility.ts';
 import { isIndexed } from '../progress.ts';
 import { isHistoryLong, summary } from '../timing.ts';
 
+const FIRST_RETRY_MS = 2 * SECOND_MS;
+
 function activities(purpose: string): HoldActivities {
   return proxyActivities<HoldActivities>({
     // Going back to a lower count lasts as long as the pods' preparation.
@@ -35,12 +37,9 @@ function activities(purpose: string): HoldActivities {
   });
 }
 
-const FIRST_RETRY_MS = 2 * SECOND_MS;
-const LONGEST_RETRY_MS = MINUTE_MS;
-
-interface Hold {
+interface HoldState {
   status: HoldStatus;
-  /** Asked for, and not pinned yet. */
+  /** An order that has not been carried out yet. */
   order?: HoldOrder;
   released: boolean;
   refusals: number;
@@ -48,29 +47,26 @@ interface Hold {
 
 /**
  * Keeps a workload at a count that was set by hand, then gives it back to its autoscaler. Started
- * without a signal, it takes up the hold that stands in the cluster.
+ * without a signal, it continues the hold that is recorded in the cluster.
  */
-export async function hold(held: HoldTarget, handover?: Hold): Promise<HoldOutcome> {
-  const state: Hold = handover ?? {
-    status: { kind: 'hold', ...held, phase: 'pinning', changes: [] },
-    released: false,
-    refusals: 0,
-  };
+export async function hold(held: HoldTarget, carriedOver?: HoldState): Promise<HoldOutcome> {
+  const status: HoldStatus = { kind: 'hold', ...held, phase: 'pinning', changes: [] };
+  const state = carriedOver ?? { status, released: false, refusals: 0 };
+  const release = (): void => void Object.assign(state, { order: undefined, released: true });
   setHandler(holdStatusQuery, () => state.status);
-  setHandler(releaseSignal, () => {
-    Object.assign(state, { order: undefined, released: true });
-  });
-  setHandler(holdSignal, (order) => {
-    Object.assign(state, { order, released: false, refusals: 0 });
+  setHandler(releaseSignal, release);
+  setHandler(holdSignal, (input) => {
+    const order = holdOrderFrom(input);
+    if (order) Object.assign(state, { order, released: false, refusals: 0 });
   });
 
   try {
-    await recall(held, state);
-    await keep(held, state);
+    await readRecordedHold(held, state);
+    await pinWaitAndRelease(held, state);
   } catch (error) {
     if (!isCancellation(error)) throw error;
-    Object.assign(state, { order: undefined, released: true });
-    await CancellationScope.nonCancellable(() => keep(held, state));
+    release();
+    await CancellationScope.nonCancellable(() => pinWaitAndRelease(held, state));
     throw error;
   }
   const { terms, changes } = state.status;
@@ -80,7 +76,7 @@ export async function hold(held: HoldTarget, handover?: Hold): Promise<HoldOutco
   return { kind, changes };
 }
 
-async function recall(held: HoldTarget, state: Hold): Promise<void> {
+async function readRecordedHold(held: HoldTarget, state: HoldState): Promise<void> {
   while (!state.order && !state.status.terms) {
     if (isHistoryLong()) await continueAsNew<typeof hold>(held, state);
     const step = await activities('Read the hold').readHold(held);
@@ -92,17 +88,26 @@ async function recall(held: HoldTarget, state: Hold): Promise<void> {
   }
 }
 
-async function keep(held: HoldTarget, state: Hold): Promise<void> {
+/** A new order may arrive during any step, and starts the hold over. */
+async function pinWaitAndRelease(held: HoldTarget, state: HoldState): Promise<void> {
   while (state.order || state.status.phase !== 'ended') {
     if (isHistoryLong()) await continueAsNew<typeof hold>(held, state);
     const leftMs = (state.status.terms?.untilMs ?? 0) - Date.now();
-    if (state.order) await pin(held, state, state.order);
-    else if (leftMs > 0 && !state.released) await waitOut(state, leftMs);
-    else await release(held, state);
+    if (state.order) {
+      await pin(held, state, state.order);
+    } else if (leftMs > 0 && !state.released) {
+      enter(state, 'holding');
+      const interrupted = (): boolean => state.order !== undefined || state.released;
+      await condition(interrupted, leftMs, { summary: 'Until the hold expires' });
+    } else {
+      enter(state, 'releasing');
+      const step = await activities('Put back what the hold changed').releaseHold(held);
+      await advance(state, step, 'ended');
+    }
   }
 }
 
-async function pin(held: HoldTarget, state: Hold, order: HoldOrder): Promise<void> {
+async function pin(held: HoldTarget, state: HoldState, order: HoldOrder): Promise<void> {
   enter(state, 'pinning');
   const purpose = `Pin ${labelOf(held.target)} at ${order.replicas} for ${order.by}`;
   const step = await activities(purpose).pinHold({ ...held, order });
@@ -110,40 +115,25 @@ async function pin(held: HoldTarget, state: Hold, order: HoldOrder): Promise<voi
     state.status.terms = order;
     if (state.order === order) state.order = undefined;
   }
-  await conclude(state, step, 'holding');
+  await advance(state, step, 'holding');
 }
 
-async function waitOut(state: Hold, leftMs: number): Promise<void> {
-  enter(state, 'holding');
-  const interrupted = (): boolean => state.order !== undefined || state.released;
-  await condition(interrupted, leftMs, { summary: 'Until the hold expires' });
+async function advance(state: HoldState, step: HoldStep, next: HoldStatus['phase']): Promise<void> {
+  if (step.kind === 'waiting') return backOff(state, step.reason);
+  Object.assign(state.status, { changes: step.changes, obstacle: undefined });
+  enter(state, next);
 }
 
-async function release(held: HoldTarget, state: Hold): Promise<void> {
-  enter(state, 'releasing');
-  const step = await activities('Put back what the hold changed').releaseHold(held);
-  await conclude(state, step, 'ended');
-}
-
-async function conclude(state: Hold, step: HoldStep, next: HoldStatus['phase']): Promise<void> {
-  if (step.kind === 'done') {
-    Object.assign(state.status, { changes: step.changes, obstacle: undefined });
-    enter(state, next);
-    return;
-  }
-  await backOff(state, step.reason);
-}
-
-async function backOff(state: Hold, reason: string): Promise<void> {
+async function backOff(state: HoldState, reason: string): Promise<void> {
   state.status.obstacle = reason;
   enter(state, state.status.phase);
   const { order, released } = state;
-  const restMs = Math.min(LONGEST_RETRY_MS, FIRST_RETRY_MS * 2 ** state.refusals++);
-  const overtaken = (): boolean => state.order !== order || state.released !== released;
-  await condition(overtaken, restMs, { summary: 'Refused; try again' });
+  const delayMs = Math.min(MINUTE_MS, FIRST_RETRY_MS * 2 ** state.refusals++);
+  const signalled = (): boolean => state.order !== order || state.released !== released;
+  await condition(signalled, delayMs, { summary: 'Refused; try again' });
 }
 
-function enter({ status }: Hold, phase: HoldStatus['phase']): void {
+function enter({ status }: HoldState, phase: HoldStatus['phase']): void {
   status.phase = phase;
   const { terms, changes, obstacle } = status;
   const held =

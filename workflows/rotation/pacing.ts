@@ -59,7 +59,11 @@ async function outsideWindow(group: GroupRef, { window }: Pacing): Promise<Reque
   return requeueFor({ cause: 'window', reason, untilMs }, untilMs - Date.now());
 }
 
-async function unhealthy(group: GroupRef, pacing: Pacing, zone: string): Promise<Requeue | undefined> {
+async function unhealthy(
+  group: GroupRef,
+  pacing: Pacing,
+  zone: string,
+): Promise<Requeue | undefined> {
   const { healthQuery: query, healthIntervalMs = HEALTH_INTERVAL_MS } = pacing;
   if (query === undefined) return undefined;
   const purpose = summary(`Check the health gate before ${zone}`);

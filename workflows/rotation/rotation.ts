@@ -45,7 +45,8 @@ export async function rotation(start: RotationStart): Promise<RotationOutcome> {
   setHandler(childStatusQuery, () => link.reporter.status, { description: 'What it is doing now' });
   setHandler(nextStepSignal, (step, from) => run.receive(step as RotationStep, from));
   setHandler(hurrySignal, (input) => run.hurry(reasonFrom(input) ?? 'no reason was given'), {
-    description: 'Skips pacing, the ring and health queries, never the zone budget. Input: "reason"',
+    description:
+      'Skips pacing, the ring and health queries, never the zone budget. Input: "reason"',
   });
 
   try {

@@ -2,35 +2,27 @@ import {
   condition,
   proxyActivities,
   setCurrentDetails,
-  setHandler,
   upsertMemo,
   workflowInfo,
 } from '@temporalio/workflow';
 import type { Pause } from '../../rules/ledger.ts';
-import { pauseFrom } from '../../rules/pause.ts';
+import * as is from '../../rules/shapes.ts';
 import { markdownText } from '../../rules/text.ts';
 import { formatTime } from '../../rules/time.ts';
 import type { WatchdogSpec } from '../../rules/watchdog/model.ts';
-import { pauseSignal, resumeSignal } from '../contract/messages.ts';
-import {
-  type WatchdogInput,
-  configureSignal,
-  stopSignal,
-  type WatchdogScope,
-  type WatchdogActivities,
-  type WatchdogWaits,
-  waitsQueueOf,
-} from '../contract/watchdog.ts';
+import { isWatchdogSpec } from '../../rules/watchdog/shape.ts';
+import type * as contract from '../contract/watchdog.ts';
+import { waitsQueueOf } from '../contract/watchdog.ts';
 import { firstOf, isHistoryLong, summary } from '../timing.ts';
 
-const { readDutyPause, saveDutyPause } = proxyActivities<WatchdogActivities>({
+const { readDutyPause, saveDutyPause } = proxyActivities<contract.WatchdogActivities>({
   startToCloseTimeout: '30s',
   retry: { maximumInterval: '30s' },
 });
 
-/** The activities that block until there is news. A worker that dies is replaced in 10 s. */
-export function waits(purpose: string): WatchdogWaits {
-  return proxyActivities<WatchdogWaits>({
+/** The activities that block until something changes. A worker that dies is replaced in 10 s. */
+export function waits(purpose: string): contract.WatchdogWaits {
+  return proxyActivities<contract.WatchdogWaits>({
     taskQueue: waitsQueueOf(workflowInfo().taskQueue),
     startToCloseTimeout: '30 days',
     heartbeatTimeout: '10s',
@@ -45,83 +37,91 @@ export async function until(happened: () => boolean): Promise<undefined> {
   return undefined;
 }
 
-function isSameCluster(one: WatchdogScope, other: WatchdogScope): boolean {
-  return one.cluster === undefined || other.cluster === undefined || one.cluster === other.cluster;
-}
+const isWatchdogInput = is.fields<contract.WatchdogInput>({
+  namespace: is.text,
+  cluster: is.optional(is.text),
+  duty: isWatchdogSpec,
+  digest: is.text,
+});
 
-function describePause({ reason, untilMs }: Pause): string {
-  const end = untilMs === undefined ? 'it is resumed' : formatTime(untilMs);
-  return `Paused until ${end}${reason === undefined ? '' : `: ${reason}`}`;
-}
-
-/** What a post hands to its next run. */
-export interface Handover {
+export interface PauseState {
   pause?: Pause;
-  pauseIsSaved: boolean;
+  /** Whether the cluster has a copy. Undefined until that copy is read, or a signal replaces it. */
+  pauseIsSaved?: boolean;
 }
 
-/** What probes and restarters share: their configuration, their pause and their end. */
-export class Post<D extends WatchdogSpec> {
-  retiring = false;
+/** What signals change in both a probe and a restarter: the configuration, the pause and the end. */
+export class Control<Spec extends WatchdogSpec> {
+  stopping = false;
   pause?: Pause;
-  /** Undefined until the cluster's copy has been read or overruled by a signal. */
   private pauseIsSaved?: boolean;
 
   constructor(
-    public assignment: WatchdogInput<D>,
-    handover?: Handover,
+    public input: contract.WatchdogInput<Spec>,
+    carriedOver?: PauseState,
   ) {
-    this.pause = handover?.pause;
-    this.pauseIsSaved = handover?.pauseIsSaved;
-    upsertMemo({ digest: assignment.digest });
-    setHandler(pauseSignal, (input) => this.setPause(pauseFrom(input, Date.now())));
-    setHandler(resumeSignal, () => this.setPause(undefined));
-    setHandler(stopSignal, () => void (this.retiring = true));
-    setHandler(configureSignal, (next) => {
-      this.retiring = false;
-      const fits = next.duty.kind === assignment.duty.kind && isSameCluster(next, assignment);
-      if (!fits || next.digest === this.assignment.digest) return;
-      this.assignment = next as WatchdogInput<D>;
-      upsertMemo({ digest: next.digest });
-    });
+    this.pause = carriedOver?.pause;
+    this.pauseIsSaved = carriedOver?.pauseIsSaved;
+    upsertMemo({ digest: input.digest });
   }
 
-  get site(): WatchdogScope {
-    const { namespace, cluster } = this.assignment;
-    return { namespace, cluster };
+  get scope(): contract.WatchdogScope {
+    return { namespace: this.input.namespace, cluster: this.input.cluster };
   }
 
-  get handover(): Handover {
+  get pauseState(): PauseState & { pauseIsSaved: boolean } {
     return { pause: this.pause, pauseIsSaved: this.pauseIsSaved ?? true };
   }
 
   /** Whether this run should end, for good or to continue as new. */
-  get leaving(): boolean {
-    return this.retiring || isHistoryLong();
+  get shouldEndRun(): boolean {
+    return this.stopping || isHistoryLong();
+  }
+
+  /** Ignores input that is malformed, or meant for another workflow or cluster. */
+  configure(next: unknown): void {
+    const { namespace, cluster, duty, digest } = this.input;
+    if (!isWatchdogInput(next)) return;
+    if (next.namespace !== namespace || next.duty.name !== duty.name) return;
+    this.stopping = false;
+    const isSameCluster = cluster === undefined || (next.cluster ?? cluster) === cluster;
+    if (next.duty.kind !== duty.kind || !isSameCluster || next.digest === digest) return;
+    this.input = next as contract.WatchdogInput<Spec>;
+    upsertMemo({ digest: next.digest });
+  }
+
+  setPause(pause: Pause | undefined): void {
+    if (pause === this.pause && this.pauseIsSaved !== undefined) return;
+    this.pause = pause;
+    this.pauseIsSaved = false;
   }
 
   /** A first run starts from the cluster's copy, since Temporal's data may have been lost. */
-  async recallPause(): Promise<void> {
-    if (this.pauseIsSaved !== undefined) return;
-    const { duty } = this.assignment;
-    const saved = await readDutyPause({ ...this.site, duty: duty.name });
-    this.adopt(saved);
+  async loadPause(): Promise<void> {
+    const isKnown = (): boolean => this.pauseIsSaved !== undefined;
+    if (isKnown()) return;
+    const pause = await readDutyPause({ ...this.scope, duty: this.input.duty.name });
+    if (!isKnown()) Object.assign(this, { pause, pauseIsSaved: true });
   }
 
   /** Ends a pause on time and keeps the cluster's copy current. Runs until it is cancelled. */
-  async keepPause(): Promise<never> {
-    const { duty } = this.assignment;
+  async maintainPause(): Promise<never> {
     for (;;) {
       const { pause } = this;
       const changed = (): boolean => this.pause !== pause;
-      await firstOf(() => [
-        this.untilPauseEnds(pause, changed),
-        (async () => {
-          if (!this.pauseIsSaved) await saveDutyPause({ ...this.site, duty: duty.name, pause });
-          if (!changed()) this.pauseIsSaved = true;
-          await condition(changed);
-        })(),
-      ]);
+      const expire = async (): Promise<void> => {
+        if (pause?.untilMs === undefined) return condition(changed);
+        const leftMs = Math.max(1, pause.untilMs - Date.now());
+        await condition(changed, leftMs, summary('End of the pause'));
+        if (!changed()) this.setPause(undefined);
+      };
+      const save = async (): Promise<void> => {
+        const copy = { ...this.scope, duty: this.input.duty.name, pause };
+        if (!this.pauseIsSaved) await saveDutyPause(copy);
+        if (!changed()) this.pauseIsSaved = true;
+        await condition(changed);
+      };
+      await firstOf(() => [expire(), save()]);
     }
   }
 
@@ -130,23 +130,9 @@ export class Post<D extends WatchdogSpec> {
     const all = this.pause ? [describePause(this.pause), ...lines] : lines;
     setCurrentDetails(all.map((line) => `- ${markdownText(line)}`).join('\n'));
   }
+}
 
-  private async untilPauseEnds(pause: Pause | undefined, changed: () => boolean): Promise<void> {
-    if (pause?.untilMs === undefined) return condition(changed);
-    const leftMs = Math.max(1, pause.untilMs - Date.now());
-    await condition(changed, leftMs, summary('End of the pause'));
-    if (!changed()) this.setPause(undefined);
-  }
-
-  private adopt(saved: Pause | undefined): void {
-    if (this.pauseIsSaved !== undefined) return;
-    this.pause = saved;
-    this.pauseIsSaved = true;
-  }
-
-  private setPause(pause: Pause | undefined): void {
-    if (pause === this.pause && this.pauseIsSaved !== undefined) return;
-    this.pause = pause;
-    this.pauseIsSaved = false;
-  }
+function describePause({ reason, untilMs }: Pause): string {
+  const end = untilMs === undefined ? 'it is resumed' : formatTime(untilMs);
+  return `Paused until ${end}${reason === undefined ? '' : `: ${reason}`}`;
 }

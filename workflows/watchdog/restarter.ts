@@ -6,19 +6,23 @@ import {
   proxyActivities,
   setHandler,
 } from '@temporalio/workflow';
+import { pauseFrom } from '../../rules/pause.ts';
 import { counted, messageOf } from '../../rules/text.ts';
 import { formatTime, SECOND_MS } from '../../rules/time.ts';
 import type { Restarter } from '../../rules/watchdog/model.ts';
+import { pauseSignal, resumeSignal } from '../contract/messages.ts';
 import {
+  configureSignal,
+  stopSignal,
   type WatchdogInput,
   type RestarterStatus,
   restarterStatusQuery,
   type WatchdogActivities,
 } from '../contract/watchdog.ts';
 import { firstOf } from '../timing.ts';
-import { type Handover, Post, until, waits } from './control.ts';
+import { Control, type PauseState, until, waits } from './control.ts';
 
-// A Service that has only just recovered must not meet all of its dependants at once.
+// A Service that has only just recovered could fail again if all its dependants started at once.
 const BATCH_PODS = 5;
 const BATCH_PERIOD_MS = 5 * SECOND_MS;
 
@@ -29,64 +33,62 @@ const { restartPods } = proxyActivities<WatchdogActivities>({
   summary: `Delete up to ${BATCH_PODS} crash-looping dependants`,
 });
 
-type RestarterPost = Post<Restarter>;
 type Progress = Pick<RestarterStatus, 'service' | 'windowEndsAtMs' | 'restarted'> & {
   nextBatchAtMs: number;
 };
 
-/** Spares a Service's dependants the rest of their crash-loop back-off once the Service is back. */
+/** Once a Service is back, deletes its crash-looping dependants, to cut their back-off short. */
 export async function restarter(
-  assignment: WatchdogInput<Restarter>,
-  handover?: Handover & { progress: Progress },
+  input: WatchdogInput<Restarter>,
+  carriedOver?: PauseState & { progress: Progress },
 ): Promise<string> {
-  const post = new Post(assignment, handover);
-  const progress = handover?.progress ?? { restarted: 0, nextBatchAtMs: 0 };
-  setHandler(restarterStatusQuery, (): RestarterStatus => {
+  const control = new Control(input, carriedOver);
+  const progress = carriedOver?.progress ?? { restarted: 0, nextBatchAtMs: 0 };
+  setHandler(pauseSignal, (request) => control.setPause(pauseFrom(request, Date.now())));
+  setHandler(resumeSignal, () => control.setPause(undefined));
+  setHandler(stopSignal, () => void (control.stopping = true));
+  setHandler(configureSignal, (next) => control.configure(next));
+  setHandler(restarterStatusQuery, () => {
     const { service, windowEndsAtMs, restarted } = progress;
-    const identity = { namespace: assignment.namespace, name: assignment.duty.name };
-    return {
-      kind: 'restarter',
-      ...identity,
-      pause: post.pause,
-      service,
-      windowEndsAtMs,
-      restarted,
-    };
+    const identity = { namespace: input.namespace, name: input.duty.name, pause: control.pause };
+    return { kind: 'restarter' as const, ...identity, service, windowEndsAtMs, restarted };
   });
-  await post.recallPause();
-  await firstOf(() => [restart(post, progress), followService(post, progress), post.keepPause()]);
-  if (post.retiring) return 'The restarter was retired';
-  if (isGone(post, progress)) return `Service ${assignment.duty.service} does not exist`;
-  return continueAsNew<typeof restarter>(post.assignment, { ...post.handover, progress });
+
+  await control.loadPause();
+  await firstOf(() => [
+    restart(control, progress),
+    followService(control, progress),
+    control.maintainPause(),
+  ]);
+  if (control.stopping) return 'The restarter was retired';
+  if (isGone(control, progress)) return `Service ${input.duty.service} does not exist`;
+  return continueAsNew<typeof restarter>(control.input, { ...control.pauseState, progress });
 }
 
-function isGone(post: RestarterPost, { service }: Progress): boolean {
-  return service === 'absent' && post.handover.pauseIsSaved;
+function isGone(control: Control<Restarter>, { service }: Progress): boolean {
+  return service === 'absent' && control.pauseState.pauseIsSaved;
 }
 
-async function followService(post: RestarterPost, progress: Progress): Promise<never> {
-  const { duty } = post.assignment;
+async function followService(control: Control<Restarter>, progress: Progress): Promise<never> {
+  const { duty } = control.input;
   for (;;) {
     const { awaitService } = waits(`Watch the endpoints of Service ${duty.service}`);
-    progress.service = await awaitService({
-      ...post.site,
-      service: duty.service,
-      known: progress.service,
-    });
+    const request = { ...control.scope, service: duty.service, known: progress.service };
+    progress.service = await awaitService(request);
     const ready = progress.service === 'ready';
-    progress.windowEndsAtMs = ready ? Date.now() + post.assignment.duty.windowMs : undefined;
-    show(post, progress);
+    progress.windowEndsAtMs = ready ? Date.now() + control.input.duty.windowMs : undefined;
+    show(control, progress);
   }
 }
 
-async function restart(post: RestarterPost, progress: Progress): Promise<void> {
-  const isOver = (): boolean => post.leaving || isGone(post, progress);
+async function restart(control: Control<Restarter>, progress: Progress): Promise<void> {
+  const isOver = (): boolean => control.shouldEndRun || isGone(control, progress);
   while (!isOver()) {
     if ((progress.windowEndsAtMs ?? Infinity) <= Date.now()) progress.windowEndsAtMs = undefined;
-    show(post, progress);
-    const { assignment, pause } = post;
+    show(control, progress);
+    const { input, pause } = control;
     const { windowEndsAtMs, nextBatchAtMs } = progress;
-    const reconfigured = (): boolean => post.assignment !== assignment || post.pause !== pause;
+    const reconfigured = (): boolean => control.input !== input || control.pause !== pause;
     const changed = (): boolean =>
       isOver() || reconfigured() || progress.windowEndsAtMs !== windowEndsAtMs;
     if (windowEndsAtMs === undefined || pause) {
@@ -96,35 +98,33 @@ async function restart(post: RestarterPost, progress: Progress): Promise<void> {
     } else {
       const { awaitCrashLoop } = waits('Look for crash-looping dependants');
       const found = await firstOf(() => [
-        awaitCrashLoop({ ...post.site, restarter: assignment.duty }).then(() => true),
+        awaitCrashLoop({ ...control.scope, restarter: input.duty }).then(() => true),
         condition(changed, windowEndsAtMs - Date.now(), { summary: 'Window' }).then(() => false),
       ]);
-      if (found && !changed()) await restartBatch(post, progress);
+      if (found && !changed()) await restartBatch(control, progress);
     }
   }
 }
 
-async function restartBatch(
-  { site, assignment }: RestarterPost,
-  progress: Progress,
-): Promise<void> {
+async function restartBatch(control: Control<Restarter>, progress: Progress): Promise<void> {
+  const { scope, input } = control;
   try {
-    const deleted = await restartPods({ ...site, restarter: assignment.duty, most: BATCH_PODS });
+    const deleted = await restartPods({ ...scope, restarter: input.duty, most: BATCH_PODS });
     progress.restarted += deleted.length;
   } catch (error) {
     if (isCancellation(error)) throw error;
-    log.warn(`Cannot restart the dependants of ${assignment.duty.name}: ${messageOf(error)}`);
+    log.warn(`Cannot restart the dependants of ${input.duty.name}: ${messageOf(error)}`);
   }
   progress.nextBatchAtMs = Date.now() + BATCH_PERIOD_MS;
 }
 
-function show(post: RestarterPost, { service, windowEndsAtMs, restarted }: Progress): void {
+function show(control: Control<Restarter>, { service, windowEndsAtMs, restarted }: Progress): void {
   const window =
     windowEndsAtMs === undefined
       ? 'Nothing is restarted until an endpoint turns ready'
       : `Crash-looping dependants are restarted until ${formatTime(windowEndsAtMs)}`;
-  post.show([
-    `Service ${post.assignment.duty.service} is ${service ?? 'not read yet'}`,
+  control.show([
+    `Service ${control.input.duty.service} is ${service ?? 'not read yet'}`,
     window,
     `${counted(restarted, 'pod')} restarted so far`,
   ]);

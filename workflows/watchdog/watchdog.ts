@@ -8,6 +8,7 @@ import {
   setHandler,
   sleep,
 } from '@temporalio/workflow';
+import { pauseFrom } from '../../rules/pause.ts';
 import { listOf } from '../../rules/text.ts';
 import type { Probe } from '../../rules/watchdog/model.ts';
 import type { Action, Direction } from '../../rules/watchdog/plan.ts';
@@ -20,14 +21,17 @@ import {
 } from '../../rules/watchdog/schedule.ts';
 import { unknownCauseOf } from '../../rules/watchdog/verdict.ts';
 import { rootCauseOf } from '../calls.ts';
+import { pauseSignal, resumeSignal } from '../contract/messages.ts';
 import {
-  type WatchdogInput,
+  configureSignal,
+  stopSignal,
   type WatchdogActivities,
+  type WatchdogInput,
   watchdogStatusQuery,
 } from '../contract/watchdog.ts';
 import { firstOf, summary } from '../timing.ts';
-import { type Handover, Post, until, waits } from './control.ts';
-import { describeStatus, freshWatch, statusOf, type Watch } from './state.ts';
+import { Control, type PauseState, until, waits } from './control.ts';
+import { initialState, show, statusOf, type ProbeState } from './state.ts';
 
 const { moveTargets } = proxyActivities<WatchdogActivities>({
   startToCloseTimeout: '10m',
@@ -45,125 +49,136 @@ const { restoreTargets } = proxyActivities<WatchdogActivities>({
   summary: 'Restore everything that this probe lowered',
 });
 
-type ProbePost = Post<Probe>;
+type ProbeControl = Control<Probe>;
 
 /** Watches one API server, and holds its controllers at zero while its nodes cannot reach it. */
 export async function watchdog(
-  assignment: WatchdogInput<Probe>,
-  handover?: Handover & { watch: Watch },
+  input: WatchdogInput<Probe>,
+  carriedOver?: PauseState & { watch: ProbeState },
 ): Promise<string> {
-  const post = new Post(assignment, handover);
-  const watch = handover?.watch ?? freshWatch(Date.now());
-  setHandler(watchdogStatusQuery, () => statusOf(post, watch));
+  const control = new Control(input, carriedOver);
+  const state = carriedOver?.watch ?? initialState(Date.now());
+  setHandler(pauseSignal, (request) => control.setPause(pauseFrom(request, Date.now())));
+  setHandler(resumeSignal, () => control.setPause(undefined));
+  setHandler(stopSignal, () => void (control.stopping = true));
+  setHandler(configureSignal, (next) => control.configure(next));
+  setHandler(watchdogStatusQuery, () => statusOf(control, state));
+
   try {
-    await post.recallPause();
-    await firstOf(() => [steer(post, watch), followVerdicts(post, watch), post.keepPause()]);
+    await control.loadPause();
+    await firstOf(() => [
+      scaleWhenDue(control, state),
+      followVerdicts(control, state),
+      control.maintainPause(),
+    ]);
   } catch (error) {
-    if (isCancellation(error)) await retreat(post, watch);
+    if (isCancellation(error)) await restoreAll(control, state);
     throw error;
   }
-  const restored = post.retiring ? await retreat(post, watch) : undefined;
+  const restored = control.stopping ? await restoreAll(control, state) : undefined;
   // The probe may have been configured again meanwhile.
-  if (restored && post.retiring) return ['The probe was retired', ...restored].join('; ');
-  if (hasNothingToWatch(post, watch)) return watch.verdict.reason;
-  return continueAsNew<typeof watchdog>(post.assignment, { ...post.handover, watch });
+  if (restored && control.stopping) return ['The probe was retired', ...restored].join('; ');
+  if (hasNothingToWatch(control, state)) return state.verdict.reason;
+  return continueAsNew<typeof watchdog>(control.input, { ...control.pauseState, watch: state });
 }
 
-function hasNothingToWatch(post: ProbePost, { verdict, plan }: Watch): boolean {
-  const settled = plan.lowered.length === 0 && post.handover.pauseIsSaved;
+function hasNothingToWatch(control: ProbeControl, { verdict, plan }: ProbeState): boolean {
+  const settled = plan.lowered.length === 0 && control.pauseState.pauseIsSaved;
   return settled && unknownCauseOf(verdict) === 'secret-missing';
 }
 
-async function followVerdicts(post: ProbePost, watch: Watch): Promise<never> {
-  const { startDelayMs } = post.assignment.duty;
-  if (unknownCauseOf(watch.verdict) === 'starting' && startDelayMs > 0) {
+async function followVerdicts(control: ProbeControl, state: ProbeState): Promise<never> {
+  const { startDelayMs } = control.input.duty;
+  if (unknownCauseOf(state.verdict) === 'starting' && startDelayMs > 0) {
     await sleep(startDelayMs, summary('Initial delay'));
   }
   for (;;) {
-    const { assignment } = post;
-    const { awaitVerdict } = waits(`Probe until the verdict is no longer ${watch.verdict.kind}`);
+    const { input } = control;
+    const { awaitVerdict } = waits(`Probe until the verdict is no longer ${state.verdict.kind}`);
     const verdict = await firstOf(() => [
-      awaitVerdict({ ...post.site, probe: assignment.duty, known: watch.verdict }),
-      until(() => post.assignment !== assignment),
+      awaitVerdict({ ...control.scope, probe: input.duty, known: state.verdict }),
+      until(() => control.input !== input),
     ]);
-    if (verdict) Object.assign(watch, { verdict, verdictSinceMs: Date.now() });
-    show(post, watch);
+    if (verdict) Object.assign(state, { verdict, verdictSinceMs: Date.now() });
+    show(control, state);
   }
 }
 
-/** As for a group, a pause stops what shrinks and lets growth go on. */
-function courseOf(post: ProbePost, { verdict }: Watch): Direction {
+/** As for a group, a pause stops shrinking but not growth. */
+function directionOf(control: ProbeControl, { verdict }: ProbeState): Direction {
   if (verdict.kind === 'healthy') return 'up';
-  return verdict.kind === 'unhealthy' && !post.pause ? 'down' : 'stay';
+  return verdict.kind === 'unhealthy' && !control.pause ? 'down' : 'stay';
 }
 
-/** Moves each target when its turn and its time have come. A change of course cancels all delays. */
-async function steer(post: ProbePost, watch: Watch): Promise<void> {
-  const isOver = (): boolean => post.leaving || hasNothingToWatch(post, watch);
+/** Scales each target once it is due. A change of direction cancels all delays. */
+async function scaleWhenDue(control: ProbeControl, state: ProbeState): Promise<void> {
+  const isOver = (): boolean => control.shouldEndRun || hasNothingToWatch(control, state);
   while (!isOver()) {
-    const course = courseOf(post, watch);
-    if (course !== watch.course) {
-      const plan = { ...watch.plan, actions: [] };
-      Object.assign(watch, { course, plan, schedule: {}, failures: {} });
+    const course = directionOf(control, state);
+    if (course !== state.course) {
+      const plan = { ...state.plan, actions: [] };
+      Object.assign(state, { course, plan, schedule: {}, failures: {} });
     }
-    watch.schedule = reschedule(watch.schedule, watch.plan.actions, Date.now());
-    show(post, watch);
-    const due = dueBy(watch, Date.now());
-    if (due.length > 0) await move(post, watch, due);
-    else await untilNews(post, watch, () => isOver() || courseOf(post, watch) !== course);
+    state.schedule = reschedule(state.schedule, state.plan.actions, Date.now());
+    show(control, state);
+    const due = dueBy(state, Date.now());
+    const interrupted = (): boolean => isOver() || directionOf(control, state) !== course;
+    if (due.length > 0) await scale(control, state, due);
+    else await untilChange(control, state, interrupted);
   }
 }
 
-function dueBy({ plan, schedule }: Watch, timeMs: number): Action[] {
+function dueBy({ plan, schedule }: ProbeState, timeMs: number): Action[] {
   return plan.actions.filter((action) => (dueAtMs(schedule, action) ?? Infinity) <= timeMs);
 }
 
-async function untilNews(post: ProbePost, watch: Watch, turned: () => boolean): Promise<void> {
-  const { assignment, pause } = post;
-  const { course, plan, schedule } = watch;
-  const input = { probe: assignment.duty, course, lowered: plan.lowered };
-  const changed = (): boolean => turned() || post.assignment !== assignment || post.pause !== pause;
+async function untilChange(
+  control: ProbeControl,
+  state: ProbeState,
+  interrupted: () => boolean,
+): Promise<void> {
+  const { input, pause } = control;
+  const { course, plan, schedule } = state;
+  const request = { ...control.scope, probe: input.duty, course, lowered: plan.lowered };
+  const changed = (): boolean =>
+    interrupted() || control.input !== input || control.pause !== pause;
   const nextMs = Math.min(...plan.actions.map((action) => dueAtMs(schedule, action) ?? Infinity));
   const untilDue = async (): Promise<undefined> => {
-    const purpose = summary(`Then ${listOf(dueBy(watch, nextMs).map(describeAction))}`);
+    const purpose = summary(`Then ${listOf(dueBy(state, nextMs).map(describeAction))}`);
     await condition(changed, nextMs - Date.now(), purpose);
     return undefined;
   };
-  const news = await firstOf(() => [
-    waits('Watch the targets').awaitPlan({ ...post.site, ...input, known: plan }),
+  const newPlan = await firstOf(() => [
+    waits('Watch the targets').awaitPlan({ ...request, known: plan }),
     nextMs === Infinity ? until(changed) : untilDue(),
   ]);
-  if (news) watch.plan = news;
+  if (newPlan) state.plan = newPlan;
 }
 
-async function move(post: ProbePost, watch: Watch, actions: Action[]): Promise<void> {
-  const probe = post.assignment.duty;
-  const { course, plan, verdict, verdictSinceMs } = watch;
-  const input = { probe, course, lowered: plan.lowered };
-  const order = { ...post.site, ...input, actions, verdict, verdictSinceMs };
+async function scale(control: ProbeControl, state: ProbeState, actions: Action[]): Promise<void> {
+  const probe = control.input.duty;
+  const { course, plan, verdict, verdictSinceMs } = state;
+  const planInput = { probe, course, lowered: plan.lowered };
+  const order = { ...control.scope, ...planInput, actions, verdict, verdictSinceMs };
   const purpose = summary(`Now ${listOf(actions.map(describeAction))}`);
   try {
     const { lowered, failures } = await moveTargets.executeWithOptions(purpose, [order]);
     const left = plan.actions.filter((it) => !actions.includes(it) || actionKey(it) in failures);
-    Object.assign(watch, { plan: { ...plan, actions: left, lowered }, failures });
+    Object.assign(state, { plan: { ...plan, actions: left, lowered }, failures });
   } catch (error) {
     if (isCancellation(error)) throw error;
-    watch.failures = Object.fromEntries(
+    state.failures = Object.fromEntries(
       actions.map((it) => [actionKey(it), rootCauseOf(error).message]),
     );
   }
-  watch.schedule = tried(watch.schedule, actions, Date.now());
+  state.schedule = tried(state.schedule, actions, Date.now());
 }
 
-async function retreat(post: ProbePost, watch: Watch): Promise<string[]> {
+async function restoreAll(control: ProbeControl, state: ProbeState): Promise<string[]> {
   setCurrentDetails('Ending. Whatever this probe lowered is restored first.');
   const restored = await CancellationScope.nonCancellable(() =>
-    restoreTargets({ ...post.site, probe: post.assignment.duty, lowered: watch.plan.lowered }),
+    restoreTargets({ ...control.scope, probe: control.input.duty, lowered: state.plan.lowered }),
   );
-  watch.plan = { actions: [], remarks: [], lowered: [] };
+  state.plan = { actions: [], remarks: [], lowered: [] };
   return restored;
-}
-
-function show(post: ProbePost, watch: Watch): void {
-  post.show(describeStatus(statusOf(post, watch)));
 }
