@@ -2,8 +2,8 @@ import type { Context } from '../context/context.ts';
 import type { GroupReader } from '../kube/group-reader.ts';
 import type { PodExit } from '../rules/exits.ts';
 import { emptyLedger, type Ledger, type Situation } from '../rules/ledger.ts';
-import type { GroupId, Pod } from '../rules/snapshot.ts';
-import type { WorkloadRef } from '../rules/workload.ts';
+import type { GroupId, Pod, Zone } from '../rules/snapshot.ts';
+import type { WorkloadKind, WorkloadRef } from '../rules/workload.ts';
 import type { WorkerSettings } from '../runtime/worker-settings.ts';
 import type { DownscaleStart } from '../workflows/contract/starts.ts';
 import { withApplication } from './application.ts';
@@ -12,25 +12,29 @@ import { withApplication } from './application.ts';
 export interface WorkerContext extends Context {
   worker: WorkerSettings;
   reader: GroupReader;
-  /** The clock that stamps and cooldowns go by. */
+  /** The clock that cooldowns go by. */
   now: () => number;
   /** Resolves when the watches next see the workload or one of its pods change, or on abort. */
   nextChange: (workload: WorkloadRef, signal: AbortSignal) => Promise<void>;
   /** The workload's pods as the watches show them. Undefined while those cannot be relied on. */
   watchedPods: (workload: WorkloadRef) => Pod[] | undefined;
-  /** How the pods that a downscale noted have left, as far as this worker saw it. */
+  /** The same for a group's zones. */
+  watchedZones: (group: GroupId) => Zone[] | undefined;
+  /** How the pods that a downscale prepared have left, as far as this worker saw it. */
   departures: (owner: string) => PodExit[];
+  /** Makes room in a `zonegate-state` that is full. */
+  pruneState: (namespace: string) => Promise<void>;
 }
 
 export async function readSituation(
   context: WorkerContext,
   group: GroupId,
   ledger: Ledger,
-  isRingOnly = false,
+  { isRingOnly = false, kinds }: { isRingOnly?: boolean; kinds?: WorkloadKind[] } = {},
 ): Promise<Situation> {
   const { prometheusUrl, limits } = context.worker;
   const nowMs = context.now();
-  const read = await context.reader.group(group, ledger.memory?.zones);
+  const read = await context.reader.group(group, ledger.memory?.zones, kinds);
   const readByMs = context.now();
   // Last, so that its answers are as fresh as they can be.
   const snapshot = await withApplication(read, { prometheusUrl, isRingOnly }, readByMs);
@@ -42,5 +46,10 @@ export function readForDownscale(
   context: WorkerContext,
   { group, order }: DownscaleStart,
 ): Promise<Situation> {
-  return readSituation(context, group, { ...emptyLedger(), memory: order.memory }, true);
+  return readSituation(
+    context,
+    group,
+    { ...emptyLedger(), memory: order.memory },
+    { isRingOnly: true },
+  );
 }

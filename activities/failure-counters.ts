@@ -86,7 +86,7 @@ export class FailureCounters {
   private async mark(pod: Pod, firstPost: FirstPost): Promise<void> {
     const annotations = { [KEYS.firstPost]: JSON.stringify(firstPost) };
     await changePreparationRecord(this.context.kube, pod, (live) => ({
-      note: live.preparationRecord ?? null,
+      record: live.preparationRecord ?? null,
       annotations,
     }));
     metrics.preparationFailures.inc({ namespace: pod.namespace });

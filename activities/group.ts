@@ -1,24 +1,31 @@
 import { hasStatus } from '../kube/client.ts';
-import { readBackup, readMemory, writeBackup } from '../kube/group-backup.ts';
+import {
+  isStateFull,
+  readBackup,
+  readMemory,
+  STATE_CONFIG_MAP,
+  writeBackup,
+} from '../kube/group-backup.ts';
 import { subjectOf } from '../kube/workload.ts';
 import { ANSWER_LIFETIME_MS } from '../rules/application.ts';
 import { describePause } from '../rules/disruption.ts';
 import { followWorkflowId, rotationWorkflowId } from '../rules/ids.ts';
 import { entryOf, type Ledger, memoryOf, type Situation } from '../rules/ledger.ts';
 import { isSet } from '../rules/parsed.ts';
-import { reconcile, type Reconciliation } from '../rules/reconcile.ts';
+import { reconcileAndGrant, type Reconciliation } from '../rules/reconcile.ts';
 import type { Snapshot } from '../rules/snapshot.ts';
 import { type ReportedWait, waitsOf } from '../rules/status.ts';
 import { gistOf, messageOf } from '../rules/text.ts';
 import { SECOND_MS } from '../rules/time.ts';
-import { type WorkloadRef, zoneName } from '../rules/workload.ts';
+import { type WorkloadKind, type WorkloadRef, zoneName } from '../rules/workload.ts';
+import { TransientError } from '../runtime/errors.ts';
 import { metrics } from '../runtime/metrics.ts';
+import { describeWorkflow } from '../temporal/calls.ts';
 import type { GroupActivities, ReconcileInput } from '../workflows/contract/activities.ts';
 import { writeRecords } from './records.ts';
 import { readSituation, type WorkerContext } from './context.ts';
 
-const TEMPORAL_TIMEOUT_MS = 5 * SECOND_MS;
-const REVIEW_LIFETIME_MS = 10 * SECOND_MS;
+const RECONCILE_LIFETIME_MS = 10 * SECOND_MS;
 const REPAIR_RETRY_MS = 30 * SECOND_MS;
 
 async function restoredLedger(
@@ -49,30 +56,56 @@ function settledMemory({ memory }: Ledger, { downscales }: Ledger): string {
   return JSON.stringify({ ...memory, zones });
 }
 
-/** Runs before any grant is given out. A spent pod permit may stay in the copy, as its pod is gone. */
+function needsCopy(input: ReconcileInput, seen: Situation, ledger: Ledger): boolean {
+  const hasSpentAllPodPermits = seen.ledger.pods.length > 0 && ledger.pods.length === 0;
+  const hasNewMemory = settledMemory(seen.ledger, ledger) !== settledMemory(ledger, ledger);
+  const isGranting = hasNewPermit(input.ledger, ledger);
+  return input.backup === 'stale' || isGranting || hasSpentAllPodPermits || hasNewMemory;
+}
+
+/** Runs before any grant is given out. A failure is reported as a problem, and retried. */
 async function backUp(
   context: WorkerContext,
   input: ReconcileInput,
-  seen: Situation,
-  { ledger, atMs }: Reconciliation,
+  result: Reconciliation,
 ): Promise<ReconcileInput['backup']> {
-  const isGranting = hasNewPermit(input.ledger, ledger);
-  const isSame = settledMemory(seen.ledger, ledger) === settledMemory(ledger, ledger);
-  if (input.backup === 'current' && isSame && !isGranting) return 'current';
-  // Temporal may have given this review to another worker by now, whose copy is newer.
-  if (context.now() - atMs > REVIEW_LIFETIME_MS) throw new Error('reading it took too long');
+  const { group } = input;
+  const write = async (): Promise<void> => {
+    // Temporal may have given this reconcile to another worker by now, whose copy is newer.
+    const isLate = context.now() - result.atMs > RECONCILE_LIFETIME_MS;
+    if (isLate) throw new TransientError('reading it took too long');
+    await writeBackup(context.kube, group, result.ledger);
+  };
   try {
-    await writeBackup(context.kube, input.group, ledger);
+    await write().catch(async (error: unknown) => {
+      if (!isStateFull(error)) throw error;
+      await context.pruneState(group.namespace);
+      await write();
+    });
     return 'current';
   } catch (error) {
     // An installation that may not keep the copy works without it.
-    if (isGranting && !hasStatus(error, 403)) throw error;
-    context.log.warn(
-      input.group,
-      `Cannot copy the group's state into the cluster: ${messageOf(error)}`,
-    );
+    const isGranting = hasNewPermit(input.ledger, result.ledger);
+    if (error instanceof TransientError || (isGranting && !hasStatus(error, 403))) throw error;
+    const risk = "so its pause and permits would be lost with Temporal's data";
+    const message = `group ${group.name} cannot be copied into ConfigMap ${group.namespace}/${STATE_CONFIG_MAP}, ${risk}: ${messageOf(error)}`;
+    result.zones[0]?.problems.push({ reason: 'CopyFailed', message });
+    result.isIncomplete = true;
     return 'stale';
   }
+}
+
+/**
+ * A shrink is checked again before its yes, on a read of all kinds. So where only shrinks are
+ * decided, the kinds that the group is known to have will do.
+ */
+function kindsToRead(context: WorkerContext, input: ReconcileInput): WorkloadKind[] | undefined {
+  const { group, ledger, requests } = input;
+  const shrinks = requests.filter((request) => request.kind === 'downscale');
+  const watched = context.watchedZones(group);
+  if (!watched || shrinks.length === 0 || shrinks.length < requests.length) return undefined;
+  const known = [...shrinks, ...watched, ...(ledger.memory?.zones ?? [])];
+  return [...new Set(known.map(({ workload }) => workload.kind))];
 }
 
 async function runningChildren(
@@ -84,9 +117,8 @@ async function runningChildren(
     rotationWorkflowId(group),
     ...followers.map(({ workload }) => followWorkflowId(workload)),
   ];
-  const deadlineMs = Date.now() + TEMPORAL_TIMEOUT_MS;
-  const runs = await Promise.all(ids.map((id) => temporal.runOf(id, deadlineMs)));
-  return ids.filter((_, index) => runs[index] === 'running');
+  const runs = await Promise.all(ids.map((id) => describeWorkflow({ temporal }, id)));
+  return ids.filter((_, index) => runs[index]?.status.name === 'RUNNING');
 }
 
 function checkAnswersAreFresh(
@@ -99,11 +131,13 @@ function checkAnswersAreFresh(
     Object.values(application?.queries ?? {}).some(({ kind }) => kind === 'passed');
   const isOld = hasAnswer && context.now() - (application?.askedAtMs ?? 0) > ANSWER_LIFETIME_MS;
   if (isOld && hasNewPermit(input.ledger, ledger)) {
-    throw new Error("the application's answers were out of date before they could be used");
+    throw new TransientError(
+      "the application's answers were out of date before they could be used",
+    );
   }
 }
 
-/** With its memory of the zone as it was, the next review finds the same repair again. */
+/** With its memory of the zone as it was, the next reconcile finds the same repair again. */
 function repairLater(seen: Situation, result: Reconciliation, zone: string, afterMs: number): void {
   const { memory } = result.ledger;
   const known = memoryOf(seen.ledger, zone);
@@ -154,7 +188,7 @@ function recordWait(
 
 function postEvents(context: WorkerContext, input: ReconcileInput, result: Reconciliation): void {
   const { pause } = result.ledger;
-  // No news are a rotation's own replacements, a wait of a moment, and a cooldown that holds nobody.
+  // Skip routine waits, which would flood `kubectl describe`.
   const waits = waitsOf(result).filter(
     ({ cause, operation }) => cause !== 'budget' && cause !== 'busy' && operation !== 'downscale',
   );
@@ -174,12 +208,15 @@ function postEvents(context: WorkerContext, input: ReconcileInput, result: Recon
 export function groupActivities(context: WorkerContext): GroupActivities {
   return {
     async reviewGroup(input) {
-      const read = await readSituation(context, input.group, await restoredLedger(context, input));
+      const ledger = await restoredLedger(context, input);
+      const kinds = kindsToRead(context, { ...input, ledger });
+      const read = await readSituation(context, input.group, ledger, { kinds });
       const situation = { ...read, acknowledgedAtMs: input.acknowledgedAtMs };
       const found = input.restored ? [] : await runningChildren(context, situation.snapshot);
-      const result = reconcile(situation, input.requests);
+      const result = reconcileAndGrant(situation, input.requests);
       await repair(context, situation, result);
-      const backup = await backUp(context, input, situation, result);
+      const isDue = needsCopy(input, situation, result.ledger);
+      const backup = isDue ? await backUp(context, input, result) : 'current';
       checkAnswersAreFresh(context, input, result);
       postEvents(context, input, result);
       return { ...result, backup, found };

@@ -1,6 +1,9 @@
 import { ApplicationFailure } from '@temporalio/activity';
 import { z } from 'zod';
 import type { Context } from '../context/context.ts';
+import { isTransient } from '../kube/client.ts';
+import { messageOf } from '../rules/text.ts';
+import { TRANSIENT } from '../workflows/contract/activities.ts';
 import { holdActivities } from './hold/index.ts';
 import { downscaleActivities } from './downscale.ts';
 import { followActivities } from './follow.ts';
@@ -37,7 +40,7 @@ export function createActivities(context: WorkerContext): Record<string, Activit
   });
 }
 
-/** Each refuses other clusters, and sends heartbeats if its caller set a heartbeat timeout. */
+/** Each refuses other clusters, marks transient failures, and sends heartbeats where they are due. */
 export function guarded(
   context: Context,
   activities: Record<string, Activity>,
@@ -46,8 +49,14 @@ export function guarded(
     (activity: Activity): Activity =>
     (input) =>
       withHeartbeats(async () => {
-        await refuseOtherCluster(context, input);
-        return activity(input);
+        try {
+          await refuseOtherCluster(context, input);
+          return await activity(input);
+        } catch (error) {
+          throw isTransient(error)
+            ? ApplicationFailure.retryable(messageOf(error), TRANSIENT)
+            : error;
+        }
       });
   return Object.fromEntries(
     Object.entries(activities).map(([name, activity]) => [name, guard(activity)]),

@@ -6,8 +6,8 @@ import { KEYS } from '../rules/keys.ts';
 import type { Pod, PreparationRecord } from '../rules/snapshot.ts';
 
 export interface PreparationChange {
-  /** Null removes the note. */
-  note: PreparationRecord | null;
+  /** Null removes the record. */
+  record: PreparationRecord | null;
   annotations?: Record<string, string | null>;
 }
 
@@ -19,7 +19,7 @@ export interface FreshPod {
 const writes = pLimit(32);
 
 /**
- * Changes a pod's note by compare-and-swap, so that two attempts never lose each other's calls.
+ * Changes a pod's record by compare-and-swap, so that two attempts never lose each other's calls.
  * Undefined where the pod is gone, or where `change` declines.
  */
 export function changePreparationRecord(
@@ -34,7 +34,7 @@ export function changePreparationRecord(
       if (!changed) break;
       const annotations = {
         ...changed.annotations,
-        [KEYS.preparation]: changed.note && JSON.stringify(changed.note),
+        [KEYS.preparation]: changed.record && JSON.stringify(changed.record),
       };
       const metadata = { resourceVersion: pod.resourceVersion, annotations };
       try {
@@ -52,15 +52,15 @@ export function changePreparationRecord(
 }
 
 /** Calls are told apart by their deadlines, so two that share one must stay two. */
-export function withoutCall(note: PreparationRecord, deadlineMs: number): PreparationRecord {
-  const index = note.openCallsMs.indexOf(deadlineMs);
-  return { ...note, openCallsMs: note.openCallsMs.filter((_, at) => at !== index) };
+export function withoutCall(record: PreparationRecord, deadlineMs: number): PreparationRecord {
+  const index = record.openCallsMs.indexOf(deadlineMs);
+  return { ...record, openCallsMs: record.openCallsMs.filter((_, at) => at !== index) };
 }
 
 /** Announces a call, and forgets those whose deadline has passed. */
-export function withCall(note: PreparationRecord, deadlineMs: number): PreparationRecord {
-  const open = note.openCallsMs.filter((openMs) => openMs > Date.now());
-  return { ...note, preparedAs: undefined, openCallsMs: [...open, deadlineMs] };
+export function withCall(record: PreparationRecord, deadlineMs: number): PreparationRecord {
+  const open = record.openCallsMs.filter((openMs) => openMs > Date.now());
+  return { ...record, preparedAs: undefined, openCallsMs: [...open, deadlineMs] };
 }
 
 // The ReplicaSet controller removes the cheapest pod first.
@@ -74,5 +74,5 @@ export function removal(
   const cost = wasSteered
     ? { [KEYS.deletionCost]: pod.preparationRecord?.costBefore ?? null }
     : undefined;
-  return { note: null, annotations: { ...annotations, ...cost } };
+  return { record: null, annotations: { ...annotations, ...cost } };
 }

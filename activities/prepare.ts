@@ -104,14 +104,16 @@ class Attempt {
 
   private async post(pod: Pod, firstPost: FirstPost): Promise<Omit<Result, 'name'>> {
     const { endpoint, attemptMs } = this.preparation;
-    const deadlineMs = Date.now() + attemptMs;
+    let deadlineMs = 0;
     let isFirstCall = true;
-    const noted = await changePreparationRecord(this.context.kube, pod, (current) => {
+    const recorded = await changePreparationRecord(this.context.kube, pod, (current) => {
+      // Set here, so that the wait for a turn to write does not use up the call's time.
+      deadlineMs = Date.now() + attemptMs;
       isFirstCall = current.preparationRecord === undefined;
       const isSameStart = current.incarnation === pod.incarnation;
       return isSameStart ? this.announcement(current, deadlineMs, firstPost) : undefined;
     });
-    if (!noted) {
+    if (!recorded) {
       return {
         answer: 'has just restarted, or an earlier call to it may still land',
         outcome: 'retry',
@@ -120,13 +122,13 @@ class Attempt {
 
     // A cancellation does not cut the call short: an answer frees the undo from outwaiting it.
     const { workload } = this.zone;
-    const call = { method: 'POST', workload, ...noted, endpoint, deadlineMs } as const;
+    const call = { method: 'POST', workload, ...recorded, endpoint, deadlineMs } as const;
     const reply = await callPod(call, this.context.worker.pods);
     const hadRecord = firstPostOf(workload, pod) !== undefined;
     const settled =
       reply.kind === 'unanswered'
         ? undefined
-        : await this.settle(noted.pod, deadlineMs, reply, { isFirstCall, hadRecord });
+        : await this.settle(recorded.pod, deadlineMs, reply, { isFirstCall, hadRecord });
 
     const outcome = isSuccess(reply) ? 'prepared' : 'failed';
     metrics.preparations.inc({ namespace: pod.namespace, outcome });
@@ -156,15 +158,15 @@ class Attempt {
       pod.preparationRecord &&
       pod.preparationRecord.sinceMs < sinceMs &&
       pod.preparationRecord.openCallsMs.every((openMs) => openMs < Date.now());
-    const note = isLeftover
+    const kept = isLeftover
       ? { ...fresh, costBefore: pod.preparationRecord?.costBefore }
       : (pod.preparationRecord ?? fresh);
     const isBeingUndone = (pod.undoCallUntilMs ?? 0) > Date.now();
-    if (note.owner !== owner || isBeingUndone || this.cancelled.aborted) return undefined;
+    if (kept.owner !== owner || isBeingUndone || this.cancelled.aborted) return undefined;
     const steering = isStateful(this.zone) ? undefined : { [KEYS.deletionCost]: LOWEST_COST };
     const record = JSON.stringify(firstPostOf(this.zone.workload, pod) ?? firstPost);
     const annotations = { ...steering, [KEYS.firstPost]: record };
-    return { note: withCall(note, deadlineMs), annotations };
+    return { record: withCall(kept, deadlineMs), annotations };
   }
 
   private settle(
@@ -182,8 +184,8 @@ class Attempt {
       if (hadNoEffect && isFirstCall && isUndisturbed) {
         return removal(pod, hadRecord ? {} : { [KEYS.firstPost]: null });
       }
-      const note = withoutCall(pod.preparationRecord, deadlineMs);
-      return { note: isSuccess(reply) ? { ...note, preparedAs: called.incarnation } : note };
+      const kept = withoutCall(pod.preparationRecord, deadlineMs);
+      return { record: isSuccess(reply) ? { ...kept, preparedAs: called.incarnation } : kept };
     });
   }
 }

@@ -99,12 +99,13 @@ function announce(
 
 export function rotationActivities(context: WorkerContext): RotationActivities {
   return {
-    async replacePods({ group, workload, ...step }) {
+    async replacePods({ group, workload, grant, ...step }) {
       const request = { kind: 'rotation', zone: zoneName(workload), ...step } as const;
       const deleted: TakenPod[] = [];
       // A large batch may take several rounds. Asking again renews the permits of what is left.
-      for (;;) {
-        const verdict = await askGroup(context, group, request);
+      const isFresh = grant && context.now() < grant.atMs + DELETE_WITHIN_MS / 2;
+      for (let given = isFresh ? grant : undefined; ; given = undefined) {
+        const verdict = given ?? (await askGroup(context, group, request));
         if (verdict.kind === 'refused' && deleted.length === 0) return verdict;
         if (verdict.kind !== 'granted') break;
         const inTime = await pLimit(PARALLEL_DELETES).map(verdict.pods, (pod) =>

@@ -20,7 +20,7 @@ import type { SettleInput, Settled } from '../workflows/contract/activities.ts';
 import { lookUntil, reportProgress } from './progress.ts';
 import { changeRecords } from './records.ts';
 import type { WorkerContext } from './context.ts';
-import { Undo } from './undo.ts';
+import { IDLE_POLL_MS, Undo } from './undo.ts';
 import { recordNormal, recordWarning } from './workload-events.ts';
 
 // The longest wait for a lagging watch, and for the concurrent write of last-downscale.
@@ -198,11 +198,18 @@ export async function settlePods(context: WorkerContext, input: SettleInput): Pr
   const { group, order } = input;
   const undo = new Undo(context, input, Context.current().info.scheduledTimestampMs);
   reportProgress(() => undo.describe());
+  let readAtMs = Date.now();
   const { zone } = await lookUntil(
     context,
     order.workload,
     () => undo.nextTryMs(),
     async () => {
+      // A live read for each pod that goes would make a large shrink quadratic.
+      const zones = context.watchedZones(group);
+      const watched = zones?.find(({ workload }) => workload.uid === order.workload.uid);
+      const isReadDue = Date.now() - readAtMs >= IDLE_POLL_MS;
+      if (watched && !isReadDue && undo.isOnlyWaiting(watched)) return undefined;
+      readAtMs = Date.now();
       const read = await context.reader.zone(order.workload);
       return !read || (await undo.advance(read)) ? { zone: read } : undefined;
     },

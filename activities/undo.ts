@@ -29,7 +29,7 @@ import {
 import type { WorkerContext } from './context.ts';
 import { recordWarning } from './workload-events.ts';
 
-const IDLE_POLL_MS = 15 * SECOND_MS;
+export const IDLE_POLL_MS = 15 * SECOND_MS;
 
 interface Unfinished {
   /** Completes "<pod> ...". */
@@ -85,10 +85,15 @@ export class Undo {
     return Math.min(IDLE_POLL_MS, Math.max(100, Math.min(...dueMs) - Date.now()));
   }
 
+  /** Whether there is nothing to do but wait for prepared pods to go. */
+  isOnlyWaiting(zone: Zone): boolean {
+    this.observe(zone);
+    return this.prepared.length > 0 && !this.prepared.some((pod) => stays(zone, pod, Infinity));
+  }
+
   /** Returns true once no pod has this downscale's preparation record. */
   async advance(zone: Zone): Promise<boolean> {
-    this.prepared = podsRecordedFor(zone, this.start.order.owner);
-    for (const pod of this.prepared) this.seen.set(pod.uid, pod);
+    this.observe(zone);
     const settledMs = this.settledMs(zone);
     const isStaying = (pod: Pod): boolean => stays(zone, pod, settledMs);
     for (const pod of this.prepared) if (!isStaying(pod)) this.unfinished.delete(pod.uid);
@@ -99,6 +104,11 @@ export class Undo {
       byRestart ? this.markForRestart(zone, counters, pod) : this.undo(zone, counters, pod),
     );
     return finished.filter(Boolean).length === this.prepared.length;
+  }
+
+  private observe(zone: Zone): void {
+    this.prepared = podsRecordedFor(zone, this.start.order.owner);
+    for (const pod of this.prepared) this.seen.set(pod.uid, pod);
   }
 
   private settledMs({ workload: { generation, statusIsCurrent } }: Zone): number {
@@ -158,7 +168,7 @@ export class Undo {
     const { owner } = this.start.order;
     const deadlineMs = Date.now() + QUICK_CALL_MS;
     const fresh = await changePreparationRecord(kube, seen, ({ preparationRecord: record }) =>
-      record?.owner === owner ? { note: withCall(record, deadlineMs) } : undefined,
+      record?.owner === owner ? { record: withCall(record, deadlineMs) } : undefined,
     );
     const sent = fresh?.pod.preparationRecord;
     if (!fresh || !sent) return true;
@@ -181,7 +191,7 @@ export class Undo {
         return removal(pod, marksAfterUndo(reply, mayHaveFailed));
       }
       const record = reply.kind === 'unanswered' ? live : withoutCall(live, deadlineMs);
-      if (!isLate) return { note: record };
+      if (!isLate) return { record };
       // The background undo waits for the open calls, so that its DELETE lands last.
       return removal(pod, {
         [KEYS.undoPending]: JSON.stringify({ endpoint, answer }),

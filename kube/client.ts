@@ -2,10 +2,12 @@ import type { IncomingMessage } from 'node:http';
 import { text } from 'node:stream/consumers';
 import pLimit from 'p-limit';
 import { messageOf } from '../rules/text.ts';
+import { SECOND_MS } from '../rules/time.ts';
 import { parseJson } from './decode.ts';
 import type { KubeConfig } from './kube-config.ts';
 import { z } from 'zod';
-import { errorCode } from '../runtime/errors.ts';
+import { errorCode, TransientError } from '../runtime/errors.ts';
+import { sleep } from '../runtime/wait.ts';
 import { type ApiRequest, Transport } from './transport.ts';
 
 /** The API server answered, and not with success. */
@@ -15,6 +17,8 @@ export class ApiError extends Error {
   constructor(
     readonly status: number,
     message: string,
+    /** Set where the API server itself is throttling, and has not acted on the request. */
+    readonly retryAfterMs?: number,
   ) {
     super(message);
   }
@@ -24,9 +28,15 @@ export function hasStatus(error: unknown, ...statuses: number[]): error is ApiEr
   return error instanceof ApiError && statuses.includes(error.status);
 }
 
+export function isTransient(error: unknown): boolean {
+  return error instanceof TransientError || hasStatus(error, 429, 500, 502, 503, 504);
+}
+
 export interface CallOptions {
   query?: Record<string, string | undefined>;
   timeoutMs?: number;
+  /** Spares the decoding of a large object that the caller does not read. */
+  isMetadataOnly?: boolean;
 }
 
 export interface WatchEvent {
@@ -39,6 +49,9 @@ const DEFAULT_TIMEOUT_MS = 15_000;
 
 // Each further read in flight needs a connection, whose handshake costs more than the read.
 const PARALLEL_READS = 16;
+
+const LONGEST_THROTTLING_MS = 5 * SECOND_MS;
+const METADATA_ONLY = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1';
 
 const statusSchema = z.object({ code: z.number(), message: z.string() });
 const listSchema = z.object({
@@ -133,23 +146,43 @@ export class KubeClient {
   }
 
   private async call(request: Omit<ApiRequest, 'signal'>, options?: CallOptions): Promise<unknown> {
-    const timeoutMs = options?.timeoutMs ?? DEFAULT_TIMEOUT_MS;
-    const signal = AbortSignal.timeout(Math.max(0, Math.ceil(timeoutMs)));
     const path = withQuery(request.path, options?.query);
-    const send = async (): Promise<string> => text(await this.open({ ...request, path, signal }));
+    const accept = options?.isMetadataOnly ? METADATA_ONLY : undefined;
+    // The timeout starts when a read gets its turn, so a queue makes reads slow and fails none.
+    const send = (): Promise<string> => {
+      const timeoutMs = options?.timeoutMs ?? DEFAULT_TIMEOUT_MS;
+      const signal = AbortSignal.timeout(Math.max(0, Math.ceil(timeoutMs)));
+      return this.sendThrottled({ ...request, path, accept, signal });
+    };
     const body = await (request.method === 'GET' ? this.reads(send) : send());
     return body === '' ? undefined : JSON.parse(body);
   }
 
-  protected async open(request: ApiRequest): Promise<IncomingMessage> {
-    const response = await this.transport.send(request).catch((error: unknown) => {
-      const cause = errorCode(error) === 'ABORT_ERR' ? 'no answer in time' : messageOf(error);
-      throw new Error(`the Kubernetes API server cannot be reached (${cause})`);
-    });
-    const status = response.statusCode ?? 0;
-    if (status >= 300) throw failure(status, await text(response));
-    return response;
+  private async sendThrottled(request: ApiRequest): Promise<string> {
+    // A pod is deleted under a permit that lapses, so only the caller can tell if a retry is safe.
+    const retryUntilMs = request.method === 'DELETE' ? 0 : Date.now() + LONGEST_THROTTLING_MS;
+    for (;;) {
+      try {
+        return await text(await this.open(request)).catch(asUnreachable);
+      } catch (error) {
+        const waitMs = (error instanceof ApiError ? error.retryAfterMs : undefined) ?? Infinity;
+        if (Date.now() + waitMs > retryUntilMs) throw error;
+        await sleep(waitMs, request.signal);
+      }
+    }
   }
+
+  protected async open(request: ApiRequest): Promise<IncomingMessage> {
+    const response = await this.transport.send(request).catch(asUnreachable);
+    const status = response.statusCode ?? 0;
+    if (status < 300) return response;
+    throw failure(status, await text(response), response.headers['retry-after']);
+  }
+}
+
+function asUnreachable(error: unknown): never {
+  const cause = errorCode(error) === 'ABORT_ERR' ? 'no answer in time' : messageOf(error);
+  throw new TransientError(`the Kubernetes API server cannot be reached (${cause})`);
 }
 
 function withQuery(path: string, query: CallOptions['query'] = {}): string {
@@ -160,8 +193,13 @@ function withQuery(path: string, query: CallOptions['query'] = {}): string {
   return search.size > 0 ? `${path}?${search.toString()}` : path;
 }
 
-function failure(httpStatus: number, body: string): ApiError {
-  const status = parseJson(statusSchema, body);
-  if (status) return new ApiError(status.code, status.message);
-  return new ApiError(httpStatus, `HTTP ${httpStatus}: ${body.slice(0, 200).trim()}`);
+function failure(httpStatus: number, body: string, retryAfter?: string): ApiError {
+  const { code, message } = parseJson(statusSchema, body) ?? {
+    code: httpStatus,
+    message: `HTTP ${httpStatus}: ${body.slice(0, 200).trim()}`,
+  };
+  // A webhook's 429 is a verdict, which the caller must see.
+  const isThrottled = code === 429 && !message.startsWith('admission webhook');
+  const retryAfterMs = Number(retryAfter) * SECOND_MS;
+  return new ApiError(code, message, isThrottled && retryAfterMs > 0 ? retryAfterMs : undefined);
 }

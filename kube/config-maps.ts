@@ -2,16 +2,25 @@ import { z } from 'zod';
 import { hasStatus, type KubeClient } from './client.ts';
 import { CONFIG_MAPS, pathOf } from './resources.ts';
 
-const configMapSchema = z.object({ data: z.record(z.string(), z.string()).default({}) });
+const configMapSchema = z.object({
+  metadata: z.object({ resourceVersion: z.string().optional() }).default({}),
+  data: z.record(z.string(), z.string()).default({}),
+});
+
+export interface ConfigMap {
+  entries: ReadonlyMap<string, string>;
+  resourceVersion?: string;
+}
 
 /** Empty where the ConfigMap does not exist. */
 export async function readConfigMap(
   kube: KubeClient,
   namespace: string,
   name: string,
-): Promise<Map<string, string>> {
+): Promise<ConfigMap> {
   const object = await kube.find(pathOf(CONFIG_MAPS, namespace, name));
-  return new Map(Object.entries(configMapSchema.parse(object ?? {}).data));
+  const { metadata, data } = configMapSchema.parse(object ?? {});
+  return { ...metadata, entries: new Map(Object.entries(data)) };
 }
 
 /** Sets entries, and removes those that are null. Creates the ConfigMap if it needs to. */
@@ -20,10 +29,13 @@ export async function patchConfigMap(
   namespace: string,
   name: string,
   data: Record<string, string | null>,
+  resourceVersion?: string,
 ): Promise<void> {
   const path = pathOf(CONFIG_MAPS, namespace, name);
+  const patch = (): Promise<unknown> =>
+    kube.patch(path, { metadata: { resourceVersion }, data }, { isMetadataOnly: true });
   try {
-    await kube.patch(path, { data });
+    await patch();
   } catch (error) {
     if (!hasStatus(error, 404)) throw error;
     if (Object.values(data).every((value) => value === null)) return;
@@ -31,6 +43,6 @@ export async function patchConfigMap(
     await kube.create(pathOf(CONFIG_MAPS, namespace), { metadata }).catch((raced: unknown) => {
       if (!hasStatus(raced, 409)) throw raced;
     });
-    await kube.patch(path, { data });
+    await patch();
   }
 }

@@ -9,8 +9,8 @@ import {
 } from '../rules/ledger.ts';
 import type { GroupId } from '../rules/snapshot.ts';
 import { Batcher } from '../runtime/batcher.ts';
-import type { KubeClient } from './client.ts';
-import { patchConfigMap, readConfigMap } from './config-maps.ts';
+import { type ApiError, hasStatus, type KubeClient } from './client.ts';
+import { type ConfigMap, patchConfigMap, readConfigMap } from './config-maps.ts';
 import { parseJson } from './decode.ts';
 import { rangeSchema, uncleanExitsSchema, volumesSchema } from './records.ts';
 
@@ -21,6 +21,9 @@ type Entry = [key: string, value: string | null];
 
 // Patches of one object conflict with each other, so those that come together are made one.
 const writes = new Batcher<void, Entry>();
+const reads = new Batcher<ConfigMap>();
+
+const LONGEST_KEY = 253;
 
 const timeSchema = z.iso.datetime({ offset: true }).transform((time) => Date.parse(time));
 const pauseSchema = z.object({
@@ -89,7 +92,10 @@ type Part = 'pause' | 'permits' | 'memory';
 
 /** A key cannot hold a slash, and a rollout group cannot begin with an underscore. */
 function keyOf(part: Part, { name }: GroupId): string {
-  return `${part}.${name.includes('/') ? `_${name.replace('/', '_')}` : name}`.slice(0, 253);
+  return `${part}.${name.includes('/') ? `_${name.replace('/', '_')}` : name}`.slice(
+    0,
+    LONGEST_KEY,
+  );
 }
 
 function pauseIn(text: string | undefined, nowMs: number): Pause | undefined {
@@ -114,18 +120,45 @@ function entryIn<T>(
   throw new Error(`${where} cannot be parsed; remove it once all zones are well`);
 }
 
+export function readState(kube: KubeClient, namespace: string): Promise<ConfigMap> {
+  return reads.call(namespace, () => readConfigMap(kube, namespace, STATE_CONFIG_MAP));
+}
+
 export async function readMemory(kube: KubeClient, group: GroupId): Promise<Memory> {
-  const entries = await readConfigMap(kube, group.namespace, STATE_CONFIG_MAP);
+  const { entries } = await readState(kube, group.namespace);
   return entryIn(entries, group, 'memory', memorySchema) ?? emptyMemory();
 }
 
-/** The namespace's groups that have a memory which can be read. */
-export async function rememberedGroups(kube: KubeClient, namespace: string): Promise<GroupId[]> {
-  const entries = [...(await readConfigMap(kube, namespace, STATE_CONFIG_MAP))];
-  return entries.flatMap(([key, text]) => {
-    const name = /^memory\.(.+)/.exec(key)?.[1]?.replace(/^_([a-z]+)_/, '$1/');
-    return name !== undefined && parseJson(memorySchema, text) ? [{ namespace, name }] : [];
-  });
+/** Whether the entries that this ledger needs are there. */
+export function hasCopy({ entries }: ConfigMap, group: GroupId, ledger: Ledger): boolean {
+  const lacks = (part: Part): boolean => !entries.has(keyOf(part, group));
+  return !(ledger.pause && lacks('pause')) && !(ledger.memory?.zones.length && lacks('memory'));
+}
+
+export interface StoredGroup {
+  group: GroupId;
+  keys: string[];
+  /** Undefined where it has none that can be read. */
+  memory: () => Memory | undefined;
+}
+
+/** Leaves out the pauses of watchdogs, and keys that were cut too short to name their group. */
+export function storedGroups({ entries }: ConfigMap, namespace: string): StoredGroup[] {
+  const groups = new Map<string, StoredGroup>();
+  for (const key of entries.keys()) {
+    const name = /^(?:pause|permits|memory)\.(.+)/.exec(key)?.[1]?.replace(/^_([a-z]+)_/, '$1/');
+    if (name === undefined || name.startsWith('watchdog/') || key.length >= LONGEST_KEY) continue;
+    const group = { namespace, name };
+    const memory = (): Memory | undefined =>
+      parseJson(memorySchema, entries.get(keyOf('memory', group)));
+    groups.set(name, { group, keys: [...(groups.get(name)?.keys ?? []), key], memory });
+  }
+  return [...groups.values()];
+}
+
+/** The API server's answer to a ConfigMap of over 1 MiB. */
+export function isStateFull(error: unknown): error is ApiError {
+  return hasStatus(error, 413, 422) && /too (long|large)/i.test(error.message);
 }
 
 /** The text of the copy, or null for a group with no zone to remember. */
@@ -135,7 +168,7 @@ export function memoryText(memory: Memory | undefined): string | null {
 
 /** The ledger that a new workflow starts from. Its downscales have lost their group, so are abandoned. */
 export async function readBackup(kube: KubeClient, group: GroupId, nowMs: number): Promise<Ledger> {
-  const entries = await readConfigMap(kube, group.namespace, STATE_CONFIG_MAP);
+  const { entries } = await readState(kube, group.namespace);
   const permits = entryIn(entries, group, 'permits', permitsSchema);
   const memory = entryIn(entries, group, 'memory', memorySchema) ?? emptyMemory();
   const downscales = (permits?.downscales ?? [])
@@ -165,12 +198,17 @@ export async function writeBackup(kube: KubeClient, group: GroupId, ledger: Ledg
   };
   const write = (all: Entry[]): Promise<void> =>
     patchConfigMap(kube, group.namespace, STATE_CONFIG_MAP, Object.fromEntries(all));
-  await writes.call(group.namespace, write, Object.entries(entries));
+  const own = Object.entries(entries);
+  await writes.call(group.namespace, write, own).catch((error: unknown) => {
+    // It may be another group's entry that does not fit.
+    if (isStateFull(error)) return write(own);
+    throw error;
+  });
 }
 
 /** For a workflow that has a pause and no permits. */
 export async function readPause(kube: KubeClient, id: GroupId): Promise<Pause | undefined> {
-  const entries = await readConfigMap(kube, id.namespace, STATE_CONFIG_MAP);
+  const { entries } = await readState(kube, id.namespace);
   return pauseIn(entries.get(keyOf('pause', id)), Date.now());
 }
 

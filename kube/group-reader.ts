@@ -55,6 +55,8 @@ const claimSchema = z.object({
   status: z.object({ phase: z.string().optional() }).prefault({}),
 });
 
+type Claim = z.infer<typeof claimSchema>;
+
 export function byZoneName(one: Workload, other: Workload): number {
   return zoneName(one) < zoneName(other) ? -1 : 1;
 }
@@ -93,15 +95,21 @@ export class GroupReader {
   private readonly budgetReads = new Batcher<Parsed<Budget[]>>();
   private readonly workloadReads = new Batcher<Workload[], string>();
   private readonly podReads = new Batcher<Pod[], Workload>();
+  private readonly claimReads = new Batcher<Claim[]>();
 
   constructor(private readonly options: ReaderOptions) {
     this.kube = options.kube;
   }
 
-  async group(group: GroupId, remembered: readonly ZoneMemory[] = []): Promise<Snapshot> {
+  /** With `kinds`, a member of any other kind is overlooked. */
+  async group(
+    group: GroupId,
+    remembered: readonly ZoneMemory[] = [],
+    kinds: readonly WorkloadKind[] = KINDS,
+  ): Promise<Snapshot> {
     const [budgets, named] = await Promise.all([
       this.budgetReads.call(group.namespace, () => readBudgets(this.kube, group.namespace)),
-      this.namedBy(group),
+      this.possibleMembers(group, kinds),
     ]);
     const readable = valueOr(budgets, []);
     // A group that is defined by a budget is unknown, not empty, while budgets cannot be read.
@@ -161,24 +169,28 @@ export class GroupReader {
     return { orphaned, moved };
   }
 
-  /** Every workload that could be a member. */
-  private async namedBy({ namespace, name }: GroupId): Promise<Workload[]> {
+  private async possibleMembers(
+    { namespace, name }: GroupId,
+    kinds: readonly WorkloadKind[],
+  ): Promise<Workload[]> {
     const [prefix, own] = name.split('/');
-    const kind = KINDS.find((candidate) => candidate.toLowerCase() === prefix);
-    if (own !== undefined && kind) {
-      const workload = await this.workload({ kind, namespace, name: own });
+    const ownKind = KINDS.find((candidate) => candidate.toLowerCase() === prefix);
+    if (own !== undefined && ownKind) {
+      const workload = await this.workload({ kind: ownKind, namespace, name: own });
       return workload ? [workload] : [];
     }
-    const groups = own === undefined ? [name] : [];
-    return this.workloadReads.call(namespace, (names) => this.listGroups(namespace, names), groups);
-  }
-
-  /** The workloads that are labelled with these groups, and the StatefulSets with no such label. */
-  private async listGroups(namespace: string, names: readonly string[]): Promise<Workload[]> {
-    const labelled = names.length > 0 ? KINDS : [];
+    const labelled = (kind: WorkloadKind): Promise<Workload[]> =>
+      this.workloadReads.call(
+        `${namespace} ${kind}`,
+        (names) => this.list(kind, namespace, [anyOf(KEYS.group, names)]),
+        [name],
+      );
     const lists = await Promise.all([
-      this.list('StatefulSet', namespace, [`!${KEYS.group}`]),
-      ...labelled.map((kind) => this.list(kind, namespace, [anyOf(KEYS.group, names)])),
+      // A StatefulSet with no label may name its group in an annotation, or get one from a budget.
+      this.workloadReads.call(namespace, () =>
+        this.list('StatefulSet', namespace, [`!${KEYS.group}`]),
+      ),
+      ...(own === undefined ? kinds.map(labelled) : []),
     ]);
     // One that was relabelled between the lists is in two of them.
     return [...new Map(lists.flat().map((workload) => [workload.uid, workload])).values()];
@@ -245,6 +257,13 @@ export class GroupReader {
     return reference.ok ? valid(reference.value.scale.replicas) : reference;
   }
 
+  /** A claim that was made by hand, as for a restore, need not have the workload's labels. */
+  private listClaims(namespace: string): Promise<Claim[]> {
+    return this.claimReads.call(namespace, async () =>
+      z.array(claimSchema).parse(await this.kube.list(pathOf(VOLUME_CLAIMS, namespace))),
+    );
+  }
+
   /** Claims matter only for ordinals that show no pod which has run. */
   private async claimsOf(workload: Workload, pods: readonly Pod[]): Promise<Zone['claimedAtMs']> {
     const claimedAtMs = new Map<number, number>();
@@ -252,9 +271,7 @@ export class GroupReader {
     const allRan = ran.length === workload.range.count;
     if (allRan || workload.claimTemplates.length === 0) return valid(claimedAtMs);
     try {
-      // A claim that was made by hand, as for a restore, need not have the workload's labels.
-      for (const object of await this.kube.list(pathOf(VOLUME_CLAIMS, workload.namespace))) {
-        const { metadata, status } = claimSchema.parse(object);
+      for (const { metadata, status } of await this.listClaims(workload.namespace)) {
         const [, stem, ordinal] = /^(.*)-(\d+)$/.exec(metadata.name) ?? [];
         const isOurs = workload.claimTemplates.some((name) => `${name}-${workload.name}` === stem);
         if (!isOurs || status.phase === 'Pending') continue;

@@ -11,6 +11,7 @@ export interface ApiRequest {
   path: string;
   body?: unknown;
   contentType?: string;
+  accept?: string;
   signal: AbortSignal;
 }
 
@@ -52,7 +53,7 @@ export class Transport {
   private sendWith(options: RequestOptions, request: ApiRequest): Promise<IncomingMessage> {
     const body = request.body === undefined ? undefined : JSON.stringify(request.body);
     const headers = Object.assign({}, options.headers, {
-      accept: 'application/json',
+      accept: request.accept ?? 'application/json',
       // The API server also records this as the manager of the fields that we write.
       'user-agent': 'zonegate',
       ...(body !== undefined && {

@@ -31,7 +31,7 @@ export async function readTracker(
     return valid(timeMs);
   };
   try {
-    const entries = [...(await readConfigMap(kube, namespace, tracker))];
+    const entries = [...(await readConfigMap(kube, namespace, tracker)).entries];
     return valid(new Map(entries.map(([zone, entry]) => [zone, parseEntry(zone, entry)])));
   } catch (error) {
     if (hasStatus(error, 403)) return invalid(`${where} may not be read; let Zonegate get it`);

@@ -15,7 +15,7 @@ function podDigest(snapshot: Snapshot, zone: Zone, pod: Pod): unknown[] {
 }
 
 /**
- * What a review of the group depends on. A change that leaves this as it was is not worth waking
+ * What a reconcile of the group depends on. A change that leaves this as it was is not worth waking
  * the group for, and most changes are such.
  */
 export function digestOf(snapshot: Snapshot): string {

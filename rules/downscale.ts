@@ -9,6 +9,7 @@ import {
   backoffEndMs,
   type Decision,
   type DownscaleOrder,
+  type DownscalePermit,
   downscalePermitOf,
   entryOf,
   type Ledger,
@@ -202,6 +203,17 @@ function orderFor(situation: Situation, zone: Zone, request: DownscaleRequest): 
   };
 }
 
+/** The permit of the downscale that already does what is asked, and that the request joins. */
+export function runningDownscale(ledger: Ledger, shrink: Shrink): DownscalePermit | undefined {
+  return ledger.downscales.find(
+    ({ order }) =>
+      !order.recovery &&
+      order.workload.uid === shrink.workload.uid &&
+      sameRange(order.from, shrink.from) &&
+      sameRange(order.to, shrink.to),
+  );
+}
+
 export function decideDownscale(situation: Situation, request: DownscaleRequest): Decision {
   const { snapshot, ledger, nowMs } = situation;
   const zone = zoneToShrink(snapshot, request, nowMs);
@@ -209,13 +221,7 @@ export function decideDownscale(situation: Situation, request: DownscaleRequest)
   const newPodRefusal = blockedByNewPod(zone, request.to, request.mostDataHolders);
   if (newPodRefusal) return { verdict: newPodRefusal, ledger };
 
-  const running = ledger.downscales.find(
-    ({ order }) =>
-      !order.recovery &&
-      order.workload.uid === request.workload.uid &&
-      sameRange(order.from, request.from) &&
-      sameRange(order.to, request.to),
-  );
+  const running = runningDownscale(ledger, request);
   const refusal = running
     ? shrinkBlocker(situation, zone, request.to)
     : startBlocker(situation, zone, request);

@@ -44,6 +44,13 @@ function longestMinTimeMs({ snapshot, ledger }: Situation): number {
 function isCoolingDown(situation: Situation, lastDownscaleMs = -Infinity): boolean {
   return lastDownscaleMs + longestMinTimeMs(situation) > situation.nowMs;
 }
+
+export function hasRunningCooldown(memory: Memory | undefined, nowMs: number): boolean {
+  const zones = memory?.zones ?? [];
+  const longestMs = Math.max(0, ...zones.map(({ minTimeMs }) => minTimeMs));
+  return zones.some(({ lastDownscaleMs = -Infinity }) => lastDownscaleMs + longestMs > nowMs);
+}
+
 interface ShrinkState extends Pick<ZoneMemory, 'ran' | 'lastDownscaleMs' | 'isStopping'> {
   isUnrecorded: boolean;
   /** The last-downscale time that must be written on the workload. */

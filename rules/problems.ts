@@ -103,7 +103,7 @@ const CHECKS = [
 
 /** Something about a zone that a person should fix. */
 export interface Problem {
-  reason: (typeof CHECKS)[number][0];
+  reason: (typeof CHECKS)[number][0] | 'CopyFailed';
   message: string;
 }
 

@@ -96,7 +96,7 @@ function currentLedger(situation: Situation): Ledger {
 
 function decide(situation: Situation, request: Request): Decision {
   if (request.deadlineMs <= situation.nowMs) {
-    const late = refuse('temporal', 'Temporal delivered the request after its deadline');
+    const late = refuse('overloaded', 'Temporal delivered the request after its deadline');
     return { verdict: late, ledger: situation.ledger };
   }
   switch (request.kind) {

@@ -1,32 +1,38 @@
-interface Turn<T, Item> {
+/** `round` counts the calls that have followed each other without a gap, from 1. */
+type Call<T, Item> = (items: Item[], round: number) => Promise<T>;
+
+interface Batch<T, Item> {
   running: Promise<unknown>;
-  next?: { result: Promise<T>; wishes: Item[] };
+  round: number;
+  next?: { result: Promise<T>; items: Item[] };
 }
 
 /**
- * Lets callers that arrive together share one call. Each gets a call that began after it asked, so
- * sharing never makes an answer stale. The call gets the wishes of all who share it.
+ * Runs one call at a time for each key, and lets the callers that arrive meanwhile share the next.
+ * Each gets a call that began after it asked, so sharing never makes an answer stale.
  */
-export class Batcher<T, Wish = never> {
-  private readonly turns = new Map<string, Turn<T, Wish>>();
+export class Batcher<T, Item = never> {
+  private readonly batches = new Map<string, Batch<T, Item>>();
 
-  call(key: string, fetch: (wishes: Wish[]) => Promise<T>, own: readonly Wish[] = []): Promise<T> {
-    const turn = this.turns.get(key);
-    if (!turn) return this.begin(key, fetch([...own]));
-    if (!turn.next) {
-      const wishes: Wish[] = [];
-      turn.next = { wishes, result: turn.running.then(() => this.begin(key, fetch(wishes))) };
+  call(key: string, call: Call<T, Item>, own: readonly Item[] = []): Promise<T> {
+    const batch = this.batches.get(key);
+    if (!batch) return this.begin(key, call, [...own], 1);
+    if (!batch.next) {
+      const items: Item[] = [];
+      const result = batch.running.then(() => this.begin(key, call, items, batch.round + 1));
+      batch.next = { items, result };
     }
-    turn.next.wishes.push(...own);
-    return turn.next.result;
+    batch.next.items.push(...own);
+    return batch.next.result;
   }
 
-  private begin(key: string, result: Promise<T>): Promise<T> {
+  private begin(key: string, call: Call<T, Item>, items: Item[], round: number): Promise<T> {
+    const result = call(items, round);
     const end = (): void => {
-      if (!turn.next) this.turns.delete(key);
+      if (!batch.next) this.batches.delete(key);
     };
-    const turn: Turn<T, Wish> = { running: result.then(end, end) };
-    this.turns.set(key, turn);
+    const batch: Batch<T, Item> = { running: result.then(end, end), round };
+    this.batches.set(key, batch);
     return result;
   }
 }

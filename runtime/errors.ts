@@ -6,6 +6,9 @@ export class UserError extends Error {
   override readonly name = 'UserError';
 }
 
+/** A server was too slow or was away, so the same call may succeed next time. */
+export class TransientError extends Error {}
+
 export function undefinedIfThrows<T>(attempt: () => T): T | undefined {
   try {
     return attempt();

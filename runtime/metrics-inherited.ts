@@ -6,11 +6,15 @@ import { counter, gauge, histogram } from './metrics.ts';
 const GROUP = ['namespace', 'rollout_group'] as const;
 
 export const reconciles = {
-  total: counter('rollout_operator_group_reconciles_total', 'Reviews of a group.', GROUP),
-  failed: counter('rollout_operator_group_reconciles_failed_total', 'Reviews that failed.', GROUP),
+  total: counter('rollout_operator_group_reconciles_total', 'Reconciles of a group.', GROUP),
+  failed: counter(
+    'rollout_operator_group_reconciles_failed_total',
+    'Reconciles that failed.',
+    GROUP,
+  ),
   duration: histogram(
     'rollout_operator_group_reconcile_duration_seconds',
-    'Length of a review.',
+    'Length of a reconcile.',
     GROUP,
   ),
   lastSuccess: gauge(

@@ -1,8 +1,11 @@
-import { type WorkflowExecutionInfo, WorkflowNotFoundError } from '@temporalio/client';
+import {
+  type WorkflowExecutionDescription,
+  type WorkflowExecutionInfo,
+  WorkflowNotFoundError,
+} from '@temporalio/client';
 import type { QueryDefinition } from '@temporalio/common';
 import type { ConnectionSettings } from '../runtime/settings.ts';
 import { CALL_TIMEOUT_MS, type Temporal } from './connection.ts';
-import { unlessEnded } from './stranded.ts';
 
 export type WorkflowInfo = Omit<WorkflowExecutionInfo, 'raw'>;
 
@@ -22,6 +25,11 @@ export const IS_RUNNING = 'ExecutionStatus = "Running"';
 
 function call<T>(client: TimedClient, send: () => Promise<T>): Promise<T> {
   return client.temporal.before(Date.now() + (client.timeoutMs ?? CALL_TIMEOUT_MS), send);
+}
+
+/** For a message to a workflow that may have ended by itself. */
+export function unlessEnded(error: unknown): undefined {
+  if (!(error instanceof WorkflowNotFoundError)) throw error;
 }
 
 /** Returns false if the workflow is not running. */
@@ -58,7 +66,7 @@ export function terminateWorkflow(
 export function describeWorkflow(
   client: TimedClient,
   id: string,
-): Promise<WorkflowInfo | undefined> {
+): Promise<WorkflowExecutionDescription | undefined> {
   const handle = client.temporal.client.workflow.getHandle(id);
   return call(client, () => handle.describe()).catch(unlessEnded);
 }

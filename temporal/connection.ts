@@ -2,8 +2,9 @@ import {
   Client,
   Connection,
   type ConnectionOptions,
+  defaultGrpcRetryOptions,
   isGrpcServiceError,
-  WorkflowNotFoundError,
+  makeGrpcRetryInterceptor,
 } from '@temporalio/client';
 import type { SearchAttributePair } from '@temporalio/common';
 import { loadClientConnectConfig } from '@temporalio/envconfig';
@@ -32,6 +33,7 @@ export const CALL_TIMEOUT_MS = 10_000;
 const KEYWORD = proto.temporal.api.enums.v1.IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD;
 const REGISTER_AGAIN_AFTER_MS = 5 * 60_000;
 const REGISTER_TIMEOUT_MS = 5000;
+const NO_CONNECTION = /No connection established|Name resolution failed/;
 
 function loadSettings(): ReturnType<typeof loadClientConnectConfig> {
   try {
@@ -64,6 +66,8 @@ export class Temporal {
   readonly target: TemporalTarget;
   readonly taskQueue: string;
   readonly client: Client;
+  /** When a call last found no server to connect to. */
+  unreachableAtMs = 0;
   private readonly connection: Connection;
   private readonly calls = new Set<Promise<unknown>>();
   private registration?: Promise<void>;
@@ -76,8 +80,18 @@ export class Temporal {
     this.target = temporalTarget(settings.temporalAddress);
     this.taskQueue = settings.taskQueue;
     const { namespace, ...options } = this.target;
+    const { delayFunction, retryableDecider } = defaultGrpcRetryOptions();
+    const retries = makeGrpcRetryInterceptor({
+      delayFunction,
+      // These retries end in a timeout, which would make an outage look like overload.
+      retryableDecider: (attempt, status) => {
+        if (NO_CONNECTION.test(status.details)) this.unreachableAtMs = Date.now();
+        return retryableDecider(attempt, status);
+      },
+    });
     this.connection = Connection.lazy({
       ...options,
+      interceptors: [retries],
       // gRPC's own back-off grows to two minutes, and shrinks would be refused for all of it.
       channelArgs: {
         'grpc.initial_reconnect_backoff_ms': 250,
@@ -94,17 +108,6 @@ export class Temporal {
     this.calls.add(call);
     call.then(forget, forget);
     return call;
-  }
-
-  async runOf(workflowId: string, deadlineMs: number): Promise<'running' | 'closed' | 'unknown'> {
-    try {
-      const handle = this.client.workflow.getHandle(workflowId);
-      const { status } = await this.before(deadlineMs, () => handle.describe());
-      return status.name === 'RUNNING' ? 'running' : 'closed';
-    } catch (error) {
-      if (error instanceof WorkflowNotFoundError) return 'unknown';
-      throw error;
-    }
   }
 
   /** Starts a workflow with our search attributes, or without them where they cannot be had. */

@@ -8,7 +8,8 @@ import { IS_RUNNING, listWorkflows, type WorkflowInfo } from './calls.ts';
 import { CALL_TIMEOUT_MS, Temporal } from './connection.ts';
 import { endStrandedHold, ensureHoldWorkflow } from './holds.ts';
 import { hasLiveWorker, pollTimesMs } from './pollers.ts';
-import { type Caller, unlessEnded } from './stranded.ts';
+import { unlessEnded } from './calls.ts';
+import type { Caller } from './stranded.ts';
 
 const SAMPLE = { limit: 20, pageSize: 20 };
 

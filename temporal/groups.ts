@@ -6,6 +6,7 @@ import {
   type WorkflowStartOptions,
 } from '@temporalio/client';
 import type { SearchAttributePair, SignalDefinition } from '@temporalio/common';
+import { z } from 'zod';
 import { groupWorkflowId } from '../rules/ids.ts';
 import type { GroupId } from '../rules/snapshot.ts';
 import type { GroupStatus } from '../rules/status.ts';
@@ -18,12 +19,15 @@ import {
   type LedgerView,
 } from '../workflows/contract/messages.ts';
 import { type GroupRef, WORKFLOW_TYPES } from '../workflows/contract/starts.ts';
+import { IS_RUNNING, listWorkflows } from './calls.ts';
 import type { Temporal } from './connection.ts';
 
 const DETAILS = [
   'Every downscale, rotation and eviction of this group is granted here, one zone at a time.',
   'Send the signal `pause` to stop them, and `resume` to go on.',
 ].join(' ');
+
+const memoSchema = z.object({ namespace: z.string(), group: z.string() });
 
 /** Talks to group workflows, and starts one wherever it is needed. */
 export class Groups {
@@ -82,6 +86,17 @@ export class Groups {
 
   status(id: GroupId, deadlineMs: number): Promise<GroupStatus | undefined> {
     return this.query(id, deadlineMs, groupStatusQuery.name);
+  }
+
+  /** The groups that have a workflow on our task queue, whether or not they still exist. */
+  async running(): Promise<GroupId[]> {
+    const { temporal } = this;
+    const query = `WorkflowType = '${WORKFLOW_TYPES.group}' AND ${IS_RUNNING}`;
+    return (await listWorkflows({ temporal }, query)).flatMap(({ taskQueue, memo }) => {
+      const { data } = memoSchema.safeParse(memo);
+      const isOurs = data && taskQueue === temporal.taskQueue;
+      return isOurs ? [{ namespace: data.namespace, name: data.group }] : [];
+    });
   }
 
   private async query<T>(id: GroupId, deadlineMs: number, name: string): Promise<T | undefined> {

@@ -1,6 +1,6 @@
-import { WorkflowNotFoundError } from '@temporalio/client';
 import { SECOND_MS } from '../rules/time.ts';
 import type { Log } from '../runtime/log.ts';
+import { describeWorkflow, unlessEnded } from './calls.ts';
 import { hasLiveWorker } from './pollers.ts';
 import { CALL_TIMEOUT_MS, type Temporal } from './connection.ts';
 
@@ -41,9 +41,7 @@ export async function endIfStranded(
   }: StrandedCheck,
 ): Promise<boolean> {
   const { workflow } = temporal.client;
-  const run = await temporal
-    .before(Date.now() + CALL_TIMEOUT_MS, () => workflow.getHandle(workflowId).describe())
-    .catch(unlessEnded);
+  const run = await describeWorkflow({ temporal }, workflowId);
   if (run?.status.name !== 'RUNNING' || run.taskQueue === temporal.taskQueue) return false;
   const theirs = run.memo?.cluster;
   const areBothKnown = theirs !== undefined && cluster !== undefined;
@@ -72,9 +70,4 @@ async function isServed(
   if (await hasLiveWorker(temporal, { workflowId, taskQueue }, CALL_TIMEOUT_MS)) return true;
   unservedUntilMs.set(taskQueue, Date.now() + UNSERVED_CACHE_MS);
   return false;
-}
-
-/** For a message to a workflow that may have ended by itself. */
-export function unlessEnded(error: unknown): undefined {
-  if (!(error instanceof WorkflowNotFoundError)) throw error;
 }

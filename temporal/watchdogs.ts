@@ -7,7 +7,8 @@ import {
   WATCHDOG_WORKFLOWS,
   stopSignal,
 } from '../workflows/contract/watchdog.ts';
-import { type Caller, endIfStranded, unlessEnded } from './stranded.ts';
+import { unlessEnded } from './calls.ts';
+import { type Caller, endIfStranded } from './stranded.ts';
 import { CALL_TIMEOUT_MS, type Temporal } from './connection.ts';
 
 const DETAILS = {

@@ -1,5 +1,7 @@
 import { z } from 'zod';
-import { printable } from '../rules/text.ts';
+import { isTransient } from '../kube/client.ts';
+import { messageOf, printable } from '../rules/text.ts';
+import { type Refusal, refuse } from '../rules/verdict.ts';
 
 export const reviewSchema = z.object({
   apiVersion: z.enum(['admission.k8s.io/v1', 'admission.k8s.io/v1beta1']),
@@ -27,21 +29,45 @@ interface Remarks {
   warnings?: string[];
 }
 
-interface Denial extends Remarks {
+export interface Denial extends Remarks {
   allowed: false;
   code: 400 | 403 | 429;
-  message: string;
-  /** Makes client-go send the request again by itself. */
-  retry?: boolean;
+  /** Completes "Cannot ...". */
+  deed?: string;
+  reason: string;
+  /** Makes client-go send the request again by itself, up to ten times. */
+  retryAfterSeconds?: number;
 }
 
 export type Answer = (Remarks & { allowed: true }) | Denial;
 
+export interface Caller {
+  deadlineMs: number;
+  hasLeft: () => boolean;
+}
+
 /** One of the four webhooks. */
 export interface Handler {
-  answer(request: AdmissionRequest, deadlineMs: number): Promise<Answer>;
+  answer(request: AdmissionRequest, caller: Caller): Promise<Answer>;
   /** For when `answer` fails or runs out of time. */
-  refusal(request: AdmissionRequest, reason: string): Answer;
+  refusal(request: AdmissionRequest, refusal: Refusal): Answer;
+}
+
+export function describeDenial({ deed, reason }: Denial): string {
+  return deed === undefined ? `${reason}.` : `Cannot ${deed}: ${reason}.`;
+}
+
+export function faultsIn(error: z.ZodError): string {
+  return error.issues
+    .slice(0, 3)
+    .map(({ path, message }) => `${path.join('.') || 'body'}: ${message}`)
+    .join('; ');
+}
+
+export function refuseUnreadable(what: string, error: unknown): Refusal {
+  const cause = error instanceof z.ZodError ? faultsIn(error) : messageOf(error);
+  const refusal = refuse('unreadable', `${what} cannot be read: ${cause}`);
+  return { ...refusal, isTransient: isTransient(error) };
 }
 
 export const PASS: Answer = { allowed: true, outcome: 'passed' };
@@ -55,8 +81,8 @@ export function responseTo({ apiVersion, request }: AdmissionReview, answer: Ans
         status: 'Failure',
         code: answer.code,
         reason: STATUS_REASONS[answer.code],
-        message: printable(answer.message),
-        details: answer.retry ? { retryAfterSeconds: 1 } : undefined,
+        message: printable(describeDenial(answer)),
+        details: answer.retryAfterSeconds && { retryAfterSeconds: answer.retryAfterSeconds },
       };
   const warnings = answer.warnings?.map(printable);
   const response = { uid: request.uid, allowed: answer.allowed, status, warnings };

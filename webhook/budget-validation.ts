@@ -2,8 +2,8 @@ import { parseBudget } from '../kube/budget.ts';
 import { BUDGETS } from '../kube/resources.ts';
 import { type AdmissionRequest, type Answer, type Handler, PASS } from './admission-review.ts';
 
-function invalid(message: string): Answer {
-  return { allowed: false, outcome: 'bad-value', code: 400, message };
+function invalid(reason: string): Answer {
+  return { allowed: false, outcome: 'bad-value', code: 400, reason };
 }
 
 export const budgetValidationHandler: Handler = {
@@ -11,11 +11,9 @@ export const budgetValidationHandler: Handler = {
     const setsSpec = subResource === '' && (operation === 'CREATE' || operation === 'UPDATE');
     if (resource.resource !== BUDGETS.plural || !setsSpec) return Promise.resolve(PASS);
     const { rule } = parseBudget(object);
-    return Promise.resolve(
-      rule.ok ? { allowed: true, outcome: 'admitted' } : invalid(`${rule.error}.`),
-    );
+    return Promise.resolve(rule.ok ? { allowed: true, outcome: 'admitted' } : invalid(rule.error));
   },
 
-  refusal: ({ namespace, name }, reason) =>
-    invalid(`${BUDGETS.kind} ${namespace}/${name} cannot be read: ${reason}.`),
+  refusal: ({ namespace, name }, { reason }) =>
+    invalid(`${BUDGETS.kind} ${namespace}/${name} is refused, because ${reason}`),
 };

@@ -1,21 +1,25 @@
-import { ApplicationFailure, defaultPayloadConverter } from '@temporalio/common';
-import { readBudgets } from '../kube/budget.ts';
 import type { Context } from '../context/context.ts';
+import { readBudgets } from '../kube/budget.ts';
 import type { GroupReader } from '../kube/group-reader.ts';
 import { subjectOf } from '../kube/workload.ts';
 import { blockedByNoDownscale } from '../rules/downscale.ts';
-import { groupWorkflowId } from '../rules/ids.ts';
 import { valid } from '../rules/parsed.ts';
 import { budgetsOver, groupOf } from '../rules/snapshot.ts';
-import { gistOf, messageOf } from '../rules/text.ts';
-import { isRetryable, type Refusal, refuse, type Verdict } from '../rules/verdict.ts';
+import { gistOf } from '../rules/text.ts';
+import { isRetryable, type Refusal, refuse } from '../rules/verdict.ts';
 import { describeChange, isGuardedByKeys, refOf, sameRange } from '../rules/workload.ts';
 import { dataHolders } from '../rules/zone.ts';
-import { sleep, within } from '../runtime/wait.ts';
-import { type Admission, admitUpdate, STILL_PREPARING } from '../workflows/contract/messages.ts';
+import {
+  type AdmissionRequest,
+  type Answer,
+  type Caller,
+  type Denial,
+  describeDenial,
+  type Handler,
+  PASS,
+} from './admission-review.ts';
 import { admitByBypass } from './bypass.ts';
 import type { Gate } from './gate.ts';
-import { type AdmissionRequest, type Answer, type Handler, PASS } from './admission-review.ts';
 import {
   decodeShrink,
   describeShrink,
@@ -23,34 +27,38 @@ import {
   type ShrinkRequest,
 } from './shrink-request.ts';
 
-// Kept back from the deadline, to ask what the pods are doing and to answer.
-const ANSWER_RESERVE_MS = 1200;
-const ASK_AGAIN_MS = 1000;
+function denial(target: string, refusal: Refusal): Denial {
+  const { cause, reason } = refusal;
+  const denied = { allowed: false, outcome: cause, deed: `shrink ${target}`, reason } as const;
+  if (!isRetryable(refusal)) return { ...denied, code: 403 };
+  // client-go tries only ten times, and those must outlast a burst.
+  return { ...denied, code: 429, retryAfterSeconds: cause === 'overloaded' ? 5 : 1 };
+}
 
 abstract class ShrinkHandler implements Handler {
   constructor(protected readonly context: Context) {}
 
-  async answer(request: AdmissionRequest, deadlineMs: number): Promise<Answer> {
+  async answer(request: AdmissionRequest, caller: Caller): Promise<Answer> {
     const shrink = await decodeShrink(this.context.kube, request);
-    return shrink ? this.answerShrink(shrink, request, deadlineMs) : PASS;
+    return shrink ? this.answerShrink(shrink, request, caller) : PASS;
   }
 
-  refusal(request: AdmissionRequest, reason: string): Answer {
-    const message = `Cannot shrink ${describeTarget(request)}, which cannot be read: ${reason}.`;
-    return { allowed: false, outcome: 'unreadable', code: 403, message };
+  refusal(request: AdmissionRequest, refusal: Refusal): Answer {
+    return denial(describeTarget(request), refusal);
   }
 
   protected abstract answerShrink(
     shrink: ShrinkRequest,
     request: AdmissionRequest,
-    deadlineMs: number,
+    caller: Caller,
   ): Promise<Answer>;
 
   protected refuse(shrink: ShrinkRequest, request: AdmissionRequest, refusal: Refusal): Answer {
     const { settings } = shrink.workload;
-    const message = `Cannot shrink ${describeShrink(shrink)}: ${refusal.reason}.`;
-    const retry = isRetryable(refusal);
-    if (!request.dryRun && !retry) {
+    const denied = denial(describeShrink(shrink), refusal);
+    // A slow Temporal may turn out to have no worker, so that is worth an Event too.
+    if (!request.dryRun && (denied.code === 403 || refusal.cause === 'temporal')) {
+      const message = describeDenial(denied);
       void this.context.events.record(subjectOf(shrink.workload), {
         type: 'Warning',
         reason: 'Refused',
@@ -63,14 +71,7 @@ abstract class ShrinkHandler implements Handler {
       ...settings.warnings,
       ...(settings.bypassUntilMs.ok ? [] : [settings.bypassUntilMs.error]),
     ];
-    return {
-      allowed: false,
-      outcome: refusal.cause,
-      code: retry ? 429 : 403,
-      message,
-      retry,
-      warnings,
-    };
+    return { ...denied, warnings };
   }
 
   protected bypass(shrink: ShrinkRequest, request: AdmissionRequest): Answer {
@@ -101,7 +102,7 @@ export class PrepareDownscaleHandler extends ShrinkHandler {
   protected async answerShrink(
     shrink: ShrinkRequest,
     request: AdmissionRequest,
-    deadlineMs: number,
+    caller: Caller,
   ): Promise<Answer> {
     const { workload, uid, from, to } = shrink;
     const hasGuardKeys = isGuardedByKeys(workload);
@@ -121,25 +122,23 @@ export class PrepareDownscaleHandler extends ShrinkHandler {
     const group = groupOf(workload, budgets.value);
     if (!group) return PASS;
 
-    const askedBy = request.userInfo.username;
-    const asked = { workload: { ...refOf(workload), uid }, from, to, askedBy, deadlineMs };
-    const dryRun = Boolean(request.dryRun);
-    const verdict: Verdict = await this.gate.ask(
-      group,
-      { kind: 'downscale', byFollower: false, ...asked },
-      dryRun,
-    );
-    const isUnderWay = verdict.kind === 'downscaling' && !dryRun;
-    const admission = isUnderWay
-      ? await this.awaitPreparation(verdict.workflowId, askedBy, deadlineMs)
-      : verdict;
-    const workflowId = isUnderWay ? verdict.workflowId : groupWorkflowId(group);
-    if (admission.kind === 'refused') {
-      if ('isFinal' in admission) this.gate.rememberLastWord(uid, workflowId, admission);
-      return { ...this.refuse(shrink, request, admission), workflowId };
-    }
-
-    return { ...this.admit(shrink, request, isUnderWay ? workflowId : undefined), workflowId };
+    const asked = {
+      kind: 'downscale',
+      workload: { ...refOf(workload), uid },
+      from,
+      to,
+      byFollower: false,
+      askedBy: request.userInfo.username,
+      deadlineMs: caller.deadlineMs,
+    } as const;
+    const question = { request: asked, dryRun: Boolean(request.dryRun) };
+    const verdict = await this.gate.ask(group, question, caller);
+    const { kind, workflowId } = verdict;
+    if (kind === 'refused') return { ...this.refuse(shrink, request, verdict), workflowId };
+    return {
+      ...this.admit(shrink, request, kind === 'admitted' ? workflowId : undefined),
+      workflowId,
+    };
   }
 
   /** Taking back pods that never ran waits for nothing, so Temporal is not asked. */
@@ -168,68 +167,5 @@ export class PrepareDownscaleHandler extends ShrinkHandler {
       });
     }
     return { allowed: true, outcome: 'admitted', warnings: workload.settings.warnings };
-  }
-
-  /** Undefined where the downscale gives no answer. */
-  private async askDownscale(
-    workflowId: string,
-    askedBy: string,
-    deadlineMs: number,
-  ): Promise<Admission | undefined> {
-    const { temporal, log } = this.context;
-    const handle = temporal.client.workflow.getHandle(workflowId);
-    for (;;) {
-      const waitMs = deadlineMs - Date.now() - ANSWER_RESERVE_MS;
-      try {
-        return await temporal.before(deadlineMs, () =>
-          handle.executeUpdate(admitUpdate, { args: [{ askedBy, waitMs }] }),
-        );
-      } catch (error) {
-        const cause = error instanceof Error ? error.cause : undefined;
-        if (!(cause instanceof ApplicationFailure) || cause.type !== STILL_PREPARING) {
-          log.debug({ workflowId }, `No admission: ${messageOf(error)}`);
-          return undefined;
-        }
-        // It has let so many callers wait that the rest must do their waiting here.
-        if (waitMs < ASK_AGAIN_MS) return refuse('preparing', cause.message);
-        await sleep(ASK_AGAIN_MS);
-      }
-    }
-  }
-
-  private async awaitPreparation(
-    workflowId: string,
-    askedBy: string,
-    deadlineMs: number,
-  ): Promise<Admission> {
-    const admission = await within(deadlineMs, this.askDownscale(workflowId, askedBy, deadlineMs));
-    // It has just ended, or has lost its worker. Either way the next try finds out more.
-    if (!admission) {
-      return refuse(
-        'busy',
-        `Temporal workflow ${workflowId} is preparing its pods or waiting for a worker; try again`,
-      );
-    }
-    if (admission.kind !== 'refused' || admission.cause !== 'preparing') return admission;
-
-    const progress = await this.progressOf(workflowId, deadlineMs).catch(() => undefined);
-    const next = `Workflow ${workflowId} keeps trying; ask again to join it`;
-    return {
-      ...admission,
-      reason: `${admission.reason}${progress ? ` (${progress})` : ''}. ${next}`,
-    };
-  }
-
-  /** Only the running activity knows which pod it is waiting for. */
-  private async progressOf(workflowId: string, deadlineMs: number): Promise<string | undefined> {
-    const { temporal } = this.context;
-    const { raw } = await temporal.before(deadlineMs, () =>
-      temporal.client.workflow.getHandle(workflowId).describe(),
-    );
-    const [activity] = raw.pendingActivities ?? [];
-    const [heartbeat] = activity?.heartbeatDetails?.payloads ?? [];
-    const progress =
-      heartbeat && defaultPayloadConverter.fromPayload<string | undefined>(heartbeat);
-    return activity?.lastFailure?.message ?? progress;
   }
 }

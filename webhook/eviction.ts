@@ -7,16 +7,21 @@ import { parsePod } from '../kube/pod.ts';
 import { pathOf, PODS } from '../kube/resources.ts';
 import { subjectOf } from '../kube/workload.ts';
 import { isFreeToEvict, leavingRefusal } from '../rules/eviction.ts';
-import { groupWorkflowId } from '../rules/ids.ts';
 import type { Parsed } from '../rules/parsed.ts';
 import { type Budget, groupOf, type Pod, selects } from '../rules/snapshot.ts';
 import { gistOf, listOf } from '../rules/text.ts';
-import { type Refusal, refuse, type Verdict } from '../rules/verdict.ts';
+import { type Refusal, refuse } from '../rules/verdict.ts';
 import { isBypassed, type Workload } from '../rules/workload.ts';
 import { Batcher } from '../runtime/batcher.ts';
 import { admitByBypass } from './bypass.ts';
-import type { Gate } from './gate.ts';
-import { type AdmissionRequest, type Answer, type Handler, PASS } from './admission-review.ts';
+import type { Decided, Gate } from './gate.ts';
+import {
+  type AdmissionRequest,
+  type Answer,
+  type Caller,
+  type Handler,
+  PASS,
+} from './admission-review.ts';
 
 // `kubectl drain --dry-run=server` says so only in the body.
 const dryRunSchema = z.object({ deleteOptions: z.object({ dryRun: z.array(z.string()).min(1) }) });
@@ -38,7 +43,7 @@ export class EvictionHandler implements Handler {
     private readonly gate: Gate,
   ) {}
 
-  async answer(request: AdmissionRequest, deadlineMs: number): Promise<Answer> {
+  async answer(request: AdmissionRequest, caller: Caller): Promise<Answer> {
     const { operation, resource, subResource, namespace, name } = request;
     if (operation !== 'CREATE' || resource.resource !== 'pods' || subResource !== 'eviction') {
       return PASS;
@@ -71,14 +76,19 @@ export class EvictionHandler implements Handler {
         dryRun,
       );
     }
+    const { deadlineMs } = caller;
     const asked = { pod: name, uid: pod.uid, askedBy: request.userInfo.username, deadlineMs };
     const [budget] = over;
     const group = owner && budgets.ok ? groupOf(owner, budgets.value) : undefined;
-    const verdict: Verdict =
+    const verdict: Decided =
       group && budget && over.length === 1
-        ? await this.gate.ask(group, { kind: 'eviction', budget: budget.name, ...asked }, dryRun)
+        ? await this.gate.ask(
+            group,
+            { request: { kind: 'eviction', budget: budget.name, ...asked }, dryRun },
+            caller,
+          )
         : undecidable(pod, budgets, over);
-    const workflowId = group && groupWorkflowId(group);
+    const { workflowId } = verdict;
     if (verdict.kind !== 'refused') return { allowed: true, outcome: 'admitted', workflowId };
 
     if (owner && !dryRun && verdict.cause !== 'stale') {
@@ -90,13 +100,13 @@ export class EvictionHandler implements Handler {
         topic: verdict.cause === 'budget' ? verdict.cause : gistOf(message),
       });
     }
-    return { ...this.refusal(request, verdict.reason), outcome: verdict.cause, workflowId };
+    return { ...this.refusal(request, verdict), workflowId };
   }
 
   /** A drain retries only a 429, and takes some other codes to mean that the pod is gone. */
-  refusal({ namespace, name }: AdmissionRequest, reason: string): Answer {
-    const message = `Cannot evict pod ${namespace}/${name}: ${reason}.`;
-    return { allowed: false, outcome: 'unreadable', code: 429, message };
+  refusal({ namespace, name }: AdmissionRequest, { cause, reason }: Refusal): Answer {
+    const deed = `evict pod ${namespace}/${name}`;
+    return { allowed: false, outcome: cause, code: 429, deed, reason };
   }
 
   private async ownerOf({ namespace, owner }: Pod): Promise<Workload | undefined> {

@@ -1,120 +1,113 @@
+import pLimit from 'p-limit';
 import type { Context } from '../context/context.ts';
-import type { GroupReader } from '../kube/group-reader.ts';
 import { readBackup } from '../kube/group-backup.ts';
-import { ANSWER_LIFETIME_MS, withoutApplication } from '../rules/application.ts';
+import type { GroupReader } from '../kube/group-reader.ts';
+import { runningDownscale } from '../rules/downscale.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
 import { DEFAULT_LIMITS, type Situation } from '../rules/ledger.ts';
-import { reconcile } from '../rules/reconcile.ts';
+import { preview, type Question } from '../rules/preview.ts';
 import type { GroupId } from '../rules/snapshot.ts';
-import { messageOf } from '../rules/text.ts';
-import { type Refusal, refuse, type Request, type Verdict } from '../rules/verdict.ts';
+import { refuse, type Request, type Verdict } from '../rules/verdict.ts';
+import { Batcher } from '../runtime/batcher.ts';
 import { within } from '../runtime/wait.ts';
+import { awaitAdmission } from '../temporal/downscales.ts';
+import { refuseFailedCall, refuseUnanswered } from '../temporal/failures.ts';
+import type { LedgerView } from '../workflows/contract/messages.ts';
+import { type Caller, refuseUnreadable } from './admission-review.ts';
 
-interface Question {
-  request: Request;
-  dryRun: boolean;
+/** A verdict, or a downscale's yes, with the workflow that gave it. */
+export type Decided = (Verdict | { kind: 'admitted' }) & { workflowId?: string };
+
+export interface Gate {
+  ask(group: GroupId, question: Question, caller: Caller): Promise<Decided>;
+}
+
+interface Pending extends Question {
+  caller: Caller;
   answer: (verdict: Verdict) => void;
 }
 
-class TemporalDown extends Error {}
-
+// Each grant starts a downscale, so this also bounds the work that the worker has in flight.
+const PARALLEL_ASKS = 16;
 const MOST_REMEMBERED = 10_000;
 
-function subjectOf(request: Request): string {
-  return request.kind === 'downscale' ? request.workload.uid : request.kind;
-}
+const OVERLOADED = refuse('overloaded', 'Zonegate is busy with other requests; try again');
 
-/** A real request goes on to the group, which asks again. A dry run has nothing better. */
-function withoutOldAnswers(situation: Situation): Situation {
-  const askedAtMs = situation.snapshot.application?.askedAtMs ?? Infinity;
-  return situation.nowMs - askedAtMs > ANSWER_LIFETIME_MS
-    ? withoutApplication(situation)
-    : situation;
-}
-
-function takeEvictions(queue: Question[]): Question[] {
-  const isEviction = ({ request, dryRun }: Question): boolean =>
-    request.kind === 'eviction' && !dryRun;
-  const waiting = queue.splice(0);
-  queue.push(...waiting.filter((question) => !isEviction(question)));
-  return waiting.filter(isEviction);
-}
-
-/**
- * Puts requests to their group, one batch at a time, since a workflow takes only ten updates at once.
- *
- * A request that is likely to be refused is first previewed: the same rule, on a live read and the
- * group's queried ledger. A preview can refuse but never grant, and adds nothing to any history.
- */
-export class Gate {
-  private readonly queues = new Map<string, Question[]>();
-  /** Workloads whose last request was refused. Only the first refusal goes into the history. */
-  private readonly refused = new Set<string>();
-  /** By workflow ID: the last word of downscales that are being undone, which can take long. */
-  private readonly lastWords = new Map<string, Refusal>();
+/** Puts requests to their group, one batch at a time, since a workflow takes only ten updates at once. */
+export class GroupGate implements Gate {
+  private readonly batches = new Batcher<void, Pending>();
+  private readonly asks = pLimit(PARALLEL_ASKS);
+  /** By workload UID: how its last request went, unless it was admitted. */
+  private readonly lastTries = new Map<string, 'refused' | 'unfinished'>();
 
   constructor(
     private readonly context: Context,
     private readonly reader: GroupReader,
   ) {}
 
-  async ask(group: GroupId, request: Request, dryRun: boolean): Promise<Verdict> {
-    const verdict = new Promise<Verdict>((answer) => {
-      const queue = this.queues.get(groupWorkflowId(group));
-      if (queue) queue.push({ request, dryRun, answer });
-      else void this.serve(group, [{ request, dryRun, answer }]);
+  async ask(group: GroupId, question: Question, caller: Caller): Promise<Decided> {
+    const { temporal } = this.context;
+    const { request, dryRun } = question;
+    const { askedBy, deadlineMs } = request;
+    const answered = new Promise<Verdict>((answer) => {
+      const serve = (batch: Pending[]): Promise<void> => this.serve(group, batch);
+      const pending = { ...question, caller, answer };
+      void this.batches.call(groupWorkflowId(group), serve, [pending]);
     });
-    return (
-      (await within(request.deadlineMs, verdict)) ??
-      this.temporalRefusal('it did not answer in time')
-    );
-  }
-
-  /** Spares both histories the retries that come while that downscale still has its permit. */
-  rememberLastWord(workloadUid: string, workflowId: string, refusal: Refusal): void {
-    if (this.lastWords.size > MOST_REMEMBERED) this.lastWords.clear();
-    this.lastWords.set(workflowId, refusal);
-    this.refused.add(workloadUid);
-  }
-
-  temporalRefusal(cause: string): Refusal {
-    const { address } = this.context.temporal.target;
-    const check = 'check that Temporal and a Zonegate worker are running';
-    return refuse('temporal', `Temporal at ${address} gave no verdict (${cause}); ${check}`);
-  }
-
-  private async serve(group: GroupId, queue: Question[]): Promise<void> {
-    this.queues.set(groupWorkflowId(group), queue);
-    while (queue.length > 0) {
-      const batch = queue.splice(0).filter(({ request }) => request.deadlineMs > Date.now());
-      try {
-        const isPreviewed = batch.some((question) => this.isDoubtful(question));
-        const situation = isPreviewed && (await this.readSituation(group, batch));
-        // The rest of a drain has arrived meanwhile. A read that began before it can only cost a retry.
-        if (situation) batch.push(...takeEvictions(queue));
-        await this.decide(group, situation ? this.preview(situation, batch) : batch);
-      } catch (error) {
-        const cause = messageOf(error);
-        const refusal =
-          error instanceof TemporalDown
-            ? this.temporalRefusal(cause)
-            : refuse('unreadable', `group ${group.name} cannot be read: ${cause}`);
-        // Those that have their answer keep it.
-        for (const { answer } of batch) answer(refusal);
-      }
+    const verdict = (await within(deadlineMs, answered)) ?? refuseUnanswered(temporal);
+    if (verdict.kind !== 'downscaling' || dryRun) {
+      return { ...verdict, workflowId: groupWorkflowId(group) };
     }
-    this.queues.delete(groupWorkflowId(group));
+    const { workflowId } = verdict;
+    const admission = await awaitAdmission(temporal, { workflowId, askedBy, deadlineMs });
+    if (admission.kind === 'admitted') this.remember(request, undefined);
+    return { ...admission, workflowId };
   }
 
-  private isDoubtful({ request, dryRun }: Question): boolean {
-    return dryRun || request.kind === 'eviction' || this.refused.has(subjectOf(request));
+  /** Never rejects. A request that already has its answer keeps it. */
+  private async serve(group: GroupId, batch: Pending[]): Promise<void> {
+    try {
+      const open = await this.answerFromLedger(group, batch);
+      const queuedAtMs = Date.now();
+      if (open.length > 0) await this.asks(() => this.sendToGroup(group, open, queuedAtMs));
+    } catch (error) {
+      const refusal = refuseFailedCall(this.context.temporal, error);
+      for (const { answer } of batch) answer(refusal);
+    }
   }
 
-  private async readSituation(group: GroupId, batch: readonly Question[]): Promise<Situation> {
-    const { groups, kube } = this.context;
-    const deadlineMs = Math.max(...batch.map(({ request }) => request.deadlineMs));
+  /** Answers the retries and dry runs that need not enter the history, and returns the rest. */
+  private async answerFromLedger(group: GroupId, batch: Pending[]): Promise<Pending[]> {
+    const isRetry = ({ request }: Pending): boolean => this.lastTry(request) !== undefined;
+    const isPreviewed = ({ request, dryRun }: Pending): boolean =>
+      dryRun || request.kind === 'eviction' || this.lastTry(request) === 'refused';
+    if (!batch.some((pending) => isRetry(pending) || isPreviewed(pending))) return batch;
+
     // The ledger first: a permit that ends after this is then seen in the cluster, never in neither.
-    const view = await groups.ledger(group, deadlineMs).catch(asTemporalDown);
+    const deadlineMs = Math.max(...batch.map(({ request }) => request.deadlineMs));
+    const view = await this.context.groups.ledger(group, deadlineMs);
+    // A running downscale reads the cluster before each yes, so joining it needs no read.
+    const others = batch.filter(({ request, dryRun, answer }) => {
+      const mayJoin = view && !view.ledger.pause && !dryRun && request.kind === 'downscale';
+      const running = mayJoin ? runningDownscale(view.ledger, request) : undefined;
+      if (running) answer({ kind: 'downscaling', workflowId: running.holder });
+      return !running;
+    });
+    if (!others.some(isPreviewed)) return others;
+
+    const verdicts = await this.readSituation(group, view).then(
+      (situation) => preview(situation, others),
+      (error: unknown) => others.map(() => refuseUnreadable(`group ${group.name}`, error)),
+    );
+    return others.filter((pending, index) => {
+      const verdict = isPreviewed(pending) ? verdicts[index] : undefined;
+      if (verdict) pending.answer(verdict);
+      return !verdict;
+    });
+  }
+
+  private async readSituation(group: GroupId, view: LedgerView | undefined): Promise<Situation> {
+    const { kube } = this.context;
     const ledger = view?.restored ? view.ledger : await readBackup(kube, group, Date.now());
     const read = await this.reader.group(group, ledger.memory?.zones);
     // Only workers ask the application, so a preview goes by what it last told the group.
@@ -122,46 +115,33 @@ export class Gate {
     return { snapshot, ledger, limits: DEFAULT_LIMITS, nowMs: Date.now() };
   }
 
-  /** Answers what it can, and returns the rest. */
-  private preview(situation: Situation, batch: readonly Question[]): Question[] {
-    const real = batch.filter(({ dryRun }) => !dryRun);
-    const dryRuns = batch.filter(({ dryRun }) => dryRun).map((question) => [question]);
-    return [real, ...dryRuns].flatMap((questions) => {
-      const { verdicts } = reconcile(
-        questions === real ? withoutOldAnswers(situation) : situation,
-        questions.map(({ request }) => request),
-      );
-      return questions.filter((question, index) => {
-        const found = verdicts[index];
-        const lastWord =
-          found?.kind === 'downscaling' ? this.lastWords.get(found.workflowId) : undefined;
-        const verdict = lastWord ?? found;
-        const isFinal =
-          verdict && (question.dryRun || (verdict.kind === 'refused' && this.isDoubtful(question)));
-        if (isFinal) question.answer(verdict);
-        return !isFinal;
-      });
-    });
-  }
-
-  private async decide(group: GroupId, questions: Question[]): Promise<void> {
-    if (questions.length === 0) return;
-    const requests = questions.map(({ request }) => request);
-    const verdicts = await this.context.groups.ask(group, requests).catch(asTemporalDown);
-    if (this.refused.size > MOST_REMEMBERED) this.refused.clear();
-    for (const [index, { request, answer }] of questions.entries()) {
-      const verdict = verdicts[index] ?? this.temporalRefusal('its answer was incomplete');
-      if (verdict.kind === 'refused') this.refused.add(subjectOf(request));
-      else this.refused.delete(subjectOf(request));
+  private async sendToGroup(group: GroupId, batch: Pending[], queuedAtMs: number): Promise<void> {
+    // Work that starts after half the time has gone in the queue would mostly be wasted.
+    const sent = batch.filter(
+      ({ caller, request }) =>
+        !caller.hasLeft() && Date.now() < (queuedAtMs + request.deadlineMs) / 2,
+    );
+    for (const pending of batch) if (!sent.includes(pending)) pending.answer(OVERLOADED);
+    if (sent.length === 0) return;
+    const requests = sent.map(({ request }) => request);
+    // A grant may come after its caller has given up, and the retry must find it.
+    for (const request of requests) this.remember(request, 'unfinished');
+    const verdicts = await this.context.groups.ask(group, requests);
+    for (const [index, { request, answer }] of sent.entries()) {
+      const verdict = verdicts[index] ?? OVERLOADED;
+      if (verdict.kind === 'refused' && !verdict.isTransient) this.remember(request, 'refused');
       answer(verdict);
     }
   }
-}
 
-function asTemporalDown(error: unknown): never {
-  let root = error;
-  while (root instanceof Error && root.cause instanceof Error) root = root.cause;
-  // gRPC's details change with every attempt, and would make every Event a new one.
-  const isUnreachable = /UNAVAILABLE|DEADLINE_EXCEEDED|Failed to connect/.test(messageOf(root));
-  throw new TemporalDown(isUnreachable ? 'it did not answer in time' : messageOf(root));
+  private lastTry(request: Request): 'refused' | 'unfinished' | undefined {
+    return request.kind === 'downscale' ? this.lastTries.get(request.workload.uid) : undefined;
+  }
+
+  private remember(request: Request, outcome: 'refused' | 'unfinished' | undefined): void {
+    if (request.kind !== 'downscale') return;
+    if (this.lastTries.size > MOST_REMEMBERED) this.lastTries.clear();
+    if (outcome) this.lastTries.set(request.workload.uid, outcome);
+    else this.lastTries.delete(request.workload.uid);
+  }
 }

@@ -5,18 +5,26 @@ import type { GroupReader } from '../kube/group-reader.ts';
 import { Observations } from '../context/observations.ts';
 import { BUDGETS, PODS, WORKLOAD_RESOURCES } from '../kube/resources.ts';
 import { subjectOf } from '../kube/workload.ts';
+import { runningDownscale } from '../rules/downscale.ts';
 import { DEFAULT_LIMITS, emptyLedger } from '../rules/ledger.ts';
 import type { Observation } from '../rules/observation.ts';
+import type { Question } from '../rules/preview.ts';
 import { reconcile } from '../rules/reconcile.ts';
 import type { GroupId, Snapshot } from '../rules/snapshot.ts';
 import { SECOND_MS } from '../rules/time.ts';
-import { refuse, type Request, type Verdict } from '../rules/verdict.ts';
+import { refuse, type Verdict } from '../rules/verdict.ts';
 import { describeChange, type WorkloadRef, zoneName } from '../rules/workload.ts';
 import { Batcher } from '../runtime/batcher.ts';
 import { within } from '../runtime/wait.ts';
 import { isDryEviction } from './eviction.ts';
-import { Gate } from './gate.ts';
-import type { AdmissionRequest, Answer, Handler } from './admission-review.ts';
+import type { Gate } from './gate.ts';
+import {
+  type AdmissionRequest,
+  type Answer,
+  type Caller,
+  describeDenial,
+  type Handler,
+} from './admission-review.ts';
 
 // The cluster must be read before the answer, since afterwards it shows the request carried out.
 const LONGEST_WAIT_MS = 2 * SECOND_MS;
@@ -25,42 +33,38 @@ const UNDECIDED: Answer = { allowed: true, outcome: 'undecided' };
 
 const uidSchema = z.object({ metadata: z.object({ uid: z.string() }) });
 
-interface Heard {
+/** The request that a handler put to the gate. */
+interface Asked {
   group: GroupId;
   workload?: WorkloadRef;
-  /** What a yes would have meant. */
+  /** Completes "Would admit the request to ...". */
   deed: string;
-  means: string;
+  /** What a yes would have led to. */
+  effect: string;
 }
 
 /** Decides one request by the group's rule on a live read, and never asks Temporal. */
-class ObservingGate extends Gate {
-  heard?: Heard;
+class ObservingGate implements Gate {
+  asked?: Asked;
 
-  constructor(
-    context: Context,
-    reader: GroupReader,
-    private readonly read: (group: GroupId) => Promise<Snapshot>,
-  ) {
-    super(context, reader);
-  }
+  constructor(private readonly read: (group: GroupId) => Promise<Snapshot>) {}
 
-  override async ask(group: GroupId, request: Request): Promise<Verdict> {
+  async ask(group: GroupId, { request }: Question): Promise<Verdict> {
     const snapshot = await this.read(group);
     const situation = { snapshot, ledger: emptyLedger(), limits: DEFAULT_LIMITS };
     const { verdicts, ledger } = reconcile({ ...situation, nowMs: Date.now() }, [request]);
     if (request.kind === 'eviction') {
       const zone = snapshot.zones.find(({ pods }) => pods.some(({ uid }) => uid === request.uid));
-      const means = `budget ${request.budget} has room`;
-      this.heard = { group, workload: zone?.workload, deed: `evict ${request.pod}`, means };
+      const effect = `budget ${request.budget} has room`;
+      this.asked = { group, workload: zone?.workload, deed: `evict ${request.pod}`, effect };
     } else if (request.kind === 'downscale') {
       const { workload, from, to } = request;
-      const order = ledger.downscales.find(({ zone }) => zone === zoneName(workload))?.order;
-      const means = order?.preparation
+      const order = runningDownscale(ledger, request)?.order;
+      const effect = order?.preparation
         ? `it would first prepare ${order.leaving} (POST ${order.preparation.endpoint.path})`
         : 'no pod needs preparing';
       const deed = `shrink ${zoneName(workload)} ${describeChange(from, to)}`;
-      this.heard = { group, workload, deed, means };
+      this.asked = { group, workload, deed, effect };
     }
     return verdicts[0] ?? refuse('unreadable', 'the rules gave no verdict');
   }
@@ -88,18 +92,17 @@ function operationOf({ resource, subResource }: AdmissionRequest): Observation['
 function observationOf(
   request: AdmissionRequest,
   answer: Answer,
-  heard: Heard | undefined,
+  asked: Asked | undefined,
 ): Observation | undefined {
-  const asked = { operation: operationOf(request), askedBy: request.userInfo.username };
-  if (answer.allowed) {
-    if (!heard) return undefined;
-    const summary = `Would admit the request to ${heard.deed}`;
-    return { ...asked, outcome: 'would-admit', summary, reason: heard.means };
+  const about = { operation: operationOf(request), askedBy: request.userInfo.username };
+  if (!answer.allowed) {
+    const deed = asked?.deed ?? answer.deed ?? `store ${BUDGETS.kind} ${request.name}`;
+    const summary = `Would refuse to ${deed}`;
+    return { ...about, outcome: 'would-refuse', summary, reason: answer.reason };
   }
-  const [, deed = `store ${BUDGETS.kind} ${request.name}`, reason = ''] =
-    /^(?:Cannot (.*?): )?(.*?)\.?$/s.exec(answer.message) ?? [];
-  const summary = `Would refuse to ${heard?.deed ?? deed}`;
-  return { ...asked, outcome: 'would-refuse', summary, reason };
+  if (!asked) return undefined;
+  const summary = `Would admit the request to ${asked.deed}`;
+  return { ...about, outcome: 'would-admit', summary, reason: asked.effect };
 }
 
 /**
@@ -119,33 +122,33 @@ export function observingHandlers(
   const observe = async (
     webhook: string,
     request: AdmissionRequest,
-    deadlineMs: number,
+    caller: Caller,
   ): Promise<Answer> => {
-    const gate = new ObservingGate(context, reader, read);
+    const gate = new ObservingGate(read);
     const handler = handlersWith(gate)[webhook];
-    const answering = handler?.answer({ ...request, dryRun: true }, deadlineMs);
-    const limitMs = Math.min(deadlineMs, Date.now() + LONGEST_WAIT_MS);
+    const answering = handler?.answer({ ...request, dryRun: true }, caller);
+    const limitMs = Math.min(caller.deadlineMs, Date.now() + LONGEST_WAIT_MS);
     const answer = answering && (await within(limitMs, answering));
     if (!answer) return UNDECIDED;
-    const observation = observationOf(request, answer, gate.heard);
+    const observation = observationOf(request, answer, gate.asked);
     if (!observation) return answer;
 
-    const { group, workload } = gate.heard ?? {};
+    const { group, workload } = gate.asked ?? {};
     const subject = workload ? subjectOf(workload) : targetOf(request);
-    const isRehearsal = Boolean(request.dryRun) || isDryEviction(request);
-    if (!isRehearsal) observations.record(subject, group?.name, observation);
+    const isDryRun = Boolean(request.dryRun) || isDryEviction(request);
+    if (!isDryRun) observations.record(subject, group?.name, observation);
     const warnings = answer.allowed
       ? answer.warnings
-      : [`Zonegate only observes. Otherwise it would answer: ${answer.message}`];
+      : [`Zonegate only observes. Otherwise it would answer: ${describeDenial(answer)}`];
     return { allowed: true, outcome: observation.outcome, warnings };
   };
 
   return Object.fromEntries(
-    Object.keys(handlersWith(new ObservingGate(context, reader, read))).map((webhook) => [
+    Object.keys(handlersWith(new ObservingGate(read))).map((webhook) => [
       webhook,
       {
-        answer: (request, deadlineMs) => observe(webhook, request, deadlineMs),
-        refusal: (_request, reason) => ({
+        answer: (request, caller) => observe(webhook, request, caller),
+        refusal: (_request, { reason }) => ({
           ...UNDECIDED,
           warnings: [`Zonegate only observes, and could not decide this: ${reason}.`],
         }),

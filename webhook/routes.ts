@@ -2,20 +2,24 @@ import type { FastifyInstance } from 'fastify';
 import { z } from 'zod';
 import type { Context } from '../context/context.ts';
 import { GroupReader } from '../kube/group-reader.ts';
-import { messageOf } from '../rules/text.ts';
 import { parseDuration, SECOND_MS } from '../rules/time.ts';
+import { TransientError } from '../runtime/errors.ts';
 import { covers } from '../runtime/settings.ts';
 import { within } from '../runtime/wait.ts';
 import { budgetValidationHandler } from './budget-validation.ts';
 import { NoDownscaleHandler, PrepareDownscaleHandler } from './downscale.ts';
 import { EvictionHandler } from './eviction.ts';
-import { Gate } from './gate.ts';
+import { type Gate, GroupGate } from './gate.ts';
 import { observingHandlers } from './observing.ts';
 import { measured, startCountersOfWebhook } from './metrics.ts';
 import {
   type AdmissionRequest,
   type Answer,
+  type Caller,
+  describeDenial,
+  faultsIn,
   type Handler,
+  refuseUnreadable,
   responseTo,
   reviewSchema,
 } from './admission-review.ts';
@@ -34,26 +38,22 @@ function answerWithinMs(query: unknown): number {
   return Math.max(timeoutMs - 1.2 * SECOND_MS, timeoutMs / 2);
 }
 
-function faultsIn(error: z.ZodError): string {
-  return error.issues
-    .slice(0, 3)
-    .map(({ path, message }) => `${path.join('.') || 'body'}: ${message}`)
-    .join('; ');
-}
-
-async function answerBy(
-  deadlineMs: number,
+async function answerInTime(
   handler: Handler,
   request: AdmissionRequest,
+  caller: Caller,
 ): Promise<Answer> {
+  const { deadlineMs } = caller;
   try {
-    const answer = await within(deadlineMs, handler.answer(request, deadlineMs - HANDLER_LEAD_MS));
-    return answer ?? handler.refusal(request, 'the Kubernetes API server did not answer in time');
+    const answering = handler.answer(request, {
+      ...caller,
+      deadlineMs: deadlineMs - HANDLER_LEAD_MS,
+    });
+    const answer = await within(deadlineMs, answering);
+    if (answer) return answer;
+    throw new TransientError('the Kubernetes API server did not answer in time');
   } catch (error) {
-    return handler.refusal(
-      request,
-      error instanceof z.ZodError ? faultsIn(error) : messageOf(error),
-    );
+    return handler.refusal(request, refuseUnreadable('it', error));
   }
 }
 
@@ -72,11 +72,11 @@ export function addAdmissionRoutes(server: FastifyInstance, context: Context): v
   });
   const handlers = context.settings.observeOnly
     ? observingHandlers(context, reader, handlersWith)
-    : handlersWith(new Gate(context, reader));
+    : handlersWith(new GroupGate(context, reader));
 
   for (const [webhook, handler] of Object.entries(handlers)) {
     startCountersOfWebhook(webhook);
-    server.post(`/admission/${webhook}`, async ({ body, query }, reply) => {
+    server.post(`/admission/${webhook}`, async ({ body, query, socket }, reply) => {
       const deadlineMs = Date.now() + answerWithinMs(query);
       const review = reviewSchema.safeParse(body);
       if (!review.success) {
@@ -87,7 +87,7 @@ export function addAdmissionRoutes(server: FastifyInstance, context: Context): v
       const { request } = review.data;
       const answer = await measured(webhook, async () =>
         covers(context.settings, request.namespace)
-          ? answerBy(deadlineMs, handler, request)
+          ? answerInTime(handler, request, { deadlineMs, hasLeft: () => socket.destroyed })
           : outOfScope(request),
       );
 
@@ -104,7 +104,7 @@ export function addAdmissionRoutes(server: FastifyInstance, context: Context): v
       };
       context.log[outcome === 'passed' ? 'debug' : 'info'](
         about,
-        answer.allowed ? 'Allowed' : answer.message,
+        answer.allowed ? 'Allowed' : describeDenial(answer),
       );
       return responseTo(review.data, answer);
     });

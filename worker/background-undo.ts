@@ -96,7 +96,7 @@ export class BackgroundUndo {
       const isTaken =
         pod.preparationRecord ?? pod.unreadableKey ?? (pod.undoCallUntilMs ?? 0) > Date.now();
       if (isTaken || !undoEndpoint(workload, pod)) return undefined;
-      return { note: null, annotations: { [KEYS.undoCallUntil]: String(deadlineMs) } };
+      return { record: null, annotations: { [KEYS.undoCallUntil]: String(deadlineMs) } };
     });
     if (!claimed || !endpoint) return false;
 
@@ -114,7 +114,7 @@ export class BackgroundUndo {
         ...(isOver && hasOwnMark && marksAfterUndo(reply, hasCounters)),
         ...(!isOver && { [KEYS.undoPending]: JSON.stringify({ endpoint, answer }) }),
       };
-      return { note: pod.preparationRecord ?? null, annotations };
+      return { record: pod.preparationRecord ?? null, annotations };
     });
 
     if (isFinalRefusal(reply) && !seen.undoPending) return true;

@@ -22,7 +22,8 @@ import type { WorkerSettings } from '../runtime/worker-settings.ts';
 export interface CacheListener {
   /** `workloadUid` is set where one workload, or a pod of it, is what changed. */
   changed(group: GroupId | undefined, workloadUid?: string): void;
-  noted(group: GroupId): void;
+  /** A pod has got a preparation record. */
+  recorded(group: GroupId): void;
   /** A pod that a shrink was taking is gone. */
   departed?(workload: Workload, lastSeen: Pod): void;
 }
@@ -37,7 +38,7 @@ interface OwnedSet {
   deploymentUid: string;
 }
 
-/** The watched state of one namespace, or of all, indexed by group. It prompts; it never grants. */
+/** The watched state of one namespace, or of all, indexed by group. Nothing is granted on it. */
 export class Cache {
   private readonly informers: Informer<unknown>[];
   private readonly budgets: Informer<Budget>;
@@ -207,13 +208,13 @@ export class Cache {
       after.preparationRecord &&
       after.preparationRecord.owner !== before?.preparationRecord?.owner
     )
-      this.listener.noted(group);
+      this.listener.recorded(group);
   }
 
-  /** A pod that the break-glass removes has no note, and its exit matters all the more. */
-  private workloadLeftBy({ owner, preparationRecord: note, ordinal }: Pod): Workload | undefined {
+  /** A pod that the break-glass removes has no record, and its exit matters all the more. */
+  private workloadLeftBy({ owner, preparationRecord, ordinal }: Pod): Workload | undefined {
     const workload = owner && this.workloads.get(this.workloadUidOf(owner.uid))?.workload;
-    if (!workload || note) return workload;
+    if (!workload || preparationRecord) return workload;
     const isOutOfRange = ordinal !== undefined && !inRange(workload.range, ordinal);
     return isOutOfRange && isSet(workload.settings.preparation) ? workload : undefined;
   }

@@ -1,4 +1,3 @@
-import { WorkflowNotFoundError } from '@temporalio/client';
 import type { Context } from '../context/context.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
 import { valueOr } from '../rules/parsed.ts';
@@ -12,6 +11,7 @@ import {
   metrics,
   startCountersOf,
 } from '../runtime/metrics.ts';
+import { describeWorkflow } from '../temporal/calls.ts';
 import { CALL_TIMEOUT_MS } from '../temporal/connection.ts';
 import type { Watcher } from './watcher.ts';
 
@@ -84,7 +84,7 @@ function publishStatus({ namespace, group, paused, problems, waits, zones }: Gro
 function publishPods({ group, zones }: Snapshot): void {
   const labels = { namespace: group.namespace, group: group.name };
   const pods = zones.flatMap((zone) => zone.pods).filter(({ terminating }) => !terminating);
-  gauges.prepared.set(labels, pods.filter(({ preparationRecord: note }) => note).length);
+  gauges.prepared.set(labels, pods.filter((pod) => pod.preparationRecord).length);
   gauges.undoRefused.set(labels, pods.filter(({ undoRefused }) => undoRefused).length);
   gauges.undoPending.set(labels, pods.filter(({ undoPending }) => undoPending).length);
   for (const { name: zone, workload } of zones) {
@@ -129,11 +129,11 @@ export class GroupMetrics {
       await this.noticeLoss(known);
       const status = await this.context.groups.status(group, Date.now() + CALL_TIMEOUT_MS);
       known.isAnswering = status !== undefined;
-      // A new run knows nothing until its first review.
+      // A new run knows nothing until its first reconcile.
       if (status && (status.reviewedAt !== undefined || status.problems.length > 0)) {
         known.status = status;
       }
-      // An idle group is not reviewed, and must not look stuck for that.
+      // An idle group is not reconciled, and must not look stuck for that.
       const isReadable = status?.problems.every(({ zone }) => zone !== undefined);
       if (isReadable) reconciles.lastSuccess.setToCurrentTime(reconcileLabels(group));
     } catch (error) {
@@ -146,13 +146,7 @@ export class GroupMetrics {
     const { group, chain: earlier } = known;
     const { temporal, log } = this.context;
     const workflowId = groupWorkflowId(group);
-    const run = await temporal
-      .before(Date.now() + CALL_TIMEOUT_MS, () =>
-        temporal.client.workflow.getHandle(workflowId).describe(),
-      )
-      .catch((error: unknown) => {
-        if (!(error instanceof WorkflowNotFoundError)) throw error;
-      });
+    const run = await describeWorkflow({ temporal }, workflowId);
     const firstRunId = run?.raw.workflowExecutionInfo?.firstRunId;
     if (!firstRunId) return;
     const workloadUids = this.watcher.snapshot(group)?.zones.map(({ workload }) => workload.uid);
@@ -166,11 +160,11 @@ export class GroupMetrics {
   }
 
   private async publish(): Promise<void> {
-    const { values: reviewed } = await reconciles.total.get();
+    const { values: series } = await reconciles.total.get();
     const groups = this.watcher.groupIds();
     const live = new Set(groups.map(groupWorkflowId));
-    // A group's last review comes after it has gone, so the series themselves are searched too.
-    const counted = reviewed.map(({ labels }) => ({
+    // A group's last reconcile comes after it has gone, so the series themselves are searched too.
+    const counted = series.map(({ labels }) => ({
       namespace: String(labels.namespace),
       name: String(labels.rollout_group),
     }));

@@ -4,30 +4,27 @@ import { readReference } from '../kube/reference.ts';
 import { readScale, writeScale } from '../kube/scale.ts';
 import { scaleTargetOf, subjectOf } from '../kube/workload.ts';
 import { describeCompetingWriter } from '../rules/downscale.ts';
-import { growthWorkflowId } from '../rules/ids.ts';
 import { OUR_MANAGER } from '../rules/keys.ts';
 import { valueOr } from '../rules/parsed.ts';
 import type { GroupId, Snapshot } from '../rules/snapshot.ts';
 import { growthOf, type Target } from '../rules/target.ts';
-import { messageOf, summaryText } from '../rules/text.ts';
+import { messageOf } from '../rules/text.ts';
 import { MINUTE_MS, SECOND_MS } from '../rules/time.ts';
-import { describeWorkload, refOf, type Workload, zoneName } from '../rules/workload.ts';
+import { describeWorkload, refOf, type Workload } from '../rules/workload.ts';
 import { backoffMs } from '../runtime/wait.ts';
-import { type GrowthRecord, WORKFLOW_TYPES } from '../workflows/contract/starts.ts';
-import type { WorkflowMemo } from '../workflows/contract/visibility.ts';
+import { recordGrowth } from '../temporal/follows.ts';
 
 interface LastTry {
   count: number;
   /** The workload's, before our write. Undefined where the write was refused. */
   generation?: number;
-  strikes: number;
+  failureCount: number;
   atMs: number;
   retryAtMs: number;
 }
 
 const MEMORY_MS = 15 * MINUTE_MS;
 const CONFLICT_RETRY_MS = 100;
-const RECORD_TIMEOUT_MS = 5 * SECOND_MS;
 
 /** Grows followers and mirrors straight from the watch, so that growth never waits for Temporal. */
 export class Growth {
@@ -71,7 +68,7 @@ export class Growth {
     const isRepeat = last && (competingWriter !== undefined || last.generation === undefined);
     const attempt = {
       count: target.count,
-      strikes: isRepeat ? last.strikes : 0,
+      failureCount: isRepeat ? last.failureCount : 0,
       atMs: Date.now(),
       retryAtMs: 0,
     };
@@ -83,7 +80,7 @@ export class Growth {
       // A newer version is on its way through the watch, unless it came while we were writing.
       if (hasStatus(error, 404, 409)) return CONFLICT_RETRY_MS;
       const trouble = `it cannot grow to ${target.count}: ${messageOf(error)}`;
-      this.tries.set(uid, this.struck(workload, attempt, 'FollowFailed', trouble));
+      this.tries.set(uid, this.failed(workload, attempt, 'FollowFailed', trouble));
       return 0;
     }
     const written = { ...attempt, generation };
@@ -91,7 +88,7 @@ export class Growth {
       uid,
       competingWriter === undefined
         ? written
-        : this.struck(
+        : this.failed(
             workload,
             written,
             'CompetingWriter',
@@ -115,49 +112,25 @@ export class Growth {
     return reference.ok && reference.value.scale.replicas >= count;
   }
 
-  private struck(workload: Workload, attempt: LastTry, reason: string, trouble: string): LastTry {
+  private failed(workload: Workload, attempt: LastTry, reason: string, trouble: string): LastTry {
     const message = `${describeWorkload(workload)}: ${trouble}`;
     void this.context.events.record(subjectOf(workload), { type: 'Warning', reason, message });
-    const strikes = attempt.strikes + 1;
+    const failureCount = attempt.failureCount + 1;
     return {
       ...attempt,
-      strikes,
-      retryAtMs: Date.now() + backoffMs(strikes, SECOND_MS, 5 * MINUTE_MS),
+      failureCount,
+      retryAtMs: Date.now() + backoffMs(failureCount, SECOND_MS, 5 * MINUTE_MS),
     };
   }
 
   /** Gives the step its history. Without Temporal, an Event is all that it gets. */
   private async record(id: GroupId, grown: Workload, { count: to, source }: Target): Promise<void> {
     const { temporal, groups, events } = this.context;
-    const workload = zoneName(grown);
     const from = grown.range.count;
-    const attributes = { namespace: id.namespace, group: id.name, workload };
-    const story: WorkflowMemo = {
-      ...attributes,
-      askedBy: source,
-      summary: `${workload} follows up from ${from} to ${to}`,
-    };
     try {
-      const record: GrowthRecord = {
-        direction: 'up',
-        group: await groups.refTo(id),
-        workload: refOf(grown),
-        from,
-        to,
-        source,
-      };
-      await temporal.indexed(attributes, (typedSearchAttributes) =>
-        temporal.before(Date.now() + RECORD_TIMEOUT_MS, () =>
-          temporal.client.workflow.start(WORKFLOW_TYPES.follow, {
-            workflowId: growthWorkflowId(grown, Date.now()),
-            taskQueue: temporal.taskQueue,
-            args: [record],
-            staticSummary: summaryText(story.summary),
-            memo: { ...story },
-            typedSearchAttributes,
-          }),
-        ),
-      );
+      const group = await groups.refTo(id);
+      const workload = refOf(grown);
+      await recordGrowth(temporal, { direction: 'up', group, workload, from, to, source });
     } catch {
       const message = `Grew from ${from} to ${to}, following ${source}, while Temporal could not be reached.`;
       await events.record(subjectOf(grown), { type: 'Normal', reason: 'Followed', message });

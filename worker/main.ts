@@ -6,6 +6,7 @@ import type { Service } from '../runtime/health-server.ts';
 import type { WorkerSettings } from '../runtime/worker-settings.ts';
 import { lookAfterHolds } from './autoscale.ts';
 import { BackgroundUndo } from './background-undo.ts';
+import { DeletedGroups } from './deleted-groups.ts';
 import { PodExits } from './pod-exits.ts';
 import { GroupMetrics } from './group-metrics.ts';
 import { sweep } from './sweep.ts';
@@ -22,6 +23,8 @@ export function createWorkerContext(
   watcher: Watcher,
 ): WorkerContext {
   const departures = new PodExits(watcher.stopping.signal);
+  const deletedGroups = new DeletedGroups(context, watcher);
+  deletedGroups.start(worker);
   const workerContext: WorkerContext = {
     ...context,
     worker,
@@ -33,7 +36,9 @@ export function createWorkerContext(
     now: Date.now,
     nextChange: (workload, signal) => watcher.nextChange(workload, signal),
     watchedPods: (workload) => watcher.podsOf(workload),
+    watchedZones: (group) => watcher.snapshot(group)?.zones,
     departures: (owner) => departures.of(owner),
+    pruneState: (namespace) => deletedGroups.pruneNow(namespace),
   };
   watcher.events.on('departure', (workload, pod) => departures.add(workerContext, workload, pod));
   return workerContext;

@@ -54,7 +54,7 @@ class Observer implements Service {
   ) {
     const changed = (group: GroupId | undefined): void => group && this.markDue(group);
     this.caches = scopesOf(context.settings).map(
-      (scope) => new Cache(context, scope, settings, { changed, noted: changed }),
+      (scope) => new Cache(context, scope, settings, { changed, recorded: changed }),
     );
     this.nodes = new DrainingNodes(context, settings, () =>
       this.watched.forEach(({ group }) => changed(group)),

@@ -30,7 +30,7 @@ const LABELS = [
   'worker_type',
 ];
 
-const REVIEW: keyof GroupActivities = 'reviewGroup';
+const RECONCILE: keyof GroupActivities = 'reviewGroup';
 
 /** Named as Temporal's own exporter does with its suffixes on. */
 function recorderFor({ name, kind, unit, description }: BufferedMetricUpdate['metric']): Recorder {
@@ -65,9 +65,8 @@ export function bufferIntoRegistry(): MetricsBuffer {
   return buffer;
 }
 
-/** A review is what rollout-operator calls a reconcile. */
 export const measureReconciles: ActivityInterceptorsFactory = ({ info }) => {
-  if (info.activityType !== REVIEW) return {};
+  if (info.activityType !== RECONCILE) return {};
   return {
     inbound: {
       async execute(input, next) {

@@ -16,6 +16,10 @@ import { bufferIntoRegistry, measureReconciles } from './temporal-metrics.ts';
 
 const BUNDLE = fileURLToPath(new URL('../workflow-bundle.js', import.meta.url));
 
+// The SDK stops an activation after 5 s of wall time, which a starved CPU can take, and the worker
+// does not survive that. The option is missing from its types.
+const PATIENT_ACTIVATIONS = { isolateExecutionTimeout: '10m' };
+
 function forward(log: Log, { level, message, meta }: LogEntry): void {
   // The watchdog's second worker has only activities, on purpose.
   if (message.startsWith('No workflows registered')) return;
@@ -89,6 +93,7 @@ export class TemporalWorker implements Service {
     try {
       await temporal.registerAttributes();
       this.worker = await Worker.create({
+        ...PATIENT_ACTIVATIONS,
         connection,
         namespace,
         taskQueue: temporal.taskQueue,

@@ -1,7 +1,6 @@
 import { createHash } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
 import type { Context } from '../context/context.ts';
-import { rememberedGroups } from '../kube/group-backup.ts';
 import { digestOf, isUrgent, type WorkSummary, workSummaryOf } from '../rules/digest.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
 import { valid } from '../rules/parsed.ts';
@@ -11,8 +10,9 @@ import { SECOND_MS } from '../rules/time.ts';
 import { mirrorOf, type Workload, type WorkloadRef } from '../rules/workload.ts';
 import { availableAtMs } from '../rules/zone.ts';
 import { scopesOf } from '../runtime/settings.ts';
-import { backoffMs, sleep } from '../runtime/wait.ts';
+import { sleep } from '../runtime/wait.ts';
 import type { WorkerSettings } from '../runtime/worker-settings.ts';
+import { Auditor, hasPreparedPods } from './audit.ts';
 import { StatusWriter } from './status-writer.ts';
 import { Cache } from './cache.ts';
 import { Growth } from './growth.ts';
@@ -20,9 +20,9 @@ import { DrainingNodes } from './nodes.ts';
 import { ChangeNotifier } from './change-notifier.ts';
 import { References } from './references.ts';
 
-// Long enough for a downscale's own note to be covered by its permit, or gone again.
-const NOTE_AUDIT_MS = 3 * SECOND_MS;
-const UNHURRIED_MS = 750;
+// Long enough for a downscale's own preparation record to be covered by its permit, or gone again.
+const RECORD_AUDIT_MS = 3 * SECOND_MS;
+const DEBOUNCE_MS = 750;
 
 interface WatcherEvents {
   /** The group may have changed. */
@@ -35,15 +35,16 @@ interface WatcherEvents {
 export class Watcher {
   readonly events = new EventEmitter<WatcherEvents>();
   readonly stopping = new AbortController();
+  readonly notifier: ChangeNotifier;
   private readonly nodes: DrainingNodes;
   private readonly caches: Map<string | undefined, Cache>;
   private readonly references: References;
-  private readonly notifier: ChangeNotifier;
+  private readonly auditor: Auditor;
   private readonly growth: Growth;
   private readonly statusWriter: StatusWriter;
   private readonly workloadChanges = new EventEmitter().setMaxListeners(0);
   private readonly dirty = new Map<string, GroupId>();
-  private readonly seen = new Map<string, { digest: string; pulse: WorkSummary }>();
+  private readonly seen = new Map<string, { digest: string; work: WorkSummary }>();
   private readonly timers = new Map<string, { timer: NodeJS.Timeout; atMs: number }>();
 
   constructor(
@@ -52,6 +53,7 @@ export class Watcher {
   ) {
     const markDirty = (group: GroupId): void => this.markDirty(group);
     this.notifier = new ChangeNotifier(context, this.stopping.signal);
+    this.auditor = new Auditor(context, this.notifier, settings.resyncMs);
     this.references = new References(context, settings.watchReferences, markDirty);
     this.growth = new Growth(context, (group, afterMs) => this.lookAfter(group, afterMs));
     this.statusWriter = new StatusWriter(context, this.references);
@@ -63,11 +65,11 @@ export class Watcher {
       },
       departed: (workload: Workload, lastSeen: Pod): void =>
         void this.events.emit('departure', workload, lastSeen),
-      noted: (group: GroupId): void =>
+      recorded: (group: GroupId): void =>
         this.schedule(
           `audit ${groupWorkflowId(group)}`,
-          NOTE_AUDIT_MS,
-          () => void this.audit(group),
+          RECORD_AUDIT_MS,
+          () => void this.audit(group, hasPreparedPods),
         ),
     };
     this.caches = new Map(
@@ -80,8 +82,6 @@ export class Watcher {
       markDirty(group);
       await this.audit(group);
     });
-    void this.endDeletedGroups();
-    void this.forgetDeletedGroups();
   }
 
   isSynced(): boolean {
@@ -92,7 +92,7 @@ export class Watcher {
     await once(this.workloadChanges, uid, { signal }).catch(() => undefined);
   }
 
-  /** Waits for the first list. A review that saw no draining node would end a running rotation. */
+  /** Waits for the first list. A reconcile that saw no draining node would end a running rotation. */
   async drainingNodes(): Promise<ReadonlyMap<string, string>> {
     const { signal } = this.stopping;
     while (!this.nodes.isSynced() && !signal.aborted) await sleep(50, signal);
@@ -156,45 +156,10 @@ export class Watcher {
     return cache?.isSynced() ? cache : undefined;
   }
 
-  /** No watch tells of a group that was deleted while no worker ran. Its next review ends it. */
-  private async endDeletedGroups(): Promise<void> {
-    const { signal } = this.stopping;
-    for (let tries = 1; !signal.aborted; tries++) {
-      await sleep(backoffMs(tries, SECOND_MS, this.settings.resyncMs), signal);
-      if (!this.isSynced()) continue;
-      const running = await this.notifier.runningGroups().catch(() => undefined);
-      if (!running) continue;
-      const deleted = running.filter((group) => this.snapshot(group)?.zones.length === 0);
-      for (const group of deleted) await this.notifier.notify(group);
-      return;
-    }
-  }
-
-  /** A deleted group's memory outlasts its workflow. A review removes it once it no longer matters. */
-  private async forgetDeletedGroups(): Promise<void> {
-    const { signal } = this.stopping;
-    const { kube, settings, log } = this.context;
-    for (;;) {
-      await sleep(this.settings.sweepMs, signal);
-      if (signal.aborted) return;
-      const inUse = this.groupIds().map(({ namespace }) => namespace);
-      for (const namespace of new Set(
-        settings.namespaces === 'all' ? inUse : settings.namespaces,
-      )) {
-        const remembered = await rememberedGroups(kube, namespace).catch((error: unknown) => {
-          log.debug({ namespace }, `Cannot look for deleted groups: ${messageOf(error)}`);
-          return [];
-        });
-        const deleted = remembered.filter((group) => this.snapshot(group)?.zones.length === 0);
-        for (const group of deleted) await this.notifier.notify(group);
-      }
-    }
-  }
-
-  private async audit(group: GroupId): Promise<void> {
+  private async audit(group: GroupId, isDue?: (zone: Zone) => boolean): Promise<void> {
     const snapshot = this.snapshot(group);
-    if (!snapshot || snapshot.zones.length === 0) return;
-    await this.notifier.audit(snapshot).catch((error: unknown) => this.logFailure(group, error));
+    if (!snapshot?.zones.some((zone) => isDue?.(zone) ?? true)) return;
+    await this.auditor.audit(snapshot).catch((error: unknown) => this.logFailure(group, error));
   }
 
   private logFailure(group: GroupId, error: unknown): void {
@@ -234,22 +199,22 @@ export class Watcher {
     const ahead = moments.filter((atMs) => atMs > Date.now());
     if (ahead.length > 0) this.lookAfter(group, Math.min(...ahead) - Date.now());
 
-    this.promptIfChanged(snapshot);
+    this.notifyIfChanged(snapshot);
   }
 
   /** A request reads the cluster for itself, so only a group with work of its own is in a hurry. */
-  private promptIfChanged(snapshot: Snapshot): void {
+  private notifyIfChanged(snapshot: Snapshot): void {
     const { group } = snapshot;
     const id = groupWorkflowId(group);
     const digest = createHash('sha1').update(digestOf(snapshot)).digest('base64');
     const before = this.seen.get(id);
     const isGone = snapshot.zones.length === 0;
     if (digest === before?.digest || (isGone && !before)) return;
-    const pulse = workSummaryOf(snapshot, Date.now());
+    const work = workSummaryOf(snapshot, Date.now());
     if (isGone) this.seen.delete(id);
-    else this.seen.set(id, { digest, pulse });
-    const delayMs = !before || isUrgent(before.pulse, pulse) ? 0 : UNHURRIED_MS;
-    this.schedule(`prompt ${id}`, delayMs, () => void this.notifier.notify(group));
+    else this.seen.set(id, { digest, work });
+    const delayMs = !before || isUrgent(before.work, work) ? 0 : DEBOUNCE_MS;
+    this.schedule(`notify ${id}`, delayMs, () => void this.notifier.notify(group));
   }
 
   /** Keeps one timer for each key: the earliest. */

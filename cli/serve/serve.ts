@@ -5,7 +5,7 @@ import { formatDuration } from '../../rules/time.ts';
 import { UserError } from '../../runtime/errors.ts';
 import { type Service, startHealthServer } from '../../runtime/health-server.ts';
 import { createLog } from '../../runtime/log.ts';
-import { startProcessMetrics } from '../../runtime/metrics-process.ts';
+import { startProcessMetrics } from '../../temporal/metrics.ts';
 import { within } from '../../runtime/wait.ts';
 import type { TlsSettings } from '../../webhook/certificate/credentials.ts';
 import { connect } from '../connect.ts';

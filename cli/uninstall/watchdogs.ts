@@ -15,7 +15,9 @@ export async function closeWatchdogs(context: Context, timeoutMs: number): Promi
   const { temporal, settings } = context;
   const running = await runningWatchdogs(temporal, await context.clusterId());
   const ours = [...running.values()].filter(({ namespace }) => covers(settings, namespace));
-  const done = await Promise.all(ours.map((duty) => close(temporal, duty.workflowId, timeoutMs)));
+  const done = await Promise.all(
+    ours.map(({ workflowId }) => close(temporal, workflowId, timeoutMs)),
+  );
   const customKinds = await context.discovery.customScalableKinds();
   for (const scope of scopesOf(settings)) {
     const { restored, failures } = await restoreAbandoned(context, scope, customKinds, () => false);

@@ -13,12 +13,12 @@ export const LOWERED = 'zonegate.io/lowered';
 type Markers = Pick<FoundTarget, 'ignored' | 'heldBy' | 'recordedReplicas'>;
 
 export function readMarkers({ annotations }: Keys): Markers {
-  const noted = annotations[REPLICAS]?.trim() ?? '';
+  const recorded = annotations[REPLICAS]?.trim() ?? '';
   const holders = annotations[HOLDERS]?.split(',').filter(Boolean) ?? [];
   return {
     ignored: /^(1|t|true)$/i.test(annotations[IGNORE]?.trim() ?? ''),
     heldBy: ACTIVE in annotations ? holders : undefined,
-    recordedReplicas: /^[1-9]\d{0,8}$/.test(noted) ? Number(noted) : undefined,
+    recordedReplicas: /^[1-9]\d{0,8}$/.test(recorded) ? Number(recorded) : undefined,
   };
 }
 

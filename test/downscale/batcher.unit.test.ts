@@ -4,13 +4,13 @@ import { Batcher } from '../../runtime/batcher.ts';
 test('gives those who arrive during a call one later call, also after a failure', async () => {
   const calls = new Batcher<string, string>();
   const made: string[][] = [];
-  const fetch = async (wishes: string[]) => {
-    made.push(wishes);
+  const fetch = async (items: string[]) => {
+    made.push(items);
     if (made.length === 1) throw new Error('cut');
-    return wishes.join('+');
+    return items.join('+');
   };
   const results = await Promise.allSettled(
-    ['a', 'b', 'c'].map((wish) => calls.call('namespace', fetch, [wish])),
+    ['a', 'b', 'c'].map((item) => calls.call('namespace', fetch, [item])),
   );
 
   expect(made).toEqual([['a'], ['b', 'c']]);

@@ -14,9 +14,13 @@ import {
 } from '../support/gate.ts';
 import { eventually, threeZones, withOwnZonegate, zone } from '../support/index.ts';
 
-const NAMES_TEMPORAL = {
+const UNREACHABLE = {
   status: 403,
-  message: expect.stringMatching(/Temporal at .* gave no verdict/),
+  message: expect.stringMatching(/Temporal at .* gave no verdict \(it cannot be reached\)/),
+};
+const UNANSWERED = {
+  status: 429,
+  message: expect.stringMatching(/Temporal at .* gave no verdict \(it did not answer in time\)/),
 };
 
 test.concurrent(
@@ -59,7 +63,7 @@ test.concurrent(
     await eventually(async () => expect(await groupStatus(world)).toMatchObject({ permits: [] }));
     await world.temporalServer.kill();
 
-    expect(await scaleOnce(world, A, 1)).toMatchObject(NAMES_TEMPORAL);
+    expect(await scaleOnce(world, A, 1)).toMatchObject(UNREACHABLE);
     expect(await scaleOnce(world, 'cache', 1)).toMatchObject({ status: 200 });
     expect(await scaleOnce(world, B, 4)).toMatchObject({ status: 200 });
     expect((await fetch(`${world.webhook.httpUrl}/ready`)).status).toBe(200);
@@ -85,12 +89,12 @@ test.concurrent(
     await Promise.all([groupKnown(world), groupKnown(world, 'store')]);
     await world.worker.kill();
     await world.remove('store');
-    expect(await scaleOnce(world, A, 2)).toMatchObject(NAMES_TEMPORAL);
+    expect(await scaleOnce(world, A, 2)).toMatchObject(UNANSWERED);
 
     const bypass = (until: string) =>
       world.patch(B, { metadata: { annotations: { 'zonegate.io/bypass-until': until } } });
     await bypass(new Date(Date.now() - 1000).toISOString());
-    expect(await scaleOnce(world, B, 2, { timeout: '4s' })).toMatchObject(NAMES_TEMPORAL);
+    expect(await scaleOnce(world, B, 2, { timeout: '4s' })).toMatchObject(UNANSWERED);
     await bypass(new Date(Date.now() + 3600_000).toISOString());
     expect(await world.scale(B, 2)).toMatchObject({
       code: 0,

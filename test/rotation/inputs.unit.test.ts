@@ -42,14 +42,14 @@ test('reads the pacing of a rotation from its annotations', () => {
   const annotations = {
     'zonegate.io/rotation-window': '30 5 * * *',
     'zonegate.io/rotation-window-length': '1h',
-    'zonegate.io/rotation-window-time-zone': 'Asia/Kolkata',
+    'zonegate.io/rotation-window-time-zone': 'Asia/Tokyo',
     'zonegate.io/rotation-batch-wait': '2s',
     'zonegate.io/rotation-zone-soak': '12h',
   };
   const manifest = JSON.parse(JSON.stringify(zone('a', { annotations })));
   expect(parseWorkload('StatefulSet', manifest)!.settings.pacing).toMatchObject({
     value: {
-      window: { cron: '30 5 * * *', lengthMs: HOUR_MS, timeZone: 'Asia/Kolkata' },
+      window: { cron: '30 5 * * *', lengthMs: HOUR_MS, timeZone: 'Asia/Tokyo' },
       batchWaitMs: 2000,
       zoneSoakMs: 12 * HOUR_MS,
     },

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { A, B, C, expectEvent, groupHandle, groupStatus } from '../support/gate.ts';
+import { A, B, C, expectEvent, groupHandle, groupKnown, groupStatus } from '../support/gate.ts';
 import { eventually, IMAGE, sharedZonegate, threeZones } from '../support/index.ts';
 import { refereed } from './referee.ts';
 import {
@@ -110,6 +110,8 @@ test.concurrent(
     refereed({ minReadyMs: 2000 }, async (world, referee) => {
       const a = { annotations: { 'grafana.com/rollout-paused': 'true' } };
       await world.deploy(threeZones({ replicas: 1, spec: { minReadySeconds: 2 }, a }));
+      // A zone whose pod is not available yet would go first.
+      await groupKnown(world);
       await release(world);
       await expectRolledOut(world, NEW_IMAGE, [B, C]);
       await expectIdle(world);

@@ -83,7 +83,7 @@ test('does not prepare a pod whose eviction has just been allowed', () => {
 
 test('starts nothing for a request whose deadline has passed', () => {
   expect(verdictOn({}, { ...shrink('a'), deadlineMs: NOW_MS })).toMatchObject({
-    cause: 'temporal',
+    cause: 'overloaded',
   });
 });
 

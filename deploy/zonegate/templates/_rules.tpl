@@ -23,7 +23,7 @@
 {{- end -}}
 
 {{- define "zonegate.rules.acting" -}}
-# Notes of preparations, and rotations.
+# Preparation records, and rotations.
 - { apiGroups: [""], resources: [pods], verbs: [patch, delete] }
 # Stamps and fences, followers' counts, and the revision of a finished rollout.
 - apiGroups: [apps]

@@ -1,7 +1,7 @@
 import { SECOND_MS } from '../rules/time.ts';
-import { beforeScrape, gauge, startCountersOf } from './metrics.ts';
-import type { ConnectionSettings } from './settings.ts';
-import type { Temporal } from '../temporal/connection.ts';
+import { beforeScrape, gauge, startCountersOf } from '../runtime/metrics.ts';
+import type { ConnectionSettings } from '../runtime/settings.ts';
+import type { Temporal } from './connection.ts';
 
 // Well within Prometheus's default scrape timeout of 10 s.
 const PROBE_MS = 3 * SECOND_MS;
@@ -19,6 +19,7 @@ function isReachable(temporal: Temporal): Promise<boolean> {
     .then(() => true)
     .catch(() => false);
 }
+
 /** What every serving process reports, whatever its roles. */
 export function startProcessMetrics({ namespaces }: ConnectionSettings, temporal: Temporal): void {
   if (namespaces !== 'all') namespaces.forEach(startCountersOf);
