@@ -2,21 +2,30 @@ import { mkdtempSync } from 'node:fs';
 import { availableParallelism, cpus, tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { Command } from 'commander';
+import { BUDGETS, pathOf, STATEFUL_SETS } from '../../kube/resources.ts';
 import { messageOf } from '../../rules/text.ts';
 import { sleep } from '../../runtime/wait.ts';
 import { ControlPlane } from '../../sandbox/control-plane.ts';
 import { scratchFolder } from '../../sandbox/leftovers.ts';
-import type { Service } from '../../sandbox/service.ts';
 import { TemporalServer } from '../../sandbox/temporal.ts';
 import { uniqueName } from '../support/servers.ts';
 import { World } from '../support/world.ts';
-import { cpuSeconds, peer, residentMiB, type Subject, TUNED, zonegate } from './subjects.ts';
+import { OVERLOAD } from './overload.ts';
+import {
+  cpuPercent,
+  cpuSeconds,
+  peer,
+  residentMiB,
+  type Subject,
+  TUNED,
+  zonegate,
+} from './subjects.ts';
 import {
   deploy,
   groupsOfThirty,
   median,
   medianShrinkMs,
-  probeZone,
+  realisticZone,
   WORK,
   type Work,
 } from './work.ts';
@@ -26,7 +35,10 @@ const options = new Command('npm run bench --')
   .option('--tuned-only', 'leave out the peer as shipped, which takes minutes')
   .option('--baseline <main.js>', "instead compare with another build's dist/cli/main.js")
   .option('--rounds <count>', 'how often the two builds take turns', '3')
-  .option('--only <rows>', `some of: ${WORK.map(({ key }) => key).join(',')},growth`)
+  .option(
+    '--only <rows>',
+    `some of: ${[...WORK, ...OVERLOAD].map(({ key }) => key).join(',')},growth`,
+  )
   .parse()
   .opts();
 const isWanted = (key: string) => options.only?.split(',').includes(key) ?? true;
@@ -48,15 +60,29 @@ async function openWorld(): Promise<World> {
 /** Removes a row's objects, so that the next row starts from an empty namespace. */
 async function clear(world: World): Promise<void> {
   world.kubelet.startDelayMs = 0;
-  await world.kubectl('delete', 'sts,zpdb', '--all', '--wait=false');
+  const removeAll = (path: string) => world.kube.remove(path, undefined, { timeoutMs: 120_000 });
+  await removeAll(pathOf(STATEFUL_SETS, world.namespace));
+  await removeAll(pathOf(BUDGETS, world.namespace));
   while (world.kubelet.pods().length > 0) await sleep(200);
+  await removeAll(`/api/v1/namespaces/${world.namespace}/persistentvolumeclaims`);
   await sleep(1000);
 }
 
 const shown = (value: number) => Number(value.toPrecision(3));
 
+/** Each overload gets processes of its own, so that no row inherits a backlog or a grown heap. */
 async function measure(subject: Subject, rows: Work[]): Promise<Map<string, number>> {
-  console.log(`\n${subject.name}`);
+  if (rows.length > 0) console.log(`\n${subject.name}`);
+  const together = rows.filter((row) => !OVERLOAD.includes(row));
+  const apart = rows.filter((row) => OVERLOAD.includes(row)).map((row) => [row]);
+  const values = [];
+  for (const some of [together, ...apart]) {
+    if (some.length > 0) values.push(...(await measureInOneWorld(subject, some)));
+  }
+  return new Map(values);
+}
+
+async function measureInOneWorld(subject: Subject, rows: Work[]): Promise<Map<string, number>> {
   const values = new Map<string, number>();
   const world = await openWorld();
   const processes = await subject.install(world, folders);
@@ -87,12 +113,6 @@ async function measure(subject: Subject, rows: Work[]): Promise<Map<string, numb
 // An idle worker's work is its resync, which comes round once in this time.
 const RESYNC_MS = 60_000;
 
-async function cpuPercent(services: Service[], forMs: number): Promise<number> {
-  const before = cpuSeconds(services);
-  await sleep(forMs);
-  return shown(((cpuSeconds(services) - before) / forMs) * 100_000);
-}
-
 /** A shrink beside the other groups reads their namespace too, and one elsewhere does not. */
 async function measureGrowth(subject: Subject): Promise<void> {
   console.log('\nZonegate as the cluster grows');
@@ -107,8 +127,8 @@ async function measureGrowth(subject: Subject): Promise<void> {
   ]) {
     await worker.kill();
     const probe = `probe-${groups}-zone-a`;
-    await deploy(world, [...groupsOfThirty(groups - had, had), probeZone(probe)], 0);
-    await deploy(elsewhere, [probeZone(probe)], 0);
+    await deploy(world, [...groupsOfThirty(groups - had, had), realisticZone(probe, 10)], 0);
+    await deploy(elsewhere, [realisticZone(probe, 10)], 0);
     await worker.start();
     // Every group is reviewed once after a start.
     while ((await cpuPercent([controlPlane.apiServer, worker], 3000)) > 25);
@@ -121,7 +141,7 @@ async function measureGrowth(subject: Subject): Promise<void> {
     const beside = shown(await medianShrinkMs(world, probe, 10));
     const apart = shown(await medianShrinkMs(elsewhere, probe, 10));
     console.log(
-      `  ${groups} groups, ${groups * 30} pods: ${memory}, idle CPU ${own}% (Temporal ${temporals}%)`,
+      `  ${groups} groups, ${groups * 30} pods: ${memory}, idle CPU ${shown(own)}% (Temporal ${shown(temporals)}%)`,
     );
     console.log(`    one shrink: ${beside} ms in their namespace, ${apart} ms in another`);
   }
@@ -149,20 +169,23 @@ async function compareWith(baseline: Subject, ours: Subject, rows: Work[]): Prom
   }
 }
 
-async function measureAll(ours: Subject, rows: Work[]): Promise<void> {
-  const values = rows.length > 0 ? await measure(ours, rows) : new Map();
+async function measureAll(ours: Subject, wanted: Work[]): Promise<void> {
+  const values = await measure(ours, wanted);
+  const rows = wanted.filter((row) => !OVERLOAD.includes(row));
   const memory = rows.filter(({ unit }) => unit === 'MiB');
   const combined =
     memory.length > 0 && (await measure(zonegate('Zonegate in one process', ['run']), memory));
 
-  if (options.peer) {
+  if (options.peer && rows.length > 0) {
     const binary = resolve(process.env.INIT_CWD ?? '.', options.peer);
     const tuned = await measure(peer('Peer, tuned', binary, TUNED), rows);
     if (!options.tunedOnly) await measure(peer('Peer, as shipped', binary, []), rows);
     console.log('\nZonegate against the tuned peer');
     const ratio = (key: string, value: number) =>
       tuned.has(key) ? `${shown(value / tuned.get(key)!)}x` : 'the peer did not finish';
-    for (const { key, title } of rows) console.log(`  ${title}: ${ratio(key, values.get(key))}`);
+    for (const { key, title } of rows) {
+      console.log(`  ${title}: ${ratio(key, values.get(key) ?? NaN)}`);
+    }
     if (combined) {
       console.log(`  The same, in one process: ${ratio('memory', combined.get('memory')!)}`);
     }
@@ -174,7 +197,7 @@ try {
   console.log(`${availableParallelism()} cores of ${cpus()[0].model}, Node ${process.version}`);
   console.log(`Logs: ${folders.logFolder}`);
   await Promise.all([controlPlane.start(), temporal.start()]);
-  const rows = WORK.filter(({ key }) => isWanted(key));
+  const rows = [...WORK, ...OVERLOAD].filter(({ key }) => isWanted(key));
   const ours = zonegate('Zonegate', ['worker', 'webhook']);
   if (options.baseline) {
     const main = resolve(process.env.INIT_CWD ?? '.', options.baseline);

@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { sleep } from '../../runtime/wait.ts';
 import { writeCertificate } from '../../sandbox/certificate.ts';
 import type { Folders } from '../../sandbox/control-plane.ts';
 import { ZONEGATE_MAIN } from '../../sandbox/paths.ts';
@@ -104,4 +105,10 @@ export function cpuSeconds(services: Service[]): number {
     const fields = text.slice(text.lastIndexOf(')') + 2).split(' ');
     return (Number(fields[11]) + Number(fields[12])) / 100;
   });
+}
+
+export async function cpuPercent(services: Service[], forMs: number): Promise<number> {
+  const before = cpuSeconds(services);
+  await sleep(forMs);
+  return ((cpuSeconds(services) - before) / forMs) * 100_000;
 }

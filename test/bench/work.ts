@@ -36,7 +36,7 @@ const env = Array.from({ length: 12 }, (_, index) => ({
   value: 'value',
 }));
 const container = { name: 'app', image: 'ingester:1', args, env, ports: [{ containerPort: 8080 }] };
-const REALISTIC = { cooldown: '0', podSpec: { containers: [container] } };
+const REALISTIC = { cooldown: '0', claims: true, podSpec: { containers: [container] } };
 
 export function group(name: string, options: GroupOptions): Manifest[] {
   return threeZones({ name, ...REALISTIC, ...options });
@@ -44,6 +44,10 @@ export function group(name: string, options: GroupOptions): Manifest[] {
 
 export function median(values: number[]): number {
   return values.toSorted((one, other) => one - other)[Math.floor(values.length / 2)];
+}
+
+export function rateOf(shrinks: number, seconds: number): string {
+  return `${(shrinks / seconds).toFixed(1)} shrinks a second`;
 }
 
 async function timed(work: () => Promise<unknown>): Promise<number> {
@@ -218,7 +222,8 @@ export const WORK: Work[] = [
         8000,
       );
       const shrinkAll = () => Promise.all(names.map((name) => scale(world, `${name}-zone-a`, 1)));
-      return { value: (await timed(shrinkAll)) / 1000 };
+      const seconds = (await timed(shrinkAll)) / 1000;
+      return { value: seconds, remark: rateOf(names.length, seconds) };
     },
   },
   {
@@ -242,6 +247,6 @@ export function groupsOfThirty(count: number, first = 0): Manifest[] {
   ).flat();
 }
 
-export function probeZone(name: string): Manifest {
-  return zone(name, { ...REALISTIC, replicas: 10 });
+export function realisticZone(name: string, replicas: number): Manifest {
+  return zone(name, { ...REALISTIC, replicas });
 }
