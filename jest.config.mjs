@@ -12,6 +12,13 @@ const withServers = {
   globalTeardown: '<rootDir>/test/support/stop-servers.mjs',
 };
 
+// These need no server either, but take too long for `npm run test:unit`.
+const SLOW = [
+  '<rootDir>/test/rules/model.test.ts',
+  '<rootDir>/test/replay/replay.test.ts',
+  '<rootDir>/test/monitoring/alerts.unit.test.ts',
+];
+
 export default {
   testTimeout: 180_000,
   // Tests mostly wait, so more of them run at once than there are cores.
@@ -22,7 +29,9 @@ export default {
       ...common,
       displayName: 'pure',
       testMatch: ['<rootDir>/test/{rules,replay}/**/*.test.ts', '<rootDir>/test/**/*.unit.test.ts'],
+      testPathIgnorePatterns: SLOW,
     },
+    { ...common, displayName: 'slow', testMatch: SLOW },
     {
       ...withServers,
       displayName: 'workflows',
