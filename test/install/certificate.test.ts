@@ -8,7 +8,6 @@ import { writeCertificate } from '../../sandbox/certificate.ts';
 import { LOOPBACK } from '../../sandbox/ports.ts';
 import type { ZonegateProcess } from '../../sandbox/zonegate.ts';
 import {
-  consistently,
   eventually,
   servers,
   uniqueName,
@@ -81,15 +80,22 @@ test.concurrent(
     await startSelfSigned(world, `--tls-dns-name=${LOOPBACK}`, '--tls-lifetime=45s');
 
     const served = new Set<string>();
-    const deadlineMs = Date.now() + 90_000;
-    let serials: string[];
-    do {
+    const failures: unknown[] = [];
+    const expectRenewed = async () => {
       const ca = await bundleOf(world, ours);
-      serials = await Promise.all(world.zonegate.webhooks.map((each) => handshake(each, { ca })));
+      const handshakes = world.zonegate.webhooks.map((each) => handshake(each, { ca }));
+      // Polling would pass over a failed request.
+      const serials = await Promise.all(handshakes).catch((error: unknown) => {
+        failures.push(error);
+        throw error;
+      });
       serials.forEach((serial) => served.add(serial));
-      await consistently(() => expect(Date.now()).toBeLessThan(deadlineMs), 200);
-    } while (served.size < 2 || serials[0] !== serials[1]);
+      const newest = [...served][1] ?? 'a second certificate';
+      expect(serials).toEqual([newest, newest]);
+    };
+    await eventually(expectRenewed, { timeoutMs: 90_000, intervalMs: 200 });
 
+    expect(failures).toEqual([]);
     expect(served.size).toBe(2);
     const logs = world.zonegate.webhooks.map((webhook) => webhook.log()).join('');
     expect(logs.match(/Issued a certificate/g)).toHaveLength(1);
