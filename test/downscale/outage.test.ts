@@ -33,7 +33,7 @@ test.concurrent(
       const scaling = scaleOnce(world, A, 1);
       await eventually(() => expect(world.kubelet.prepared()).toHaveLength(2));
       await Promise.all([world.worker.kill(), world.webhook.kill()]);
-      expect((await scaling).status).not.toBe(200);
+      expect((await scaling).status).toBe(500);
 
       // An update that removes no pod needs no webhook, so an upgrade of the chart goes through.
       expect(

@@ -35,7 +35,7 @@ test(
     await eventually(() => expect(world.kubelet.prepared()).toEqual(['cache-1']));
 
     await world.worker.kill();
-    expect((await scaling).status).not.toBe(200);
+    expect((await scaling).status).toBe(500);
     await world.temporalServer.wipe();
     letPrepare();
     await world.temporalServer.start();

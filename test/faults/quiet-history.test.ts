@@ -62,7 +62,7 @@ test.concurrent(
     });
     for (let retries = 0; retries < RETRIES_IN_AN_HOUR; retries += RETRIES_AT_ONCE) {
       const tries = Array.from({ length: RETRIES_AT_ONCE }, () => scaleOnce(world, B, 2));
-      for (const { status } of await Promise.all(tries)) expect(status).not.toBe(200);
+      for (const { status } of await Promise.all(tries)) expect(status).toBe(403);
     }
     await expectQuiet();
   }),

@@ -36,7 +36,7 @@ test(
     const { runId } = await groupHandle(world).describe();
 
     await world.worker.terminate();
-    expect((await firstTry).status).not.toBe(200);
+    expect((await firstTry).status).toBe(429);
     world.worker.args[0] = nextVersion;
     await world.worker.start();
 

@@ -104,7 +104,7 @@ test.concurrent(
   withZonegate(async (world) => {
     await deployZones(world, zone(A));
     world.kubelet.answer(`${A}-1`, { method: 'POST', status: 404 });
-    expect((await scaleOnce(world, A, 1)).status).not.toBe(200);
+    expect((await scaleOnce(world, A, 1)).status).toBe(403);
     await expectAndSave(world, 'downscale', { failed: 'failed' });
   }),
 );
