@@ -5,6 +5,7 @@ import { emptyLedger, type Ledger, type Situation } from '../rules/ledger.ts';
 import type { GroupId, Pod, Zone } from '../rules/snapshot.ts';
 import type { WorkloadKind, WorkloadRef } from '../rules/workload.ts';
 import type { WorkerSettings } from '../runtime/worker-settings.ts';
+import type { ReconcileInput, ReconcileResult } from '../workflows/contract/activities.ts';
 import type { DownscaleStart } from '../workflows/contract/starts.ts';
 import { withApplication } from './application.ts';
 
@@ -22,6 +23,8 @@ export interface WorkerContext extends Context {
   watchedZones: (group: GroupId) => Zone[] | undefined;
   /** How the pods that a downscale prepared have left, as far as this worker saw it. */
   departures: (owner: string) => PodExit[];
+  /** Tells the watches what a reconcile has seen. */
+  noteReconcile: (input: ReconcileInput, result: ReconcileResult) => void;
   /** Makes room in a `zonegate-state` that is full. */
   pruneState: (namespace: string) => Promise<void>;
 }

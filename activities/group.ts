@@ -219,7 +219,9 @@ export function groupActivities(context: WorkerContext): GroupActivities {
       const backup = isDue ? await backUp(context, input, result) : 'current';
       checkAnswersAreFresh(context, input, result);
       postEvents(context, input, result);
-      return { ...result, backup, found };
+      const reconciled = { ...result, backup, found };
+      context.noteReconcile(input, reconciled);
+      return reconciled;
     },
 
     async announceWait({ group, workload, wait }) {

@@ -17,7 +17,7 @@ import { Watcher } from './watcher.ts';
 import { ZoneJobs } from './zone-jobs.ts';
 import { pollZoneTracker } from './zone-tracker.ts';
 
-export function createWorkerContext(
+function createWorkerContext(
   context: Context,
   worker: WorkerSettings,
   watcher: Watcher,
@@ -38,6 +38,7 @@ export function createWorkerContext(
     watchedPods: (workload) => watcher.podsOf(workload),
     watchedZones: (group) => watcher.snapshot(group)?.zones,
     departures: (owner) => departures.of(owner),
+    noteReconcile: (input, result) => watcher.notifier.noteReconcile(input, result),
     pruneState: (namespace) => deletedGroups.pruneNow(namespace),
   };
   watcher.events.on('departure', (workload, pod) => departures.add(workerContext, workload, pod));

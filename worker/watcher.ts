@@ -1,7 +1,5 @@
-import { createHash } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
 import type { Context } from '../context/context.ts';
-import { digestOf, isUrgent, type WorkSummary, workSummaryOf } from '../rules/digest.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
 import { valid } from '../rules/parsed.ts';
 import type { GroupId, Pod, Snapshot, Zone } from '../rules/snapshot.ts';
@@ -19,10 +17,10 @@ import { Growth } from './growth.ts';
 import { DrainingNodes } from './nodes.ts';
 import { ChangeNotifier } from './change-notifier.ts';
 import { References } from './references.ts';
+import { Timers } from './timers.ts';
 
 // Long enough for a downscale's own preparation record to be covered by its permit, or gone again.
 const RECORD_AUDIT_MS = 3 * SECOND_MS;
-const DEBOUNCE_MS = 750;
 
 interface WatcherEvents {
   /** The group may have changed. */
@@ -44,8 +42,7 @@ export class Watcher {
   private readonly statusWriter: StatusWriter;
   private readonly workloadChanges = new EventEmitter().setMaxListeners(0);
   private readonly dirty = new Map<string, GroupId>();
-  private readonly seen = new Map<string, { digest: string; work: WorkSummary }>();
-  private readonly timers = new Map<string, { timer: NodeJS.Timeout; atMs: number }>();
+  private readonly timers = new Timers(this.stopping.signal);
 
   constructor(
     private readonly context: Context,
@@ -66,7 +63,7 @@ export class Watcher {
       departed: (workload: Workload, lastSeen: Pod): void =>
         void this.events.emit('departure', workload, lastSeen),
       recorded: (group: GroupId): void =>
-        this.schedule(
+        this.timers.set(
           `audit ${groupWorkflowId(group)}`,
           RECORD_AUDIT_MS,
           () => void this.audit(group, hasPreparedPods),
@@ -143,12 +140,12 @@ export class Watcher {
 
   stop(): void {
     this.stopping.abort();
-    for (const { timer } of this.timers.values()) clearTimeout(timer);
     for (const part of [...this.caches.values(), this.references, this.nodes]) part.stop();
   }
 
   lookAfter(group: GroupId, afterMs: number): void {
-    this.schedule(`look ${groupWorkflowId(group)}`, afterMs, () => this.markDirty(group));
+    const soonerMs = Math.min(afterMs, this.settings.resyncMs);
+    this.timers.set(`look ${groupWorkflowId(group)}`, soonerMs, () => this.markDirty(group));
   }
 
   private syncedCache(namespace: string): Cache | undefined {
@@ -199,37 +196,6 @@ export class Watcher {
     const ahead = moments.filter((atMs) => atMs > Date.now());
     if (ahead.length > 0) this.lookAfter(group, Math.min(...ahead) - Date.now());
 
-    this.notifyIfChanged(snapshot);
-  }
-
-  /** A request reads the cluster for itself, so only a group with work of its own is in a hurry. */
-  private notifyIfChanged(snapshot: Snapshot): void {
-    const { group } = snapshot;
-    const id = groupWorkflowId(group);
-    const digest = createHash('sha1').update(digestOf(snapshot)).digest('base64');
-    const before = this.seen.get(id);
-    const isGone = snapshot.zones.length === 0;
-    if (digest === before?.digest || (isGone && !before)) return;
-    const work = workSummaryOf(snapshot, Date.now());
-    if (isGone) this.seen.delete(id);
-    else this.seen.set(id, { digest, work });
-    const delayMs = !before || isUrgent(before.work, work) ? 0 : DEBOUNCE_MS;
-    this.schedule(`notify ${id}`, delayMs, () => void this.notifier.notify(group));
-  }
-
-  /** Keeps one timer for each key: the earliest. */
-  private schedule(key: string, afterMs: number, action: () => void): void {
-    const atMs = Date.now() + afterMs;
-    const earlier = this.timers.get(key);
-    if (this.stopping.signal.aborted || (earlier && earlier.atMs <= atMs)) return;
-    clearTimeout(earlier?.timer);
-    const timer = setTimeout(
-      () => {
-        this.timers.delete(key);
-        action();
-      },
-      Math.min(afterMs, this.settings.resyncMs),
-    );
-    this.timers.set(key, { timer, atMs });
+    this.notifier.notifyIfChanged(snapshot);
   }
 }
