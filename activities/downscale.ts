@@ -92,20 +92,15 @@ export function downscaleActivities(context: WorkerContext): DownscaleActivities
     confirmDownscale: (start) => confirm(context, start),
 
     awaitWrite: (start) =>
-      lookUntil(
-        context,
-        start.order.workload,
-        () => SECOND_MS,
-        () => lookForWrite(context, start),
-      ),
+      lookUntil(context, start, {
+        look: () => lookForWrite(context, start),
+        watch: {
+          showsNothing: ({ workload }) => workload.generation <= start.order.generation,
+          trustMs: SECOND_MS,
+        },
+      }),
 
-    writeReplicas: (start) =>
-      lookUntil(
-        context,
-        start.order.workload,
-        () => SECOND_MS,
-        () => tryWrite(context, start),
-      ),
+    writeReplicas: (start) => lookUntil(context, start, { look: () => tryWrite(context, start) }),
 
     fenceWorkload: ({ order }) =>
       annotate(context, order.workload, { [KEYS.fence]: fenceValue(order, Date.now()) }),

@@ -1,6 +1,8 @@
 import { Context } from '@temporalio/activity';
-import type { WorkloadRef } from '../rules/workload.ts';
+import type { Zone } from '../rules/snapshot.ts';
+import { SECOND_MS } from '../rules/time.ts';
 import { sleep } from '../runtime/wait.ts';
+import type { DownscaleStart } from '../workflows/contract/starts.ts';
 import type { WorkerContext } from './context.ts';
 
 const HEARTBEAT_MS = 1000;
@@ -24,13 +26,27 @@ export async function withHeartbeats<T>(work: () => Promise<T>): Promise<T> {
   }
 }
 
-/** Looks again at each change of the workload, and after `retryMs` in case a watch is cut. */
+interface Looking<T> {
+  /** Reads the API server. Undefined means that the wait goes on. */
+  look: () => Promise<T | undefined>;
+  /** The longest wait for a change, in case a watch is cut. */
+  retryMs?: () => number;
+  /** Whether the watches show that `look` would find nothing. It is then skipped for `trustMs`. */
+  watch?: { showsNothing: (zone: Zone) => boolean; trustMs: number };
+}
+
+/** Looks again at each change of the downscale's workload or of its pods. */
 export async function lookUntil<T>(
   context: WorkerContext,
-  workload: WorkloadRef,
-  retryMs: () => number,
-  look: () => Promise<T | undefined>,
+  { group, order: { workload } }: DownscaleStart,
+  { look, retryMs = () => SECOND_MS, watch }: Looking<T>,
 ): Promise<T> {
+  let lookedAtMs = Date.now();
+  const maySkip = (): boolean => {
+    if (!watch || Date.now() - lookedAtMs >= watch.trustMs) return false;
+    const zone = context.watchedZones(group)?.find((one) => one.workload.uid === workload.uid);
+    return zone !== undefined && watch.showsNothing(zone);
+  };
   const { cancellationSignal } = Context.current();
   for (;;) {
     cancellationSignal.throwIfAborted();
@@ -40,8 +56,11 @@ export async function lookUntil<T>(
     try {
       // Subscribed before the look, so that no change falls between the two.
       const changed = context.nextChange(workload, round.signal);
-      const found = await look();
-      if (found !== undefined) return found;
+      if (!maySkip()) {
+        lookedAtMs = Date.now();
+        const found = await look();
+        if (found !== undefined) return found;
+      }
       await Promise.race([changed, sleep(retryMs(), round.signal)]);
     } finally {
       endRound();

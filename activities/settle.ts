@@ -198,22 +198,15 @@ export async function settlePods(context: WorkerContext, input: SettleInput): Pr
   const { group, order } = input;
   const undo = new Undo(context, input, Context.current().info.scheduledTimestampMs);
   reportProgress(() => undo.describe());
-  let readAtMs = Date.now();
-  const { zone } = await lookUntil(
-    context,
-    order.workload,
-    () => undo.nextTryMs(),
-    async () => {
-      // A live read for each pod that goes would make a large shrink quadratic.
-      const zones = context.watchedZones(group);
-      const watched = zones?.find(({ workload }) => workload.uid === order.workload.uid);
-      const isReadDue = Date.now() - readAtMs >= IDLE_POLL_MS;
-      if (watched && !isReadDue && undo.isOnlyWaiting(watched)) return undefined;
-      readAtMs = Date.now();
+  const { zone } = await lookUntil(context, input, {
+    async look() {
       const read = await context.reader.zone(order.workload);
       return !read || (await undo.advance(read)) ? { zone: read } : undefined;
     },
-  );
+    retryMs: () => undo.nextTryMs(),
+    // A live read for each pod that goes would make a large shrink quadratic.
+    watch: { showsNothing: (watched) => undo.isOnlyWaiting(watched), trustMs: IDLE_POLL_MS },
+  });
   const settled: Settled = {
     undone: namesOf(undo.undone),
     stuck: namesOf(undo.stuck),
