@@ -34,6 +34,8 @@ export default defineConfig(
       'jest/expect-expect': ['error', { assertFunctionNames: ['expect*', 'fc.assert'] }],
     },
   },
+  // The rule takes a class's methods for code outside any test.
+  { files: ['test/workflows/support.ts'], rules: { 'jest/no-standalone-expect': 'off' } },
   {
     files: ['**/*.mjs'],
     languageOptions: { globals: { console: 'readonly', process: 'readonly', URL: 'readonly' } },
