@@ -5,9 +5,12 @@ import {
   eventually,
   replicaTemplate,
   sharedZonegate,
+  threeZones,
   type World,
   zone,
 } from '../../support/index.ts';
+import { scrubbed } from '../history-files.ts';
+import { Run } from '../run.ts';
 import { deployZones, mirrorKeys, save } from './steps.ts';
 
 // The paths that format version 1 does not have, among them each one behind `patched()`.
@@ -66,5 +69,16 @@ test.concurrent(
     await groupHandle(world).signal('hurry', 'rolling back');
     expect(await rotationOf(world).result()).toMatchObject({ kind: 'done', replaced: 1 });
     await save('rotation-hurried-past-query', rotationOf(world));
+  }),
+);
+
+test.concurrent(
+  "a group that answers a follow's request before it sends the next steps",
+  withZonegate(async (world) => {
+    await deployZones(world, threeZones({ replicas: 2, chained: true, cooldown: '0' }));
+    await eventually(async () => expect((await scaleTo(world, A, 1)).status).toBe(200));
+    await expectOutcomes(world, 'downscale', ['done', 'done', 'done']);
+    expect(new Run(scrubbed(await groupHandle(world).fetchHistory())).isPatched).toBe(true);
+    await save('group-answering-first', groupHandle(world));
   }),
 );
