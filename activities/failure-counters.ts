@@ -13,7 +13,6 @@ import { metrics } from '../runtime/metrics.ts';
 import { changePreparationRecord } from './preparation-records.ts';
 import { callInTurn, describeReply, isFinalRefusal, isSuccess } from './pod-http.ts';
 import type { WorkerContext } from './context.ts';
-import { recordWarning } from './workload-events.ts';
 
 // An application that flushes during the POST may answer 2xx even if the flush failed. Only its
 // failure counters show that.
@@ -91,7 +90,7 @@ export class FailureCounters {
     }));
     metrics.preparationFailures.inc({ namespace: pod.namespace });
     const message = describeFailedPreparation(this.workload, { ...pod, firstPost }) ?? '';
-    await recordWarning(this.context, this.workload, 'PreparationFailed', message);
+    await this.context.events.warning(this.workload, 'PreparationFailed', message);
   }
 
   private async read(pod: Pod, readAtMs: number): Promise<{ counters: Counters } | Obstacle> {

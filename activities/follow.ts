@@ -5,12 +5,10 @@ import { describePause } from '../rules/disruption.ts';
 import { refuse, type Verdict } from '../rules/verdict.ts';
 import { type Range, sameRange, type WorkloadRef } from '../rules/workload.ts';
 import { dataHolders } from '../rules/zone.ts';
-import { CALL_TIMEOUT_MS } from '../temporal/connection.ts';
 import type { FollowActivities } from '../workflows/contract/activities.ts';
 import { askGroup } from './asking.ts';
 import { reactivate, retire } from './retirement.ts';
 import type { WorkerContext } from './context.ts';
-import { recordNormal, recordWarning } from './workload-events.ts';
 
 /** Removing pods that never ran needs no downscale workflow, so the count is written here. */
 async function removeUnusedPods(
@@ -31,7 +29,7 @@ async function removeUnusedPods(
     if (hasStatus(error, 409, 429)) return refuse('busy', error.message);
     if (!hasStatus(error, 400, 403, 404, 422)) throw error;
     const message = `Cannot follow down to ${to.count}: ${error.message}`;
-    await recordWarning(context, workload, 'FollowFailed', message);
+    await context.events.warning(workload, 'FollowFailed', message);
     return refuse('bad-value', error.message);
   }
 }
@@ -53,7 +51,7 @@ export function followActivities(context: WorkerContext): FollowActivities {
 
     async retirePods({ group, workload, delay, count }) {
       // This step may come from a reconcile that was already running when the group was paused.
-      const state = await context.groups.ledger(group, Date.now() + CALL_TIMEOUT_MS);
+      const state = await context.groups.ledger(group);
       const pause = state?.ledger.pause;
       const readAtMs = Date.now();
       const zone = await context.reader.zone(workload);
@@ -68,7 +66,7 @@ export function followActivities(context: WorkerContext): FollowActivities {
 
     async announceGrowth({ workload, from, to, source }) {
       const message = `Grew from ${from} to ${to}, following ${source}.`;
-      await recordNormal(context, workload, 'Followed', message);
+      await context.events.normal(workload, 'Followed', message);
     },
   };
 }

@@ -6,7 +6,6 @@ import {
   STATE_CONFIG_MAP,
   writeBackup,
 } from '../kube/group-backup.ts';
-import { subjectOf } from '../kube/workload.ts';
 import { ANSWER_LIFETIME_MS } from '../rules/application.ts';
 import { describePause } from '../rules/disruption.ts';
 import { followWorkflowId, rotationWorkflowId } from '../rules/ids.ts';
@@ -162,11 +161,7 @@ async function repair(
     }
     if (!result.unrecorded.includes(name) || !isSet(workload.settings.preparation)) continue;
     const message = `Shrank to ${workload.range.count} without passing Zonegate, so its pods left unprepared. The cooldown starts once they are gone.`;
-    void context.events.record(subjectOf(workload), {
-      type: 'Warning',
-      reason: 'UngatedShrink',
-      message,
-    });
+    void context.events.warning(workload, 'UngatedShrink', message);
   }
 }
 
@@ -178,7 +173,7 @@ function recordWait(
   const isTrouble = ['stalled', 'health-failed', 'health-unknown', 'unanswered'].includes(
     wait.cause,
   );
-  return context.events.record(subjectOf(workload), {
+  return context.events.record(workload, {
     type: isTrouble ? 'Warning' : 'Normal',
     reason: wait.cause === 'stalled' ? 'RotationStalled' : 'Waiting',
     message: `The ${wait.operation === 'follow' ? 'shrink' : wait.operation} waits: ${wait.reason}.`,
@@ -193,14 +188,13 @@ function postEvents(context: WorkerContext, input: ReconcileInput, result: Recon
     ({ cause, operation }) => cause !== 'budget' && cause !== 'busy' && operation !== 'downscale',
   );
   for (const { name, workload, problems } of result.zones) {
-    const subject = subjectOf(workload);
     for (const problem of problems) {
-      void context.events.record(subject, { type: 'Warning', ...problem });
+      void context.events.record(workload, { type: 'Warning', ...problem });
     }
     for (const wait of waits) if (wait.zone === name) void recordWait(context, workload, wait);
     if (pause && input.backup === 'stale') {
       const message = `Shrinks and pod deletions are held: ${describePause(input.group, pause)}.`;
-      void context.events.record(subject, { type: 'Normal', reason: 'Paused', message });
+      void context.events.normal(workload, 'Paused', message);
     }
   }
 }

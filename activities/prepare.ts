@@ -1,6 +1,5 @@
 import { ApplicationFailure, Context } from '@temporalio/activity';
 import pLimit from 'p-limit';
-import { subjectOf } from '../kube/workload.ts';
 import { zoneToShrink } from '../rules/downscale.ts';
 import { KEYS } from '../rules/keys.ts';
 import type { DownscaleOrder } from '../rules/ledger.ts';
@@ -234,11 +233,7 @@ export function prepareActivities(
       if (results.length > 0) {
         const leaving = listOf(leavers.map(({ name }) => name));
         const message = `Prepared ${leaving} for shutdown (${attempt.call}), in workflow ${order.owner}.`;
-        void context.events.record(subjectOf(order.workload), {
-          type: 'Normal',
-          reason: 'Prepared',
-          message,
-        });
+        void context.events.normal(order.workload, 'Prepared', message);
       }
       return byAnswer(results);
     },

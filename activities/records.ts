@@ -7,7 +7,6 @@ import type { Records } from '../rules/memory.ts';
 import { messageOf } from '../rules/text.ts';
 import type { Workload, WorkloadRef } from '../rules/workload.ts';
 import type { WorkerContext } from './context.ts';
-import { recordWarning } from './workload-events.ts';
 
 /** Does nothing where the workload has been deleted or replaced. */
 export async function annotate(
@@ -48,7 +47,7 @@ export async function writeRecords(
         ? 'what became of its volumes'
         : 'its shrink, so the other zones wait';
     const message = `Cannot record ${what}: ${messageOf(error)}`;
-    void recordWarning(context, seen, 'StampFailed', message);
+    void context.events.warning(seen, 'StampFailed', message);
     throw error;
   }
 }

@@ -4,7 +4,6 @@ import pLimit from 'p-limit';
 import { hasStatus } from '../kube/client.ts';
 import { parseNode } from '../kube/node.ts';
 import { NODES, pathOf, PODS } from '../kube/resources.ts';
-import { subjectOf } from '../kube/workload.ts';
 import { listOf } from '../rules/text.ts';
 import { DAY_MS, SECOND_MS } from '../rules/time.ts';
 import type { TakenPod } from '../rules/verdict.ts';
@@ -51,7 +50,7 @@ async function deletePod(
         message,
         topic: 'delete',
       } as const;
-      await context.events.record(subjectOf(workload), event);
+      await context.events.record(workload, event);
       throw ApplicationFailure.nonRetryable(error.message);
     }
     // Otherwise it is gone already, or replaced.
@@ -71,11 +70,11 @@ async function warnOfSchedulableNodes(
     const object = await context.kube.find(pathOf(NODES, undefined, node)).catch(() => undefined);
     if (object === undefined || !parseNode(object).isSchedulable) continue;
     const pods = listOf(marked.filter((pod) => pod.node === node).map(({ name }) => name));
-    await context.events.record(subjectOf(workload), {
-      type: 'Warning',
-      reason: 'NodeStillSchedulable',
-      message: `Node ${node} is still schedulable, so what replaces the marked ${pods} may land there again.`,
-    });
+    await context.events.warning(
+      workload,
+      'NodeStillSchedulable',
+      `Node ${node} is still schedulable, so what replaces the marked ${pods} may land there again.`,
+    );
   }
 }
 
@@ -87,11 +86,7 @@ function announce(
   const pods = byAnswer(deleted.map(({ name, why }) => ({ name, answer: why })));
   for (const [why, names] of Object.entries(pods)) {
     const message = `Replacing ${listOf(names)}: ${why}.`;
-    void context.events.record(subjectOf(workload), {
-      type: 'Normal',
-      reason: 'Rotating',
-      message,
-    });
+    void context.events.normal(workload, 'Rotating', message);
   }
   void warnOfSchedulableNodes(context, workload, deleted);
   return pods;

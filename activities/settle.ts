@@ -21,7 +21,6 @@ import { lookUntil, reportProgress } from './progress.ts';
 import { changeRecords } from './records.ts';
 import type { WorkerContext } from './context.ts';
 import { IDLE_POLL_MS, Undo } from './undo.ts';
-import { recordNormal, recordWarning } from './workload-events.ts';
 
 // The longest wait for a lagging watch, and for the concurrent write of last-downscale.
 const CATCH_UP_MS = 10 * SECOND_MS;
@@ -182,15 +181,15 @@ async function recordEvents(
   const { workload, owner } = input.order;
   if (undone.length > 0) {
     const message = `Undid the preparation of ${listOf(undone)} by ${owner}, because ${input.why}.`;
-    await recordNormal(context, workload, 'Undone', message);
+    await context.events.normal(workload, 'Undone', message);
   }
   if (restarting.length > 0) {
     const message = `Restarting ${listOf(restarting)} to undo the preparation by ${owner}, because ${input.why}.`;
-    await recordNormal(context, workload, 'Undone', message);
+    await context.events.normal(workload, 'Undone', message);
   }
   if (unconfirmed.length > 0) {
     const message = `Nobody saw ${listOf(unconfirmed)} exit while prepared, so ${owner} is done but unconfirmed.`;
-    await recordWarning(context, workload, 'ExitUnconfirmed', message);
+    await context.events.warning(workload, 'ExitUnconfirmed', message);
   }
 }
 /** Waits until each prepared pod is gone or undone, and records on the workload how they left. */

@@ -27,7 +27,6 @@ import {
   type Reply,
 } from './pod-http.ts';
 import type { WorkerContext } from './context.ts';
-import { recordWarning } from './workload-events.ts';
 
 export const IDLE_POLL_MS = 15 * SECOND_MS;
 
@@ -239,6 +238,6 @@ export class Undo {
   }
 
   private warn(message: string): void {
-    void recordWarning(this.context, this.start.order.workload, 'UndoFailed', message);
+    void this.context.events.warning(this.start.order.workload, 'UndoFailed', message);
   }
 }

@@ -3,10 +3,11 @@ import { z } from 'zod';
 import { messageOf, truncated } from '../rules/text.ts';
 import type { Log } from '../runtime/log.ts';
 import { hasStatus, type KubeClient } from './client.ts';
-import { EVENTS, pathOf } from './resources.ts';
+import { EVENTS, pathOf, STATEFUL_SETS } from './resources.ts';
 
 export interface EventSubject {
-  apiVersion: string;
+  /** That of the workloads, unless given. */
+  apiVersion?: string;
   kind: string;
   namespace: string;
   name: string;
@@ -37,6 +38,14 @@ export class EventRecorder {
     private readonly log: Log,
   ) {}
 
+  normal(subject: EventSubject, reason: string, message: string, topic?: string): Promise<void> {
+    return this.record(subject, { type: 'Normal', reason, message, topic });
+  }
+
+  warning(subject: EventSubject, reason: string, message: string, topic?: string): Promise<void> {
+    return this.record(subject, { type: 'Warning', reason, message, topic });
+  }
+
   /** Never rejects: a lost Event must not fail the operation that it tells of. */
   async record(subject: EventSubject, text: EventText): Promise<void> {
     const digest = createHash('sha256').update(
@@ -65,7 +74,7 @@ export class EventRecorder {
   }
 
   private async post(eventName: string, subject: EventSubject, text: EventText): Promise<void> {
-    const { apiVersion, kind, namespace, name, uid } = subject;
+    const { apiVersion = STATEFUL_SETS.apiVersion, kind, namespace, name, uid } = subject;
     const now = new Date().toISOString();
     const options = { timeoutMs: TIMEOUT_MS };
     const event = {

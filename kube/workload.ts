@@ -9,7 +9,6 @@ import {
   type WorkloadRef,
 } from '../rules/workload.ts';
 import { containersSchema, namedPortsOf } from './containers.ts';
-import type { EventSubject } from './events.ts';
 import { KeyReader } from './key-reader.ts';
 import { type Marker, marksOn } from './marks.ts';
 import { controllerOf, keysSchema, metadataOf, metadataSchema } from './metadata.ts';
@@ -149,8 +148,4 @@ export function workloadPath(workload: WorkloadName, subresource?: string): stri
 
 export function scaleTargetOf({ kind, namespace, name }: WorkloadName): ScaleTarget {
   return { resource: WORKLOAD_RESOURCES[kind], namespace, name };
-}
-
-export function subjectOf({ kind, namespace, name, uid }: WorkloadRef): EventSubject {
-  return { apiVersion: WORKLOAD_RESOURCES[kind].apiVersion, kind, namespace, name, uid };
 }

@@ -101,9 +101,9 @@ export class Temporal {
     this.client = new Client({ connection: this.connection, namespace });
   }
 
-  /** Fails the calls inside `work` once the deadline has passed. */
-  before<T>(deadlineMs: number, work: () => Promise<T>): Promise<T> {
-    const call = this.client.withDeadline(deadlineMs, work);
+  /** Fails the calls inside `work` once the deadline has passed, or else `CALL_TIMEOUT_MS`. */
+  before<T>(deadlineMs: number | undefined, work: () => Promise<T>): Promise<T> {
+    const call = this.client.withDeadline(deadlineMs ?? Date.now() + CALL_TIMEOUT_MS, work);
     const forget = (): void => void this.calls.delete(call);
     this.calls.add(call);
     call.then(forget, forget);

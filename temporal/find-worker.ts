@@ -4,11 +4,10 @@ import { UserError } from '../runtime/errors.ts';
 import { createLog } from '../runtime/log.ts';
 import { type ConnectionSettings, defaultTaskQueue } from '../runtime/settings.ts';
 import { SEARCH_ATTRIBUTES } from '../workflows/contract/visibility.ts';
-import { IS_RUNNING, listWorkflows, type WorkflowInfo } from './calls.ts';
+import { IS_RUNNING, listWorkflows, terminateWorkflow, type WorkflowInfo } from './calls.ts';
 import { CALL_TIMEOUT_MS, Temporal } from './connection.ts';
 import { endStrandedHold, ensureHoldWorkflow } from './holds.ts';
 import { hasLiveWorker, pollTimesMs } from './pollers.ts';
-import { unlessEnded } from './calls.ts';
 import type { Caller } from './stranded.ts';
 
 const SAMPLE = { limit: 20, pageSize: 20 };
@@ -64,12 +63,9 @@ async function isServed(caller: Caller, held: HoldTarget): Promise<boolean> {
   if (running) return hasLiveWorker(temporal, running, CALL_TIMEOUT_MS);
 
   // With no workflow to ask, start the hold's own. It ends at once if nothing is held.
-  const handle = await ensureHoldWorkflow(caller, held);
-  const { workflowId } = handle;
+  const { workflowId } = await ensureHoldWorkflow(caller, held);
   if (await hasLiveWorker(temporal, { workflowId, taskQueue }, CALL_TIMEOUT_MS)) return true;
-  await temporal
-    .before(Date.now() + CALL_TIMEOUT_MS, () => handle.terminate('No worker answered'))
-    .catch(unlessEnded);
+  await terminateWorkflow({ temporal }, workflowId, 'No worker answered');
   return false;
 }
 

@@ -1,9 +1,9 @@
 import { growthWorkflowId } from '../rules/ids.ts';
-import { summaryText } from '../rules/text.ts';
 import { SECOND_MS } from '../rules/time.ts';
 import { zoneName } from '../rules/workload.ts';
 import { type GrowthRecord, WORKFLOW_TYPES } from '../workflows/contract/starts.ts';
 import type { Temporal } from './connection.ts';
+import { startWorkflow } from './start.ts';
 
 const TIMEOUT_MS = 5 * SECOND_MS;
 
@@ -13,16 +13,13 @@ export async function recordGrowth(temporal: Temporal, record: GrowthRecord): Pr
   const workload = zoneName(record.workload);
   const attributes = { namespace: group.namespace, group: group.name, workload };
   const summary = `${workload} follows up from ${from} to ${to}`;
-  await temporal.indexed(attributes, (typedSearchAttributes) =>
-    temporal.before(Date.now() + TIMEOUT_MS, () =>
-      temporal.client.workflow.start(WORKFLOW_TYPES.follow, {
-        workflowId: growthWorkflowId(record.workload, Date.now()),
-        taskQueue: temporal.taskQueue,
-        args: [record],
-        staticSummary: summaryText(summary),
-        memo: { ...attributes, askedBy, summary },
-        typedSearchAttributes,
-      }),
-    ),
+  const start = {
+    workflowId: growthWorkflowId(record.workload, Date.now()),
+    args: [record],
+    memo: { ...attributes, askedBy, summary },
+    deadlineMs: Date.now() + TIMEOUT_MS,
+  };
+  await startWorkflow(temporal, { ...start, summary, attributes }, (options) =>
+    temporal.client.workflow.start(WORKFLOW_TYPES.follow, options),
   );
 }

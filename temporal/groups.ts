@@ -5,12 +5,11 @@ import {
   WorkflowNotFoundError,
   type WorkflowStartOptions,
 } from '@temporalio/client';
-import type { SearchAttributePair, SignalDefinition } from '@temporalio/common';
+import type { SignalDefinition } from '@temporalio/common';
 import { z } from 'zod';
 import { groupWorkflowId } from '../rules/ids.ts';
 import type { GroupId } from '../rules/snapshot.ts';
 import type { GroupStatus } from '../rules/status.ts';
-import { summaryText } from '../rules/text.ts';
 import type { Request, Verdict } from '../rules/verdict.ts';
 import {
   askUpdate,
@@ -21,6 +20,7 @@ import {
 import { type GroupRef, WORKFLOW_TYPES } from '../workflows/contract/starts.ts';
 import { IS_RUNNING, listWorkflows } from './calls.ts';
 import type { Temporal } from './connection.ts';
+import { startWorkflow } from './start.ts';
 
 const DETAILS = [
   'Every downscale, rotation and eviction of this group is granted here, one zone at a time.',
@@ -66,12 +66,11 @@ export class Groups {
 
   async signal<Args extends unknown[]>(
     id: GroupId,
-    deadlineMs: number,
     { name }: SignalDefinition<Args>,
     ...args: Args
   ): Promise<void> {
     const message = { signal: name, signalArgs: Array.from<unknown>(args) };
-    await this.starting(await this.refTo(id), deadlineMs, (options) =>
+    await this.starting(await this.refTo(id), undefined, (options) =>
       this.temporal.client.workflow.signalWithStart(WORKFLOW_TYPES.group, {
         ...options,
         ...message,
@@ -80,12 +79,12 @@ export class Groups {
   }
 
   /** Undefined where the group's workflow is not running. A query adds nothing to its history. */
-  ledger(id: GroupId, deadlineMs: number): Promise<LedgerView | undefined> {
-    return this.query(id, deadlineMs, ledgerQuery.name);
+  ledger(id: GroupId, deadlineMs?: number): Promise<LedgerView | undefined> {
+    return this.query(id, ledgerQuery.name, deadlineMs);
   }
 
-  status(id: GroupId, deadlineMs: number): Promise<GroupStatus | undefined> {
-    return this.query(id, deadlineMs, groupStatusQuery.name);
+  status(id: GroupId, deadlineMs?: number): Promise<GroupStatus | undefined> {
+    return this.query(id, groupStatusQuery.name, deadlineMs);
   }
 
   /** The groups that have a workflow on our task queue, whether or not they still exist. */
@@ -99,7 +98,7 @@ export class Groups {
     });
   }
 
-  private async query<T>(id: GroupId, deadlineMs: number, name: string): Promise<T | undefined> {
+  private async query<T>(id: GroupId, name: string, deadlineMs?: number): Promise<T | undefined> {
     const handle = this.ofOpenRuns.getHandle(groupWorkflowId(id));
     try {
       return await this.temporal.before(deadlineMs, () => handle.query<T>(name));
@@ -113,23 +112,18 @@ export class Groups {
 
   private starting<T>(
     group: GroupRef,
-    deadlineMs: number,
+    deadlineMs: number | undefined,
     send: (options: WorkflowStartOptions) => Promise<T>,
   ): Promise<T> {
-    const { temporal } = this;
-    const { namespace, name } = group;
-    const withAttributes = (typedSearchAttributes?: SearchAttributePair[]): Promise<T> =>
-      temporal.before(deadlineMs, () =>
-        send({
-          workflowId: groupWorkflowId(group),
-          taskQueue: temporal.taskQueue,
-          args: [{ group }],
-          staticSummary: summaryText(`The gate of ${name} in ${namespace}`),
-          staticDetails: DETAILS,
-          memo: { namespace, group: name, cluster: group.cluster },
-          typedSearchAttributes,
-        }),
-      );
-    return temporal.indexed({ namespace, group: name }, withAttributes);
+    const { namespace, name, cluster } = group;
+    const start = {
+      workflowId: groupWorkflowId(group),
+      args: [{ group }],
+      summary: `The gate of ${name} in ${namespace}`,
+      staticDetails: DETAILS,
+      attributes: { namespace, group: name },
+      memo: { namespace, group: name, cluster },
+    };
+    return startWorkflow(this.temporal, { ...start, deadlineMs }, send);
   }
 }

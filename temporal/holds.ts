@@ -2,10 +2,10 @@ import type { WorkflowHandle, WorkflowStartOptions } from '@temporalio/client';
 import type { HoldOrder, HoldTarget } from '../rules/autoscale/hold.ts';
 import { holdWorkflowId } from '../rules/ids.ts';
 import { labelOf } from '../rules/autoscale/references.ts';
-import { summaryText } from '../rules/text.ts';
 import { HOLD_WORKFLOW, holdSignal, releaseSignal } from '../workflows/contract/hold.ts';
 import { type Caller, endIfStranded } from './stranded.ts';
-import { CALL_TIMEOUT_MS, type Temporal } from './connection.ts';
+import type { Temporal } from './connection.ts';
+import { startWorkflow } from './start.ts';
 
 const DETAILS =
   'Keeps a count that was set by hand until its time is up, then puts back what it changed. ' +
@@ -17,20 +17,16 @@ function start(
   send: (options: WorkflowStartOptions) => Promise<WorkflowHandle>,
 ): Promise<WorkflowHandle> {
   const { namespace, target, cluster } = held;
-  return temporal.indexed({ namespace, workload: target.name }, (typedSearchAttributes) =>
-    temporal.before(Date.now() + CALL_TIMEOUT_MS, () =>
-      send({
-        workflowId: holdWorkflowId(held),
-        workflowIdConflictPolicy: 'USE_EXISTING',
-        taskQueue: temporal.taskQueue,
-        args: [held],
-        staticSummary: summaryText(`Hold on ${labelOf(target)} in ${namespace}`),
-        staticDetails: DETAILS,
-        memo: { namespace, workload: target.name, cluster },
-        typedSearchAttributes,
-      }),
-    ),
-  );
+  const attributes = { namespace, workload: target.name };
+  const options = {
+    workflowId: holdWorkflowId(held),
+    workflowIdConflictPolicy: 'USE_EXISTING' as const,
+    args: [held],
+    summary: `Hold on ${labelOf(target)} in ${namespace}`,
+    staticDetails: DETAILS,
+    memo: { ...attributes, cluster },
+  };
+  return startWorkflow(temporal, { ...options, attributes }, send);
 }
 
 /** Comes before an order, which would otherwise go to a workflow that nobody runs. */

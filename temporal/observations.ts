@@ -1,9 +1,11 @@
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
 import type { Observation } from '../rules/observation.ts';
-import { markdownText, summaryText } from '../rules/text.ts';
+import { markdownText } from '../rules/text.ts';
+import { HOUR_MS } from '../rules/time.ts';
 import { OBSERVATION_WORKFLOW } from '../workflows/contract/observation.ts';
 import type { Attributes } from '../workflows/contract/visibility.ts';
-import { CALL_TIMEOUT_MS, type Temporal } from './connection.ts';
+import type { Temporal } from './connection.ts';
+import { startWorkflow } from './start.ts';
 
 /** Does nothing where another replica has recorded it first. */
 export async function startObservation(
@@ -14,24 +16,20 @@ export async function startObservation(
 ): Promise<void> {
   const { summary, reason, askedBy } = observation;
   const details = [summary, `Why: ${reason}`, `Asked by: ${askedBy}`, 'Nothing was changed.'];
-  try {
-    await temporal.indexed(place, (typedSearchAttributes) =>
-      temporal.before(Date.now() + CALL_TIMEOUT_MS, () =>
-        temporal.client.workflow.start(OBSERVATION_WORKFLOW, {
-          workflowId,
-          workflowIdReusePolicy: 'REJECT_DUPLICATE',
-          // It must not stay open for good if the observer is uninstalled first.
-          workflowExecutionTimeout: '1h',
-          taskQueue: temporal.taskQueue,
-          args: [observation],
-          staticSummary: summaryText(summary),
-          staticDetails: details.map((line) => `- ${markdownText(line)}`).join('\n'),
-          memo: { ...place, group: place.group ?? '', summary, askedBy },
-          typedSearchAttributes,
-        }),
-      ),
-    );
-  } catch (error) {
+  const start = {
+    workflowId,
+    workflowIdReusePolicy: 'REJECT_DUPLICATE' as const,
+    // It must not stay open for good if the observer is uninstalled first.
+    workflowExecutionTimeout: HOUR_MS,
+    args: [observation],
+    summary,
+    staticDetails: details.map((line) => `- ${markdownText(line)}`).join('\n'),
+    attributes: place,
+    memo: { ...place, group: place.group ?? '', summary, askedBy },
+  };
+  await startWorkflow(temporal, start, (options) =>
+    temporal.client.workflow.start(OBSERVATION_WORKFLOW, options),
+  ).catch((error: unknown) => {
     if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
-  }
+  });
 }

@@ -1,5 +1,4 @@
 import { z } from 'zod';
-import { summaryText } from '../rules/text.ts';
 import { watchdogWorkflowId } from '../rules/ids.ts';
 import {
   type WatchdogInput,
@@ -7,9 +6,10 @@ import {
   WATCHDOG_WORKFLOWS,
   stopSignal,
 } from '../workflows/contract/watchdog.ts';
-import { unlessEnded } from './calls.ts';
+import { IS_RUNNING, listWorkflows, signalWorkflow } from './calls.ts';
 import { type Caller, endIfStranded } from './stranded.ts';
-import { CALL_TIMEOUT_MS, type Temporal } from './connection.ts';
+import type { Temporal } from './connection.ts';
+import { startWorkflow } from './start.ts';
 
 const DETAILS = {
   probe:
@@ -32,19 +32,14 @@ export async function runningWatchdogs(
   cluster: string | undefined,
 ): Promise<Map<string, RunningWatchdog>> {
   const types = Object.values(WATCHDOG_WORKFLOWS).map((type) => `"${type}"`);
-  const query = [
-    `WorkflowType IN (${types.join(', ')})`,
-    `TaskQueue = ${JSON.stringify(temporal.taskQueue)}`,
-    'ExecutionStatus = "Running"',
-  ].join(' AND ');
+  const queue = `TaskQueue = ${JSON.stringify(temporal.taskQueue)}`;
+  const query = `WorkflowType IN (${types.join(', ')}) AND ${queue} AND ${IS_RUNNING}`;
   const running = new Map<string, RunningWatchdog>();
-  await temporal.before(Date.now() + CALL_TIMEOUT_MS, async () => {
-    for await (const { workflowId, memo } of temporal.client.workflow.list({ query })) {
-      const { data } = memoSchema.safeParse(memo);
-      const isForeign = cluster !== undefined && (data?.cluster ?? cluster) !== cluster;
-      if (data && !isForeign) running.set(workflowId, { ...data, workflowId });
-    }
-  });
+  for (const { workflowId, memo } of await listWorkflows({ temporal }, query)) {
+    const { data } = memoSchema.safeParse(memo);
+    const isForeign = cluster !== undefined && (data?.cluster ?? cluster) !== cluster;
+    if (data && !isForeign) running.set(workflowId, { ...data, workflowId });
+  }
   return running;
 }
 
@@ -55,26 +50,21 @@ export async function configureWatchdog(caller: Caller, input: WatchdogInput): P
   const workflowId = watchdogWorkflowId(namespace, duty.name);
   await endIfStranded(caller, { workflowId, cluster });
   const role = duty.kind === 'probe' ? 'Probe' : 'Restarter of';
-  await temporal.indexed({ namespace }, (typedSearchAttributes) =>
-    temporal.before(Date.now() + CALL_TIMEOUT_MS, () =>
-      temporal.client.workflow.signalWithStart(WATCHDOG_WORKFLOWS[duty.kind], {
-        workflowId,
-        taskQueue: temporal.taskQueue,
-        args: [input],
-        signal: configureSignal,
-        signalArgs: [input],
-        staticSummary: summaryText(`${role} ${duty.name} in ${namespace}`),
-        staticDetails: `${DETAILS[duty.kind]} Send the signal \`pause\` to stop that, and \`resume\` to go on.`,
-        memo: { namespace, cluster, duty: duty.name, digest },
-        typedSearchAttributes,
-      }),
-    ),
+  const start = {
+    workflowId,
+    args: [input],
+    summary: `${role} ${duty.name} in ${namespace}`,
+    staticDetails: `${DETAILS[duty.kind]} Send the signal \`pause\` to stop that, and \`resume\` to go on.`,
+    attributes: { namespace },
+    memo: { namespace, cluster, duty: duty.name, digest },
+  };
+  const signal = { signal: configureSignal.name, signalArgs: [input] };
+  const type = WATCHDOG_WORKFLOWS[duty.kind];
+  await startWorkflow(temporal, start, (options) =>
+    temporal.client.workflow.signalWithStart(type, { ...options, ...signal }),
   );
 }
 
 export async function stopWatchdog(temporal: Temporal, workflowId: string): Promise<void> {
-  const handle = temporal.client.workflow.getHandle(workflowId);
-  await temporal
-    .before(Date.now() + CALL_TIMEOUT_MS, () => handle.signal(stopSignal))
-    .catch(unlessEnded);
+  await signalWorkflow({ temporal }, workflowId, stopSignal);
 }

@@ -1,5 +1,4 @@
 import type { Context } from '../context/context.ts';
-import { subjectOf } from '../kube/workload.ts';
 import { KEYS } from '../rules/keys.ts';
 import { describeWorkload, type Workload } from '../rules/workload.ts';
 import { metrics } from '../runtime/metrics.ts';
@@ -16,7 +15,7 @@ export function admitByBypass(
   const message = `Admitted ${deed} because ${describeWorkload(workload)} has ${KEYS.bypassUntil}: ${risk}.`;
   if (!dryRun) {
     metrics.bypasses.inc({ namespace: workload.namespace });
-    void events.record(subjectOf(workload), { type: 'Warning', reason: 'Bypassed', message });
+    void events.warning(workload, 'Bypassed', message);
   }
   return { allowed: true, outcome: 'bypassed', warnings: [message] };
 }

@@ -1,7 +1,6 @@
 import type { Context } from '../context/context.ts';
 import { readBudgets } from '../kube/budget.ts';
 import type { GroupReader } from '../kube/group-reader.ts';
-import { subjectOf } from '../kube/workload.ts';
 import { blockedByNoDownscale } from '../rules/downscale.ts';
 import { valid } from '../rules/parsed.ts';
 import { budgetsOver, groupOf } from '../rules/snapshot.ts';
@@ -59,12 +58,7 @@ abstract class ShrinkHandler implements Handler {
     // A slow Temporal may turn out to have no worker, so that is worth an Event too.
     if (!request.dryRun && (denied.code === 403 || refusal.cause === 'temporal')) {
       const message = describeDenial(denied);
-      void this.context.events.record(subjectOf(shrink.workload), {
-        type: 'Warning',
-        reason: 'Refused',
-        message,
-        topic: gistOf(message),
-      });
+      void this.context.events.warning(shrink.workload, 'Refused', message, gistOf(message));
     }
     // Whoever reaches for the break-glass must learn at once why it did not work.
     const warnings = [
@@ -160,11 +154,7 @@ export class PrepareDownscaleHandler extends ShrinkHandler {
         ? `in workflow ${downscaleId}`
         : 'which removes only pods that never ran';
       const message = `Admitted a shrink ${describeChange(from, to)} by ${request.userInfo.username}, ${how}.`;
-      void this.context.events.record(subjectOf(workload), {
-        type: 'Normal',
-        reason: 'Admitted',
-        message,
-      });
+      void this.context.events.normal(workload, 'Admitted', message);
     }
     return { allowed: true, outcome: 'admitted', warnings: workload.settings.warnings };
   }

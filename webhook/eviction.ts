@@ -5,7 +5,6 @@ import type { GroupReader } from '../kube/group-reader.ts';
 import { metadataOf } from '../kube/metadata.ts';
 import { parsePod } from '../kube/pod.ts';
 import { pathOf, PODS } from '../kube/resources.ts';
-import { subjectOf } from '../kube/workload.ts';
 import { isFreeToEvict, leavingRefusal } from '../rules/eviction.ts';
 import type { Parsed } from '../rules/parsed.ts';
 import { type Budget, groupOf, type Pod, selects } from '../rules/snapshot.ts';
@@ -93,12 +92,12 @@ export class EvictionHandler implements Handler {
 
     if (owner && !dryRun && verdict.cause !== 'stale') {
       const message = `Evictions are refused: ${verdict.reason}.`;
-      void this.context.events.record(subjectOf(owner), {
-        type: 'Normal',
-        reason: 'EvictionRefused',
+      void this.context.events.normal(
+        owner,
+        'EvictionRefused',
         message,
-        topic: verdict.cause === 'budget' ? verdict.cause : gistOf(message),
-      });
+        verdict.cause === 'budget' ? verdict.cause : gistOf(message),
+      );
     }
     return { ...this.refusal(request, verdict), workflowId };
   }

@@ -4,7 +4,6 @@ import type { EventSubject } from '../kube/events.ts';
 import type { GroupReader } from '../kube/group-reader.ts';
 import { Observations } from '../context/observations.ts';
 import { BUDGETS, PODS, WORKLOAD_RESOURCES } from '../kube/resources.ts';
-import { subjectOf } from '../kube/workload.ts';
 import { runningDownscale } from '../rules/downscale.ts';
 import { DEFAULT_LIMITS, emptyLedger } from '../rules/ledger.ts';
 import type { Observation } from '../rules/observation.ts';
@@ -134,7 +133,7 @@ export function observingHandlers(
     if (!observation) return answer;
 
     const { group, workload } = gate.asked ?? {};
-    const subject = workload ? subjectOf(workload) : targetOf(request);
+    const subject = workload ?? targetOf(request);
     const isDryRun = Boolean(request.dryRun) || isDryEviction(request);
     if (!isDryRun) observations.record(subject, group?.name, observation);
     const warnings = answer.allowed

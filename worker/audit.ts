@@ -7,7 +7,6 @@ import type { GroupId, Snapshot, Zone } from '../rules/snapshot.ts';
 import { MINUTE_MS } from '../rules/time.ts';
 import { hasExitedForGood } from '../rules/zone.ts';
 import { describeWorkflow } from '../temporal/calls.ts';
-import { CALL_TIMEOUT_MS } from '../temporal/connection.ts';
 import { endIfStranded } from '../temporal/stranded.ts';
 import { changedSignal, type LedgerView, releasedSignal } from '../workflows/contract/messages.ts';
 import type { ChangeNotifier } from './change-notifier.ts';
@@ -30,12 +29,10 @@ export class Auditor {
   async audit(snapshot: Snapshot): Promise<void> {
     const { group, zones } = snapshot;
     const { groups } = this.context;
-    const view = await groups
-      .ledger(group, Date.now() + CALL_TIMEOUT_MS)
-      .catch(async (error: unknown) => {
-        if (!(await this.endIfStranded(snapshot))) throw error;
-        return undefined;
-      });
+    const view = await groups.ledger(group).catch(async (error: unknown) => {
+      if (!(await this.endIfStranded(snapshot))) throw error;
+      return undefined;
+    });
     if (!view) return this.notifier.notify(group);
 
     await this.releaseEndedChildren(group, view);
@@ -43,7 +40,7 @@ export class Auditor {
       !view.ledger.downscales.some((permit) => permit.zone === name);
     if (zones.filter(lacksPermit).some(hasPreparedPods)) await this.notifier.notify(group);
     if (view.backup === 'current' && (await this.isCopyLost(group, view.ledger))) {
-      await groups.signal(group, Date.now() + CALL_TIMEOUT_MS, changedSignal, { isCopyLost: true });
+      await groups.signal(group, changedSignal, { isCopyLost: true });
     }
   }
 
@@ -60,7 +57,7 @@ export class Auditor {
     for (const { holder, mayBeStarting } of holders) {
       const run = await describeWorkflow({ temporal }, holder);
       if (run ? run.status.name === 'RUNNING' : mayBeStarting) continue;
-      await groups.signal(group, Date.now() + CALL_TIMEOUT_MS, releasedSignal, { holder });
+      await groups.signal(group, releasedSignal, { holder });
     }
   }
 

@@ -12,7 +12,6 @@ import { changeRecords } from '../activities/records.ts';
 import { reactivate } from '../activities/retirement.ts';
 import type { WorkerContext } from '../activities/context.ts';
 import { marksAfterUndo } from '../activities/undo.ts';
-import { recordNormal, recordWarning } from '../activities/workload-events.ts';
 import { KEYS } from '../rules/keys.ts';
 import { valueOr } from '../rules/parsed.ts';
 import { hasExited } from '../rules/pod.ts';
@@ -125,7 +124,7 @@ export class BackgroundUndo {
         ? 'its preparation'
         : 'the preparation that an earlier pod left on its volume';
       const message = `${seen.name} has acknowledged the undo of ${whose}.`;
-      void recordNormal(this.context, workload, 'Undone', message);
+      void this.context.events.normal(workload, 'Undone', message);
     }
     return isOver;
   }
@@ -148,7 +147,7 @@ export class BackgroundUndo {
       done = pods.filter(({ name }) => asked.has(name) && !pending.includes(name));
       if (obstacle !== undefined) {
         const message = `${listOf(pending)} came back and cannot be reactivated yet: ${obstacle}.`;
-        void recordWarning(this.context, workload, 'UndoFailed', message);
+        void this.context.events.warning(workload, 'UndoFailed', message);
       }
     }
     await this.clear(workload, done, { retired: undefined });

@@ -8,7 +8,6 @@ import { messageOf } from '../rules/text.ts';
 import { SECOND_MS } from '../rules/time.ts';
 import { Batcher } from '../runtime/batcher.ts';
 import { backoffMs, sleep } from '../runtime/wait.ts';
-import { CALL_TIMEOUT_MS } from '../temporal/connection.ts';
 import type { ReconcileInput, ReconcileResult } from '../workflows/contract/activities.ts';
 import { changedSignal } from '../workflows/contract/messages.ts';
 import { Timers } from './timers.ts';
@@ -90,7 +89,7 @@ export class ChangeNotifier {
     try {
       await this.signals(async () => {
         this.stopping.throwIfAborted();
-        await groups.signal(group, Date.now() + CALL_TIMEOUT_MS, changedSignal);
+        await groups.signal(group, changedSignal);
       });
       this.isFailing = false;
     } catch (error) {

@@ -12,7 +12,6 @@ import {
   startCountersOf,
 } from '../runtime/metrics.ts';
 import { describeWorkflow } from '../temporal/calls.ts';
-import { CALL_TIMEOUT_MS } from '../temporal/connection.ts';
 import type { Watcher } from './watcher.ts';
 
 const GROUP = ['namespace', 'group'] as const;
@@ -127,7 +126,7 @@ export class GroupMetrics {
     this.known.set(id, known);
     try {
       await this.noticeLoss(known);
-      const status = await this.context.groups.status(group, Date.now() + CALL_TIMEOUT_MS);
+      const status = await this.context.groups.status(group);
       known.isAnswering = status !== undefined;
       // A new run knows nothing until its first reconcile.
       if (status && (status.reviewedAt !== undefined || status.problems.length > 0)) {

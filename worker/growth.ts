@@ -2,7 +2,7 @@ import { hasStatus } from '../kube/client.ts';
 import type { Context } from '../context/context.ts';
 import { readReference } from '../kube/reference.ts';
 import { readScale, writeScale } from '../kube/scale.ts';
-import { scaleTargetOf, subjectOf } from '../kube/workload.ts';
+import { scaleTargetOf } from '../kube/workload.ts';
 import { describeCompetingWriter } from '../rules/downscale.ts';
 import { OUR_MANAGER } from '../rules/keys.ts';
 import { valueOr } from '../rules/parsed.ts';
@@ -114,7 +114,7 @@ export class Growth {
 
   private failed(workload: Workload, attempt: LastTry, reason: string, trouble: string): LastTry {
     const message = `${describeWorkload(workload)}: ${trouble}`;
-    void this.context.events.record(subjectOf(workload), { type: 'Warning', reason, message });
+    void this.context.events.warning(workload, reason, message);
     const failureCount = attempt.failureCount + 1;
     return {
       ...attempt,
@@ -133,7 +133,7 @@ export class Growth {
       await recordGrowth(temporal, { direction: 'up', group, workload, from, to, source });
     } catch {
       const message = `Grew from ${from} to ${to}, following ${source}, while Temporal could not be reached.`;
-      await events.record(subjectOf(grown), { type: 'Normal', reason: 'Followed', message });
+      await events.normal(grown, 'Followed', message);
     }
   }
 }

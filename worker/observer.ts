@@ -2,7 +2,6 @@ import { withApplication } from '../activities/application.ts';
 import type { Context } from '../context/context.ts';
 import { GroupReader } from '../kube/group-reader.ts';
 import { Observations } from '../context/observations.ts';
-import { subjectOf } from '../kube/workload.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
 import { emptyLedger } from '../rules/ledger.ts';
 import { applyMemory } from '../rules/memory.ts';
@@ -114,7 +113,7 @@ class Observer implements Service {
         topics.push(topic);
         isWaiting ||= intention.outcome === 'would-wait';
         if (watched.recorded.includes(topic)) continue;
-        this.observations.record(subjectOf(zone.workload), group.name, intention);
+        this.observations.record(zone.workload, group.name, intention);
       }
     }
     watched.recorded = topics;

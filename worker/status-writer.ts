@@ -1,4 +1,3 @@
-import { recordWarning } from '../activities/workload-events.ts';
 import { hasStatus } from '../kube/client.ts';
 import type { Context } from '../context/context.ts';
 import { pathOf } from '../kube/resources.ts';
@@ -56,7 +55,7 @@ export class StatusWriter {
       // A conflict means that a newer version is on its way through the watch.
       if (hasStatus(error, 409)) return;
       const message = `Cannot write ${path}: ${messageOf(error)}`;
-      await recordWarning(this.context, workload, 'StatusNotWritten', message);
+      await this.context.events.warning(workload, 'StatusNotWritten', message);
     } finally {
       this.inFlight.delete(key);
     }

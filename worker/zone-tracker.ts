@@ -1,7 +1,6 @@
 import type { Context } from '../context/context.ts';
 import { readTracker } from '../kube/zone-tracker.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
-import { CALL_TIMEOUT_MS } from '../temporal/connection.ts';
 import { changedSignal } from '../workflows/contract/messages.ts';
 import type { Watcher } from './watcher.ts';
 
@@ -20,7 +19,7 @@ export async function pollZoneTracker(
       tracked.ok ? zones.map(({ name }) => tracked.value.get(name)) : tracked,
     );
     if (times === seen.get(groupWorkflowId(group))) return;
-    await groups.signal(group, Date.now() + CALL_TIMEOUT_MS, changedSignal);
+    await groups.signal(group, changedSignal);
     seen.set(groupWorkflowId(group), times);
   });
 }

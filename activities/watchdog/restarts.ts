@@ -28,7 +28,7 @@ export async function restartPods(
     deleted.push(name);
     restarts.inc({ namespace, service });
     const message = `Deleted crash-looping pod ${name}, as Service ${service} is ready`;
-    await events.record(subjectAt(pod), { type: 'Normal', reason: 'WatchdogRestarted', message });
+    await events.normal(subjectAt(pod), 'WatchdogRestarted', message);
   }
   return deleted;
 }
