@@ -1,11 +1,11 @@
 import { readdir, readFile, stat } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { buffer } from 'node:stream/consumers';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { type Document, parseAllDocuments, type Tags } from 'yaml';
 import { z } from 'zod';
 import { messageOf } from '../rules/text.ts';
 import { errorCode, UserError } from '../runtime/errors.ts';
-import { encodingOf } from './decode.ts';
 
 const objectSchema = z.looseObject({
   apiVersion: z.string(),
@@ -61,7 +61,7 @@ async function filesIn(path: string, cwd: string): Promise<string[] | undefined>
 async function readText(source: string, cwd: string): Promise<string> {
   try {
     const bytes = await (source === '-' ? buffer(process.stdin) : readFile(resolve(cwd, source)));
-    return new TextDecoder(encodingOf(bytes)).decode(bytes).replace(/\r\n?/g, '\n');
+    return legacyHookDecode(bytes).replace(/\r\n?/g, '\n');
   } catch (error) {
     const cause = errorCode(error) === 'ENOENT' ? 'no such file or folder' : messageOf(error);
     throw new UserError(`Cannot read ${source}: ${cause}.`);

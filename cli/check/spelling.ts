@@ -1,3 +1,4 @@
+import { closest, distance } from 'fastest-levenshtein';
 import { KEYS } from '../../rules/keys.ts';
 import { quoted } from '../../rules/text.ts';
 
@@ -7,19 +8,6 @@ const OTHERS = ['grafana.com/ready-time'];
 const FOR_PODS: string[] = [KEYS.group, KEYS.rotate, KEYS.deletionCost, KEYS.defaultContainer];
 const MAX_EDITS = 2;
 
-function editDistance(one: string, other: string): number {
-  let row = Array.from({ length: other.length + 1 }, (_, index) => index);
-  for (let i = 0; i < one.length; i++) {
-    const next = [i + 1];
-    for (let j = 0; j < other.length; j++) {
-      const swap = (row[j] ?? 0) + Number(one[i] !== other[j]);
-      next.push(Math.min(swap, (row[j + 1] ?? 0) + 1, (next[j] ?? 0) + 1));
-    }
-    row = next;
-  }
-  return row[other.length] ?? 0;
-}
-
 function withoutPrefix(key: string): string {
   return key.slice(key.indexOf('/') + 1);
 }
@@ -28,10 +16,8 @@ function withoutPrefix(key: string): string {
 export function intendedKey(typed: string): string | undefined {
   if (KNOWN.includes(typed) || OTHERS.includes(typed)) return undefined;
   const key = typed.trim().toLowerCase().replaceAll('_', '-');
-  const [nearest] = KNOWN.filter((known) => Math.abs(known.length - key.length) <= MAX_EDITS)
-    .map((known) => ({ known, edits: editDistance(key, known) }))
-    .sort((one, other) => one.edits - other.edits);
-  if (nearest && nearest.edits <= MAX_EDITS) return nearest.known;
+  const nearest = closest(key, KNOWN);
+  if (distance(key, nearest) <= MAX_EDITS) return nearest;
   // Under any other prefix the same name is somebody else's key.
   if (!/^(grafana\.com\/|zonegate\.io\/|[^/]+$)/.test(key)) return undefined;
   return KNOWN.find((known) => known.includes('-') && withoutPrefix(known) === withoutPrefix(key));

@@ -1,10 +1,10 @@
 import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { type Document, parseAllDocuments } from 'yaml';
 import type { z } from 'zod';
 import { messageOf, printable, quoted, truncated } from '../../rules/text.ts';
 import type { WatchdogSpec } from '../../rules/watchdog/model.ts';
-import { encodingOf } from '../decode.ts';
 import { isMapping } from './fields.ts';
 import { FORMATS } from './formats.ts';
 
@@ -29,7 +29,7 @@ export async function readConfigFile(path: string): Promise<ConfigFile> {
   try {
     const bytes = await buffer(createReadStream(path, { end: LARGEST_FILE_BYTES }));
     if (bytes.length > LARGEST_FILE_BYTES) return { path, failure: 'is larger than 1 MiB' };
-    return { path, text: new TextDecoder(encodingOf(bytes)).decode(bytes) };
+    return { path, text: legacyHookDecode(bytes) };
   } catch (error) {
     return { path, failure: `cannot be read (${messageOf(error)})` };
   }
