@@ -19,9 +19,10 @@ import {
   type PodObject,
   type WorkloadPorts,
 } from './objects.ts';
-import { PodRunner, type Runner, type RunnerHost } from './pod-runner.ts';
+import { PodRunner } from './pod-runner.ts';
 import { SimulatedPod } from './pod.ts';
 import { byName, Ring, ringPath } from './ring.ts';
+import type { Runner, RunnerHost } from './runner.ts';
 import { chooseNode } from './scheduler.ts';
 import { Volumes } from './volumes.ts';
 import { type Write, type WriteOptions, Writes } from './writes.ts';

@@ -1,105 +1,32 @@
-import type { LimitFunction } from 'p-limit';
-import { hasStatus, type KubeClient } from '../../kube/client.ts';
-import { pathOf, PODS } from '../../kube/resources.ts';
-import { messageOf } from '../../runtime/errors.ts';
-import type { Log } from '../../runtime/log.ts';
-import type { ExitCode, Faults } from './faults.ts';
-import type { PodNetwork } from './network.ts';
+import { hasStatus } from '../../kube/client.ts';
+import type { ExitCode } from './faults.ts';
 import { applicationOf } from './objects.ts';
 import { statusOf } from './pod-status.ts';
-import { type Circumstances, CRASH_CODE, isClean, KILLED_CODE, type SimulatedPod } from './pod.ts';
-import type { Ring } from './ring.ts';
-import { bind } from './scheduler.ts';
-import { Serial } from './serial.ts';
-import type { Volumes } from './volumes.ts';
+import { type Circumstances, CRASH_CODE, isClean, KILLED_CODE } from './pod.ts';
+import { Runner } from './runner.ts';
 
-/** What a runner needs of its kubelet. */
-export interface RunnerHost {
-  kube: KubeClient;
-  log: Log;
-  faults: Faults;
-  network: PodNetwork;
-  ring: Ring;
-  volumes: Volumes;
-  /** Bounds the requests to the API server. */
-  limit: LimitFunction;
-  delays: () => { startDelayMs: number; terminationDelayMs: number };
-  nodeFor: (pod: SimulatedPod) => string | undefined;
-  portsOf: (pod: SimulatedPod) => number[];
-  /** Those of its ports that its workload's keys name. */
-  preparePortsOf: (pod: SimulatedPod) => number[];
-  /** Call it once the application of a deleted pod has exited. */
-  noteExit: (pod: SimulatedPod, exitCode: number) => void;
-}
-
-export interface Runner {
-  readonly pod: SimulatedPod;
-  /** Acts on the pod as it is now. */
-  sync(): Promise<void>;
-  /** The pod is gone, or the kubelet is stopping. */
-  end(): Promise<void>;
-}
-
-const RETRY_MS = 500;
-
-/** Takes one pod through scheduling, running and termination. */
-export class PodRunner implements Runner {
-  private readonly serial = new Serial(() => this.stepOrRetry());
-  private bound = false;
+/** Runs a pod with the simulated application in it. */
+export class PodRunner extends Runner {
   private mounted = false;
-  private ended = false;
-  private reported = '';
   private restartsSeen = 0;
   private restartsAtJoin: number | undefined;
 
-  constructor(
-    readonly pod: SimulatedPod,
-    private readonly host: RunnerHost,
-  ) {}
-
-  sync(): Promise<void> {
-    return this.serial.request();
+  protected logFailure(message: string, error: unknown): void {
+    // A status patch gets 422 if the pod has been replaced.
+    if (!hasStatus(error, 422)) this.host.log.debug(message);
   }
 
-  end(): Promise<void> {
-    this.ended = true;
-    return this.sync();
-  }
-
-  private async stepOrRetry(): Promise<number | undefined> {
-    try {
-      return await this.step();
-    } catch (error) {
-      // These mean that the pod is gone or replaced, which the watch is about to say.
-      if (!hasStatus(error, 404, 409, 422)) {
-        this.host.log.debug(`Cannot run pod ${this.pod.name}: ${messageOf(error)}`);
-      }
-      return RETRY_MS;
-    }
-  }
-
-  private async step(): Promise<number | undefined> {
+  protected async step(): Promise<number | undefined> {
     const { pod, host } = this;
     if (this.ended) {
       host.network.disconnect(pod);
       return undefined;
     }
     if (pod.leavingSinceMs !== undefined) return this.terminate(pod.leavingSinceMs);
-    const nextMs = (await this.schedule()) ? await this.run() : undefined;
-    await this.report();
+    const hasNode = await this.schedule(() => host.faults.isHeld('pending', pod.object));
+    const nextMs = hasNode ? await this.run() : undefined;
+    await this.report(statusOf(pod));
     return nextMs;
-  }
-
-  private async schedule(): Promise<boolean> {
-    const { pod, host } = this;
-    if (pod.object.nodeName !== undefined) pod.nodeName = pod.object.nodeName;
-    if (this.bound || pod.object.nodeName !== undefined) return true;
-    if (host.faults.isHeld('pending', pod.object)) return false;
-    // Noted before the binding is stored, so that pods created together spread out.
-    const nodeName = (pod.nodeName = host.nodeFor(pod));
-    if (nodeName === undefined) return false;
-    await host.limit(() => bind(host.kube, pod.object, nodeName));
-    return (this.bound = true);
   }
 
   private async run(): Promise<number | undefined> {
@@ -140,16 +67,6 @@ export class PodRunner implements Runner {
     };
   }
 
-  private async report(): Promise<void> {
-    const { namespace, name, uid } = this.pod.object;
-    const status = statusOf(this.pod);
-    const text = JSON.stringify(status);
-    if (text === this.reported) return;
-    const path = pathOf(PODS, namespace, name, 'status');
-    await this.host.limit(() => this.host.kube.patch(path, { metadata: { uid }, status }));
-    this.reported = text;
-  }
-
   /** Until its time is up, a terminating pod stays as ready and as reachable as it was. */
   private async terminate(sinceMs: number): Promise<number | undefined> {
     const { pod, host } = this;
@@ -163,13 +80,10 @@ export class PodRunner implements Runner {
       if (code === undefined) return graceLeftMs;
       host.noteExit(pod, code === 'unknown' ? KILLED_CODE : code);
       host.network.disconnect(pod);
-      await this.report();
+      await this.report(statusOf(pod));
     }
     host.network.disconnect(pod);
-    const { namespace, name, uid } = pod.object;
-    const options = { gracePeriodSeconds: 0, preconditions: { uid } };
-    await host.limit(() => host.kube.remove(pathOf(PODS, namespace, name), options));
-    this.ended = true;
+    await this.remove();
     return undefined;
   }
 

@@ -9,40 +9,58 @@ interface ContainerSpec {
 }
 
 const CRASH_LOOP = { waiting: { reason: 'CrashLoopBackOff' } };
+const ENDED_REASONS: Record<string, string> = { Succeeded: 'PodCompleted', Failed: 'PodFailed' };
 
-function timestamp(atMs: number): string {
+/** What a simulated pod and a process pod both know of themselves. */
+export interface PodProgress {
+  createdAtMs: number;
+  ip?: string;
+  initializing?: boolean;
+  ready: boolean;
+  readyChangedAtMs: number;
+}
+
+export function timestamp(atMs: number): string {
   return new Date(atMs).toISOString().replace(/\.\d+Z$/, 'Z');
+}
+
+export function unscheduledStatus({ createdAtMs }: PodProgress): object {
+  const condition = { type: 'PodScheduled', status: 'False', reason: 'Unschedulable' };
+  const conditions = [{ ...condition, lastTransitionTime: timestamp(createdAtMs) }];
+  return { phase: 'Pending', conditions };
+}
+
+/** The address, start time and conditions in the status of a pod that has a node. */
+export function scheduledStatus(pod: PodProgress, unreadyReason = 'ContainersNotReady'): object {
+  const { ip, initializing, ready } = pod;
+  const since = timestamp(pod.createdAtMs);
+  const readiness = {
+    status: ready ? 'True' : 'False',
+    lastTransitionTime: timestamp(pod.readyChangedAtMs),
+    ...(!ready && { reason: unreadyReason }),
+  };
+  return {
+    ...(ip !== undefined && { podIP: ip, podIPs: [{ ip }] }),
+    startTime: since,
+    conditions: [
+      { type: 'PodScheduled', status: 'True', lastTransitionTime: since },
+      { type: 'Initialized', status: initializing ? 'False' : 'True', lastTransitionTime: since },
+      { type: 'ContainersReady', ...readiness },
+      { type: 'Ready', ...readiness },
+    ],
+  };
 }
 
 /** The `status` of a pod, as a kubelet or the scheduler would write it. */
 export function statusOf(pod: SimulatedPod): object {
-  const since = timestamp(pod.createdAtMs);
   if (!pod.container && !pod.pulling && !pod.initializing && !pod.exit) {
-    const unschedulable = { status: 'False', reason: 'Unschedulable', lastTransitionTime: since };
-    return { phase: 'Pending', conditions: [{ type: 'PodScheduled', ...unschedulable }] };
+    return unscheduledStatus(pod);
   }
   const { containers, initContainers } = pod.object;
   const phase = phaseOf(pod);
-  const reasons: Record<string, string> = { Succeeded: 'PodCompleted', Failed: 'PodFailed' };
-  const readiness = {
-    status: pod.ready ? 'True' : 'False',
-    lastTransitionTime: timestamp(pod.readyChangedAtMs),
-    ...(!pod.ready && { reason: reasons[phase] ?? 'ContainersNotReady' }),
-  };
   return {
     phase,
-    ...(pod.ip !== undefined && { podIP: pod.ip, podIPs: [{ ip: pod.ip }] }),
-    startTime: since,
-    conditions: [
-      { type: 'PodScheduled', status: 'True', lastTransitionTime: since },
-      {
-        type: 'Initialized',
-        status: pod.initializing ? 'False' : 'True',
-        lastTransitionTime: since,
-      },
-      { type: 'ContainersReady', ...readiness },
-      { type: 'Ready', ...readiness },
-    ],
+    ...scheduledStatus(pod, ENDED_REASONS[phase]),
     initContainerStatuses: initContainers.map((spec) => initContainerStatus(pod, spec)),
     containerStatuses: containers.map((spec) => containerStatus(pod, spec)),
   };

@@ -1,21 +1,16 @@
 import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { hasStatus } from '../../../kube/client.ts';
-import { pathOf, PODS } from '../../../kube/resources.ts';
-import { messageOf } from '../../../runtime/errors.ts';
 import type { Folders } from '../../control-plane.ts';
-import type { Runner, RunnerHost } from '../pod-runner.ts';
+import { unscheduledStatus } from '../pod-status.ts';
 import type { SimulatedPod } from '../pod.ts';
-import { bind } from '../scheduler.ts';
-import { Serial } from '../serial.ts';
+import { Runner, type RunnerHost } from '../runner.ts';
 import { Container, type ContainerOptions, type Exit } from './container.ts';
 import { invocationOf } from './invocation.ts';
 import { probeOf } from './probe.ts';
 import { parseProcessSpec, type ProcessSpec, UnsupportedError } from './spec.ts';
-import { type PodState, statusOf, unscheduledStatus } from './status.ts';
+import { type PodState, statusOf } from './status.ts';
 import { mountsOf } from './volumes.ts';
 
-const RETRY_MS = 500;
 // A real kubelet waits from 10 s to 5 minutes, which is too long for a sandbox.
 const FIRST_BACKOFF_MS = 1000;
 const LONGEST_BACKOFF_MS = 60_000;
@@ -36,52 +31,36 @@ export function processPods(
   };
 }
 
-/** Takes one pod through scheduling, running and termination, with a process as its container. */
-class ProcessRunner implements Runner {
-  private readonly serial = new Serial(() => this.stepOrRetry());
+/** Runs a pod with a process as its container. */
+class ProcessRunner extends Runner {
   private readonly state: PodState;
   private readonly podFolder: string;
   private spec: ProcessSpec | undefined;
-  private bound = false;
-  private ended = false;
-  private reported = '';
 
   constructor(
-    readonly pod: SimulatedPod,
-    private readonly host: RunnerHost,
+    pod: SimulatedPod,
+    host: RunnerHost,
     private readonly program: string,
     private readonly folders: Folders,
   ) {
+    super(pod, host);
     const nowMs = Date.now();
     const unready = { ready: false, readyChangedAtMs: nowMs };
     this.state = { createdAtMs: nowMs, restartCount: 0, finished: false, ...unready };
     this.podFolder = join(folders.dataFolder, 'pods', pod.uid);
   }
 
-  sync(): Promise<void> {
-    return this.serial.request();
-  }
-
-  end(): Promise<void> {
-    this.ended = true;
+  override end(): Promise<void> {
     // At once, since a step may be waiting for the API server while the next pod takes the claim.
     void this.state.current?.kill();
-    return this.sync();
+    return super.end();
   }
 
-  private async stepOrRetry(): Promise<number | undefined> {
-    try {
-      return await this.step();
-    } catch (error) {
-      // These mean that the pod is gone or replaced, which the watch is about to say.
-      if (!hasStatus(error, 404, 409)) {
-        this.host.log.warn(`Cannot run pod ${this.pod.name}: ${messageOf(error)}`);
-      }
-      return RETRY_MS;
-    }
+  protected logFailure(message: string): void {
+    this.host.log.warn(message);
   }
 
-  private async step(): Promise<number | undefined> {
+  protected async step(): Promise<number | undefined> {
     const { pod, state } = this;
     if (this.ended) {
       await state.current?.kill();
@@ -97,16 +76,6 @@ class ProcessRunner implements Runner {
     const nextMs = await this.run(spec);
     await this.report(statusOf(state, spec.containers[0]));
     return nextMs;
-  }
-
-  private async schedule(): Promise<boolean> {
-    const { pod, host } = this;
-    if (pod.object.nodeName !== undefined) pod.nodeName = pod.object.nodeName;
-    if (this.bound || pod.object.nodeName !== undefined) return true;
-    const nodeName = (pod.nodeName = host.nodeFor(pod));
-    if (nodeName === undefined) return false;
-    await host.limit(() => bind(host.kube, pod.object, nodeName));
-    return (this.bound = true);
   }
 
   /** Starts a container if one is due. Returns how long its back-off still lasts. */
@@ -195,26 +164,12 @@ class ProcessRunner implements Runner {
     if (state.current?.exit) host.noteExit(pod, state.current.exit.exitCode);
     await this.report(statusOf(state, containers[0]));
     if (!finished) return sinceMs + gracePeriodMs - Date.now();
-    const options = { gracePeriodSeconds: 0, preconditions: { uid: pod.uid } };
-    await host.limit(() => host.kube.remove(this.path(), options));
-    this.ended = true;
+    await this.remove();
     return undefined;
   }
 
   private async readSpec(): Promise<ProcessSpec> {
-    return parseProcessSpec(await this.host.limit(() => this.host.kube.get(this.path())));
-  }
-
-  private async report(status: object): Promise<void> {
-    const text = JSON.stringify(status);
-    if (text === this.reported) return;
-    const patch = { metadata: { uid: this.pod.uid }, status };
-    await this.host.limit(() => this.host.kube.patch(`${this.path()}/status`, patch));
-    this.reported = text;
-  }
-
-  private path(): string {
-    return pathOf(PODS, this.pod.object.namespace, this.pod.name);
+    return parseProcessSpec(await this.host.limit(() => this.host.kube.get(this.path)));
   }
 }
 

@@ -1,10 +1,9 @@
+import { type PodProgress, scheduledStatus, timestamp } from '../pod-status.ts';
 import type { Container } from './container.ts';
 import type { ContainerSpec } from './spec.ts';
 
 /** All that a process pod's status is made from. */
-export interface PodState {
-  createdAtMs: number;
-  ip?: string;
+export interface PodState extends PodProgress {
   /** The latest container, whether it runs or not, and the one before it. */
   current?: Container;
   previous?: Container;
@@ -13,28 +12,10 @@ export interface PodState {
   waiting?: { reason: 'CrashLoopBackOff' | 'CreateContainerConfigError'; message: string };
   /** No container runs, and none will. */
   finished: boolean;
-  ready: boolean;
-  readyChangedAtMs: number;
-}
-
-function timestamp(atMs: number): string {
-  return new Date(atMs).toISOString().replace(/\.\d+Z$/, 'Z');
-}
-
-export function unscheduledStatus({ createdAtMs }: PodState): object {
-  const condition = { type: 'PodScheduled', status: 'False', reason: 'Unschedulable' };
-  const conditions = [{ ...condition, lastTransitionTime: timestamp(createdAtMs) }];
-  return { phase: 'Pending', conditions };
 }
 
 export function statusOf(state: PodState, { name, image }: ContainerSpec): object {
-  const { ip, current, ready, restartCount } = state;
-  const since = timestamp(state.createdAtMs);
-  const readiness = {
-    status: ready ? 'True' : 'False',
-    lastTransitionTime: timestamp(state.readyChangedAtMs),
-    ...(!ready && { reason: 'ContainersNotReady' }),
-  };
+  const { current, ready, restartCount } = state;
   const container = {
     name,
     image,
@@ -45,18 +26,7 @@ export function statusOf(state: PodState, { name, image }: ContainerSpec): objec
     restartCount,
     ...statesOf(state),
   };
-  return {
-    phase: phaseOf(state),
-    ...(ip !== undefined && { podIP: ip, podIPs: [{ ip }] }),
-    startTime: since,
-    conditions: [
-      { type: 'PodScheduled', status: 'True', lastTransitionTime: since },
-      { type: 'Initialized', status: 'True', lastTransitionTime: since },
-      { type: 'ContainersReady', ...readiness },
-      { type: 'Ready', ...readiness },
-    ],
-    containerStatuses: [container],
-  };
+  return { phase: phaseOf(state), ...scheduledStatus(state), containerStatuses: [container] };
 }
 
 function phaseOf({ current, finished }: PodState): string {
