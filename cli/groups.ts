@@ -1,7 +1,7 @@
 import { parseBudget } from '../kube/budget.ts';
-import { hasStatus } from '../kube/client.ts';
 import type { Context } from '../context/context.ts';
 import { BUDGETS, pathOf, type Resource, WORKLOAD_RESOURCES } from '../kube/resources.ts';
+import { ignoring } from '../kube/statuses.ts';
 import { isWorkloadKind, parseWorkload } from '../kube/workload.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
 import { type GroupId, groupOf } from '../rules/snapshot.ts';
@@ -31,12 +31,9 @@ export async function listInScope(
   query?: Record<string, string | undefined>,
 ): Promise<unknown[]> {
   const lists = scopesOf(settings).map((scope) =>
-    kube.list(pathOf(resource, scope), { query }).catch((error: unknown) => {
-      if (hasStatus(error, 404)) return [];
-      throw error;
-    }),
+    kube.list(pathOf(resource, scope), { query }).catch(ignoring(404)),
   );
-  return (await Promise.all(lists)).flat();
+  return (await Promise.all(lists)).flatMap((objects) => objects ?? []);
 }
 
 /** Reads the cluster, because a group exists before its workflow does. */

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { hasStatus, type KubeClient } from './client.ts';
 import { CONFIG_MAPS, pathOf } from './resources.ts';
+import { ignoring } from './statuses.ts';
 
 const configMapSchema = z.object({
   metadata: z.object({ resourceVersion: z.string().optional() }).default({}),
@@ -40,9 +41,7 @@ export async function patchConfigMap(
     if (!hasStatus(error, 404)) throw error;
     if (Object.values(data).every((value) => value === null)) return;
     const metadata = { name, labels: { 'app.kubernetes.io/managed-by': 'zonegate' } };
-    await kube.create(pathOf(CONFIG_MAPS, namespace), { metadata }).catch((raced: unknown) => {
-      if (!hasStatus(raced, 409)) throw raced;
-    });
+    await kube.create(pathOf(CONFIG_MAPS, namespace), { metadata }).catch(ignoring(409));
     await patch();
   }
 }

@@ -8,6 +8,7 @@ import {
   webhookConfigurations,
   type WebhookType,
 } from '../kube/resources.ts';
+import { ignoring } from '../kube/statuses.ts';
 import { eventually } from './poll.ts';
 
 export interface Registration {
@@ -110,9 +111,7 @@ export async function registerWebhooks(
 
 export async function unregisterWebhooks(kube: KubeClient, name: string): Promise<void> {
   for (const kind of WEBHOOK_TYPES) {
-    await kube.remove(`${collectionPath(kind)}/${name}`).catch((error: unknown) => {
-      if (!hasStatus(error, 404)) throw error;
-    });
+    await kube.remove(`${collectionPath(kind)}/${name}`).catch(ignoring(404));
   }
 }
 

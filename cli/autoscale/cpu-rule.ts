@@ -7,6 +7,7 @@ import { untilNoConflict } from '../../kube/conflicts.ts';
 import { UnknownKindError } from '../../kube/discovery.ts';
 import { type Cluster, pathTo } from '../../kube/objects.ts';
 import { pathOf, type Resource, versionPath } from '../../kube/resources.ts';
+import { ignoring } from '../../kube/statuses.ts';
 import {
   autoscalersOf,
   type Hpa,
@@ -95,9 +96,7 @@ export async function unsetCpuRule(
   const hpas = await ownHpas(cluster, namespace, target);
   for (const hpa of hpas) {
     const preconditions = { uid: hpa.metadata.uid };
-    await cluster.kube.remove(pathTo(hpa), { preconditions }).catch((error: unknown) => {
-      if (!hasStatus(error, 404)) throw error;
-    });
+    await cluster.kube.remove(pathTo(hpa), { preconditions }).catch(ignoring(404));
   }
   return hpas.map(({ metadata }) => metadata.name);
 }

@@ -1,9 +1,10 @@
 import { z } from 'zod';
 import { readHold } from '../../activities/hold/pins.ts';
 import type { Subject } from '../subject.ts';
-import { hasStatus, type KubeClient } from '../../kube/client.ts';
+import type { KubeClient } from '../../kube/client.ts';
 import { readClusterId } from '../../kube/cluster-id.ts';
 import { readScale } from '../../kube/scale.ts';
+import { ignoring } from '../../kube/statuses.ts';
 import { holdWorkflowId } from '../../rules/ids.ts';
 import type { HoldTarget, HoldTerms } from '../../rules/autoscale/hold.ts';
 import { labelOf } from '../../rules/autoscale/references.ts';
@@ -60,9 +61,7 @@ async function correctCount(
 ): Promise<void> {
   // Write only under our own pin. Once the hold has ended or been replaced, nothing would undo it.
   const isPinned = async (): Promise<boolean> => {
-    const found = await readHold(session, held).catch((error: unknown) => {
-      if (!hasStatus(error, 403)) throw error;
-    });
+    const found = await readHold(session, held).catch(ignoring(403));
     return found?.untilMs === untilMs && found.kind !== 'count';
   };
   for (let corrections = 0; await isPinned(); corrections++) {

@@ -1,5 +1,6 @@
-import { hasStatus, type KubeClient } from '../../kube/client.ts';
+import type { KubeClient } from '../../kube/client.ts';
 import { pathOf, PODS, VOLUME_CLAIMS } from '../../kube/resources.ts';
+import { ignoring } from '../../kube/statuses.ts';
 import { type NodeObject, type PodObject, type Taint, ZONE_LABEL } from './objects.ts';
 
 export function selects(pod: PodObject, node: NodeObject): boolean {
@@ -50,10 +51,8 @@ export async function bind(kube: KubeClient, pod: PodObject, nodeName: string): 
 
 async function bindClaim(kube: KubeClient, namespace: string, name: string): Promise<void> {
   const path = pathOf(VOLUME_CLAIMS, namespace, name);
-  const ignoring = (status: number) => (error: unknown) => {
-    if (!hasStatus(error, 404, status)) throw error;
-  };
   // 422 means that the claim names a volume of its own already.
-  await kube.patch(path, { spec: { volumeName: `${namespace}-${name}` } }).catch(ignoring(422));
+  const spec = { volumeName: `${namespace}-${name}` };
+  await kube.patch(path, { spec }).catch(ignoring(404, 422));
   await kube.patch(`${path}/status`, { status: { phase: 'Bound' } }).catch(ignoring(404));
 }

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { hasStatus, type KubeClient } from '../../kube/client.ts';
+import type { KubeClient } from '../../kube/client.ts';
 import { metadataOf, metadataSchema } from '../../kube/metadata.ts';
 import { pathOf, VOLUME_CLAIMS, WORKLOAD_RESOURCES } from '../../kube/resources.ts';
 import type { PodObject } from './objects.ts';
@@ -41,17 +41,12 @@ export class Volumes {
   async mount({ namespace, name, volumes }: PodObject): Promise<Volume> {
     const [claim] = volumes.flatMap((volume) => volume.persistentVolumeClaim ?? []);
     if (!claim) return new Volume();
-    try {
-      const { uid } = metadataOf(
-        await this.kube.get(pathOf(VOLUME_CLAIMS, namespace, claim.claimName)),
-      );
-      const volume = this.byClaimUid.get(uid) ?? new Volume(uid, name);
-      this.byClaimUid.set(uid, volume);
-      return volume;
-    } catch (error) {
-      if (hasStatus(error, 404)) return new Volume();
-      throw error;
-    }
+    const object = await this.kube.find(pathOf(VOLUME_CLAIMS, namespace, claim.claimName));
+    if (object === undefined) return new Volume();
+    const { uid } = metadataOf(object);
+    const volume = this.byClaimUid.get(uid) ?? new Volume(uid, name);
+    this.byClaimUid.set(uid, volume);
+    return volume;
   }
 
   /** The volumes whose claims exist, and whose pods a StatefulSet asks for. */
