@@ -1,8 +1,8 @@
 import { invalid, type Parsed, valid } from '../rules/parsed.ts';
 import { messageOf } from '../rules/text.ts';
 import type { Mirror } from '../rules/workload.ts';
-import type { KubeClient } from './client.ts';
 import type { Discovery } from './discovery.ts';
+import type { Cluster } from './objects.ts';
 import { readScale, type Scale, type ScaleTarget } from './scale.ts';
 
 export interface Reference {
@@ -22,7 +22,7 @@ export async function locateReference(
 
 /** Reads the resource that a workload mirrors. A failure blocks only that mirror. */
 export async function readReference(
-  { kube, discovery }: { kube: KubeClient; discovery: Discovery },
+  { kube, discovery }: Cluster,
   namespace: string,
   reference: Mirror['reference'],
 ): Promise<Parsed<Reference>> {

@@ -3,6 +3,7 @@ import { KubeConfig } from '../kube-config.ts';
 import { parse } from 'yaml';
 import { z } from 'zod';
 import { invalid, type Parsed, valid } from '../../rules/parsed.ts';
+import { undefinedIfThrows } from '../../runtime/errors.ts';
 
 // Whoever can write a Secret must not thereby run programs in the worker or read its files.
 const FORBIDDEN_KEYS = {
@@ -44,7 +45,8 @@ const kubeconfigSchema = z.object({
 
 /** Takes only inline credentials. No error quotes the text, which is secret. */
 export function parseKubeconfig(source: string): Parsed<KubeConfig> {
-  const { data, error } = kubeconfigSchema.safeParse(yamlOf(source));
+  const yaml = undefinedIfThrows((): unknown => parse(source, { logLevel: 'error' }));
+  const { data, error } = kubeconfigSchema.safeParse(yaml);
   if (error) {
     const path = error.issues[0]?.path.join('.');
     return invalid(path ? `has no valid ${path}` : 'is not a kubeconfig');
@@ -79,20 +81,7 @@ export function parseKubeconfig(source: string): Parsed<KubeConfig> {
   return valid(config);
 }
 
-function yamlOf(source: string): unknown {
-  try {
-    return parse(source, { logLevel: 'error' });
-  } catch {
-    return undefined;
-  }
-}
-
 function isUsable(certData?: string, keyData?: string): boolean {
   const [cert, key] = [certData, keyData].map((data) => data && Buffer.from(data, 'base64'));
-  try {
-    createSecureContext({ cert, key });
-    return true;
-  } catch {
-    return false;
-  }
+  return undefinedIfThrows(() => createSecureContext({ cert, key })) !== undefined;
 }

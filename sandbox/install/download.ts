@@ -6,14 +6,13 @@ import { pipeline } from 'node:stream/promises';
 import { type Dispatcher, EnvHttpProxyAgent, fetch, type Response } from 'undici';
 import { outputOf, runCommand } from '../command.ts';
 import type { Release } from './catalog.ts';
+import type { Shell } from './package-managers.ts';
 
-export interface Download {
+export interface Download extends Shell {
   release: Release;
   /** Where the program goes. */
   target: string;
   workFolder: string;
-  env: NodeJS.ProcessEnv;
-  report: (line: string) => void;
 }
 
 const SILENCE_MS = 60_000;

@@ -4,12 +4,13 @@ import { Informer, type InformerOptions } from '../../kube/informer.ts';
 import { NODES, pathOf, PODS, WORKLOAD_RESOURCES } from '../../kube/resources.ts';
 import { messageOf } from '../../runtime/errors.ts';
 import { createLog, type Log } from '../../runtime/log.ts';
+import type { KeyPair } from '../../runtime/self-signed.ts';
 import { eventually } from '../poll.ts';
 import { answer, callOf, type Exchange, type PodCall } from './answering.ts';
 import { type ApplicationSettings, partitionOf } from './application.ts';
 import { FaultControls } from './fault-controls.ts';
 import { matches, type PodMatcher } from './faults.ts';
-import { PodNetwork, type Tls } from './network.ts';
+import { PodNetwork } from './network.ts';
 import { KUBELET_LABEL, Nodes } from './nodes.ts';
 import {
   owns,
@@ -36,7 +37,7 @@ export interface KubeletOptions {
   /** False where pods are reached through `proxyUrl` alone. */
   direct?: boolean;
   /** Makes the pods' own ports serve only HTTPS. */
-  tls?: Tls;
+  tls?: KeyPair;
   /** Adds a node for a `nodeSelector` that no node meets, and answers on any path. */
   obliging?: boolean;
   startDelayMs?: number;

@@ -3,19 +3,14 @@ import { createServer, type IncomingMessage, type Server, type ServerResponse } 
 import { createServer as createTlsServer } from 'node:https';
 import { messageOf } from '../../runtime/errors.ts';
 import type { Log } from '../../runtime/log.ts';
+import type { KeyPair } from '../../runtime/self-signed.ts';
 import { claim, listen, LOOPBACK, reservePort } from '../ports.ts';
 import type { Exchange } from './answering.ts';
 import type { SimulatedPod } from './pod.ts';
 
-/** Both as PEM. */
-export interface Tls {
-  cert: string;
-  key: string;
-}
-
 export interface NetworkOptions {
   direct: boolean;
-  tls: Tls | undefined;
+  tls: KeyPair | undefined;
   log: Log;
   serve: (exchange: Exchange) => void;
   /** The JSON that the proxy's own address serves at a path, if any. */

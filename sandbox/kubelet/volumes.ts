@@ -1,7 +1,7 @@
-import { z } from 'zod';
 import type { KubeClient } from '../../kube/client.ts';
-import { metadataOf, metadataSchema } from '../../kube/metadata.ts';
+import { metadataOf } from '../../kube/metadata.ts';
 import { pathOf, VOLUME_CLAIMS, WORKLOAD_RESOURCES } from '../../kube/resources.ts';
+import { parseRange } from '../../kube/workload.ts';
 import type { PodObject } from './objects.ts';
 
 export interface Marks {
@@ -22,14 +22,6 @@ export class Volume {
     readonly podName?: string,
   ) {}
 }
-
-const statefulSetSchema = z.object({
-  metadata: metadataSchema,
-  spec: z.object({
-    replicas: z.number().default(1),
-    ordinals: z.object({ start: z.number().default(0) }).default({ start: 0 }),
-  }),
-});
 
 /** The volumes behind the claims. A claim that is deleted and made again gets an empty one. */
 export class Volumes {
@@ -63,7 +55,7 @@ export class Volumes {
 }
 
 function podNamesOf(statefulSet: unknown): string[] {
-  const { metadata, spec } = statefulSetSchema.parse(statefulSet);
-  const nameAt = (index: number): string => `${metadata.name}-${spec.ordinals.start + index}`;
-  return Array.from({ length: spec.replicas }, (_, index) => nameAt(index));
+  const { name } = metadataOf(statefulSet);
+  const { first, count } = parseRange(statefulSet);
+  return Array.from({ length: count }, (_, index) => `${name}-${first + index}`);
 }
