@@ -1,12 +1,10 @@
 import type { Bounds } from '../../rules/autoscale/hold.ts';
-import { labelOf, currentApiGroup, type Reference } from '../../rules/autoscale/references.ts';
+import { labelOf, type Reference } from '../../rules/autoscale/references.ts';
 import { listOf } from '../../rules/text.ts';
 import { UserError } from '../../runtime/errors.ts';
-import { hasStatus } from '../../kube/client.ts';
 import { untilNoConflict } from '../../kube/conflicts.ts';
-import { UnknownKindError } from '../../kube/discovery.ts';
 import { type Cluster, pathTo } from '../../kube/objects.ts';
-import { pathOf, type Resource, versionPath } from '../../kube/resources.ts';
+import { pathOf, type Resource } from '../../kube/resources.ts';
 import { ignoring } from '../../kube/statuses.ts';
 import {
   autoscalersOf,
@@ -99,28 +97,4 @@ export async function unsetCpuRule(
     await cluster.kube.remove(pathTo(hpa), { preconditions }).catch(ignoring(404));
   }
   return hpas.map(({ metadata }) => metadata.name);
-}
-
-export type TargetFault =
-  { kind: 'stale'; served: string } | { kind: 'unknown-kind' } | { kind: 'missing' };
-
-/** Why an HPA cannot find its target, if it cannot. */
-export async function targetFault(cluster: Cluster, hpa: Hpa): Promise<TargetFault | undefined> {
-  const { apiVersion, kind, name } = hpa.target;
-  const { kube, discovery } = cluster;
-  try {
-    const served = await discovery.resolve(currentApiGroup(apiVersion, kind), kind);
-    if (served.apiVersion !== apiVersion) {
-      const sameGroup = served.apiVersion.startsWith(`${apiVersion.split('/')[0] ?? ''}/`);
-      const alsoServed = sameGroup && (await kube.find(versionPath(apiVersion))) !== undefined;
-      if (!alsoServed) return { kind: 'stale', served: served.apiVersion };
-    }
-    const object = await kube.find(pathOf(served, hpa.metadata.namespace, name));
-    return object === undefined ? { kind: 'missing' } : undefined;
-  } catch (error) {
-    if (error instanceof UnknownKindError) return { kind: 'unknown-kind' };
-    // Whoever may list HPAs need not be allowed to read their targets.
-    if (hasStatus(error, 403)) return undefined;
-    throw error;
-  }
 }

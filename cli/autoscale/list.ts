@@ -1,9 +1,11 @@
 import pLimit from 'p-limit';
 import { type Hpa, listHpas } from '../../kube/autoscale/autoscalers.ts';
-import { targetFault, type TargetFault } from './cpu-rule.ts';
 import { holdRecordOn } from '../../kube/autoscale/hold-record.ts';
+import { hasStatus } from '../../kube/client.ts';
+import { UnknownKindError } from '../../kube/discovery.ts';
 import type { Cluster } from '../../kube/objects.ts';
-import { labelOf, type Reference } from '../../rules/autoscale/references.ts';
+import { pathOf, versionPath } from '../../kube/resources.ts';
+import { currentApiGroup, labelOf, type Reference } from '../../rules/autoscale/references.ts';
 import { quoted } from '../../rules/text.ts';
 import { formatTime } from '../../rules/time.ts';
 import { scopesOf } from '../../runtime/settings.ts';
@@ -27,14 +29,24 @@ interface Row {
   notes: string[];
 }
 
-function describeFault(fault: TargetFault, { apiVersion }: Reference): string {
-  switch (fault.kind) {
-    case 'stale':
-      return `stale scaleTargetRef ${quoted(apiVersion)}; autoscale set makes it ${fault.served}`;
-    case 'unknown-kind':
-      return "the cluster does not serve the target's kind";
-    case 'missing':
-      return 'the target does not exist';
+/** Why an HPA cannot find its target, if it cannot. */
+async function targetFault({ kube, discovery }: Cluster, hpa: Hpa): Promise<string | undefined> {
+  const { apiVersion, kind, name } = hpa.target;
+  try {
+    const served = await discovery.resolve(currentApiGroup(apiVersion, kind), kind);
+    if (served.apiVersion !== apiVersion) {
+      const sameGroup = served.apiVersion.startsWith(`${apiVersion.split('/')[0] ?? ''}/`);
+      const alsoServed = sameGroup && (await kube.find(versionPath(apiVersion))) !== undefined;
+      const remedy = `autoscale set makes it ${served.apiVersion}`;
+      if (!alsoServed) return `stale scaleTargetRef ${quoted(apiVersion)}; ${remedy}`;
+    }
+    const object = await kube.find(pathOf(served, hpa.metadata.namespace, name));
+    return object === undefined ? 'the target does not exist' : undefined;
+  } catch (error) {
+    if (error instanceof UnknownKindError) return "the cluster does not serve the target's kind";
+    // Whoever may list HPAs need not be allowed to read their targets.
+    if (hasStatus(error, 403)) return undefined;
+    throw error;
   }
 }
 
@@ -43,7 +55,7 @@ async function rowOf(cluster: Cluster, hpa: Hpa): Promise<Row> {
   const fault = await targetFault(cluster, hpa);
   const hold = holdRecordOn(metadata);
   const notes = [
-    fault && describeFault(fault, target),
+    fault,
     hold && `held at ${hold.replicas} until ${formatTime(hold.untilMs)}`,
     scaledObject && `owned by ScaledObject/${scaledObject}`,
   ].filter((text) => text !== undefined);
