@@ -74,11 +74,11 @@ export class ControlPlane {
     return [this.etcd, this.apiServer, this.controllerManager];
   }
 
-  async start({ crds = true } = {}): Promise<void> {
+  async start(): Promise<void> {
     await this.etcd.start();
     await this.apiServer.start();
     // First, or the garbage collector would not know the kinds until its next discovery.
-    if (crds) await this.installCrds();
+    await this.installCrds();
     await this.controllerManager.start();
   }
 

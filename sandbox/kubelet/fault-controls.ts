@@ -38,13 +38,9 @@ export class FaultControls {
     return this.faults.hold('crashing', matcher, { container });
   }
 
-  /** How the named container of a deleted pod exits, or else the application's. */
-  exitWith(
-    matcher: PodMatcher,
-    code: ExitCode,
-    { container }: { container?: string } = {},
-  ): Release {
-    return this.faults.hold('exit', matcher, { code, container });
+  /** How the application of a deleted pod exits. */
+  exitWith(matcher: PodMatcher, code: ExitCode): Release {
+    return this.faults.hold('exit', matcher, { code });
   }
 
   /** Every flush of these pods fails. */

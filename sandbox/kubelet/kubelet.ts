@@ -33,7 +33,6 @@ export interface KubeletOptions {
   name: string;
   namespaces: readonly string[] | 'all';
   zones?: readonly string[];
-  nodesPerZone?: number;
   /** False where pods are reached through `proxyUrl` alone. */
   direct?: boolean;
   /** Makes the pods' own ports serve only HTTPS. */
@@ -174,18 +173,14 @@ export class Kubelet extends FaultControls implements ApplicationSettings {
     return names.sort();
   }
 
-  addNode(name: string, labels: Record<string, string>): Promise<void> {
-    return this.nodes.add(name, labels);
-  }
-
   /** The group's ring page, as JSON. */
-  ringUrl(group = 'ingester', namespace = this.namespace): string {
-    return this.proxyUrl + ringPath(namespace, group);
+  ringUrl(group = 'ingester'): string {
+    return this.proxyUrl + ringPath(this.namespace, group);
   }
 
   /** Replicates one write across the group's zones. `writes` keeps the record. */
   write(group = 'ingester', options: WriteOptions = {}): Write {
-    return this.writes.write(options.namespace ?? this.namespace, group, options);
+    return this.writes.write(this.namespace, group, options);
   }
 
   upload(pod: PodObject, writes: Set<number>): boolean {
@@ -200,9 +195,9 @@ export class Kubelet extends FaultControls implements ApplicationSettings {
   }
 
   private async begin(): Promise<void> {
-    const { name, namespaces, zones = DEFAULT_ZONES, nodesPerZone = 2 } = this.options;
+    const { name, namespaces, zones = DEFAULT_ZONES } = this.options;
     this.proxyUrl = await this.host.network.startProxy();
-    await Promise.all(zones.map((zone) => this.nodes.addZone(zone, nodesPerZone)));
+    await Promise.all(zones.map((zone) => this.nodes.addZone(zone)));
     await this.watch({
       path: pathOf(NODES),
       labelSelector: `${KUBELET_LABEL}=${name}`,

@@ -5,6 +5,7 @@ import { selects } from './scheduler.ts';
 
 /** Says which kubelet runs a node, so that several can share a cluster. */
 export const KUBELET_LABEL = 'sandbox.zonegate.io/kubelet';
+const NODES_PER_ZONE = 2;
 
 /** The Node objects of one kubelet. */
 export class Nodes {
@@ -33,8 +34,8 @@ export class Nodes {
     });
   }
 
-  async addZone(zone: string, count: number): Promise<void> {
-    for (let number = 1; number <= count; number++) {
+  async addZone(zone: string): Promise<void> {
+    for (let number = 1; number <= NODES_PER_ZONE; number++) {
       await this.add(`${this.kubeletName}-${zone}-${number}`, { [ZONE_LABEL]: zone });
     }
   }

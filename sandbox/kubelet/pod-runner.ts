@@ -90,16 +90,13 @@ export class PodRunner extends Runner {
   /** Returns the exit code, or undefined while the application is still trying to flush. */
   private stopApplication(graceLeftMs: number): ExitCode | undefined {
     const { pod, host } = this;
-    const codes = new Map<string, ExitCode>();
-    for (const { container, code = 0 } of host.faults.holdsOn('exit', pod.object)) {
-      codes.set(container ?? pod.applicationName, code);
-    }
-    let code = codes.get(pod.applicationName) ?? (pod.crashing ? CRASH_CODE : 0);
+    const ordered = host.faults.holdsOn('exit', pod.object).at(-1)?.code;
+    let code = ordered ?? (pod.crashing ? CRASH_CODE : 0);
     if (isClean(code) && !pod.application.stop()) {
       if (graceLeftMs > 0) return undefined;
       code = KILLED_CODE;
     }
-    pod.end(code, codes);
+    pod.end(code);
     return code;
   }
 }

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { ExitCode } from './faults.ts';
-import { CRASH_CODE, type Exit, KILLED_CODE, type SimulatedPod } from './pod.ts';
+import { CRASH_CODE, KILLED_CODE, type SimulatedPod } from './pod.ts';
 
 interface ContainerSpec {
   name: string;
@@ -68,7 +68,7 @@ export function statusOf(pod: SimulatedPod): object {
 
 function phaseOf({ exit, container }: SimulatedPod): string {
   if (!exit) return container ? 'Running' : 'Pending';
-  return [exit.code, ...exit.others.values()].every((code) => code === 0) ? 'Succeeded' : 'Failed';
+  return exit.code === 0 ? 'Succeeded' : 'Failed';
 }
 
 /** Init containers run in order, so those behind one that crashes have not begun. */
@@ -97,7 +97,8 @@ function notCreated({ name, image }: ContainerSpec, reason: string): object {
 }
 
 function createdStatus(pod: SimulatedPod, { name, image }: ContainerSpec): object {
-  const own = name === pod.applicationName ? pod.container : undefined;
+  const isApplication = name === pod.applicationName;
+  const own = isApplication ? pod.container : undefined;
   const crashing = pod.crashingContainers.has(name);
   const restarts = own ? pod.restartCount : (pod.recoveries.get(name) ?? 0);
   const id = own?.id ?? createHash('sha256').update(`${pod.uid} ${name} ${restarts}`).digest('hex');
@@ -111,16 +112,12 @@ function createdStatus(pod: SimulatedPod, { name, image }: ContainerSpec): objec
     image,
     imageID: image,
     containerID: `containerd://${id}`,
-    state: exit ? terminated(codeOf(pod, exit, name), startedAtMs, exit.atMs) : running,
+    state: exit ? terminated(isApplication ? exit.code : 0, startedAtMs, exit.atMs) : running,
     lastState: lastExitCode === undefined ? {} : terminated(lastExitCode, startedAtMs, startedAtMs),
     ready: started && (!own || pod.applicationReady),
     started,
     restartCount: restarts + (crashing ? 1 : 0),
   };
-}
-
-function codeOf(pod: SimulatedPod, { code, others }: Exit, name: string): ExitCode {
-  return name === pod.applicationName ? code : (others.get(name) ?? 0);
 }
 
 function terminated(code: ExitCode, startedAtMs: number, finishedAtMs: number): object {

@@ -25,10 +25,8 @@ export interface Container {
 }
 
 export interface Exit {
-  /** The application's. */
+  /** The application's. Other containers exit with 0. */
   code: ExitCode;
-  /** Those of other containers, by name. One that is left out exits with 0. */
-  others: ReadonlyMap<string, ExitCode>;
   atMs: number;
   prepared: boolean;
 }
@@ -152,8 +150,8 @@ export class SimulatedPod {
   }
 
   /** Every container has exited, for good. */
-  end(code: ExitCode, others: Exit['others'] = new Map()): void {
-    this.exit = { code, others, atMs: Date.now(), prepared: this.prepared };
+  end(code: ExitCode): void {
+    this.exit = { code, atMs: Date.now(), prepared: this.prepared };
     this.becomeReady(false);
   }
 

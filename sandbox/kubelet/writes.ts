@@ -21,7 +21,6 @@ export interface Write {
 }
 
 export interface WriteOptions {
-  namespace?: string;
   /** To the same ordinal in every zone, as a partition-aware budget assumes. */
   byPartition?: boolean;
 }
@@ -77,13 +76,9 @@ export class Writes {
     ids.clear();
   }
 
-  isStored({ id }: Write): boolean {
-    return this.stored.has(id);
-  }
-
-  /** How the writes of a group, or of all groups, stand now. */
-  async audit(group?: string): Promise<Audit> {
-    const writes = this.all.filter((write) => (group ?? write.group) === write.group);
+  /** How the writes of all groups stand now. */
+  async audit(): Promise<Audit> {
+    const writes = [...this.all];
     const namespaces = new Set(writes.map(({ namespace }) => namespace));
     const wanted = await Promise.all([...namespaces].map((name) => this.volumes.wanted(name)));
     const mounted = this.pods().flatMap((pod) => (pod.exit ? [] : [pod.application.volume]));
@@ -95,7 +90,8 @@ export class Writes {
 
     const acknowledged = writes.filter((write) => write.acknowledged);
     const scarce = acknowledged.filter(
-      (write) => !this.isStored(write) && copiesOf(write) + write.quorum <= this.factorOf(write),
+      (write) =>
+        !this.stored.has(write.id) && copiesOf(write) + write.quorum <= this.factorOf(write),
     );
     return {
       acknowledged,
