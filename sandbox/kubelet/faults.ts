@@ -6,7 +6,7 @@ export type PodMatcher = string | RegExp | { image: string } | ((pod: PodObject)
 /** Ends a fault. */
 export type Release = () => void;
 
-export type Hold =
+type Hold =
   | 'pending'
   | 'pulling'
   | 'unready'
@@ -20,7 +20,7 @@ export type Hold =
 /** `unknown` is what a kubelet reports of a container that it has lost track of. */
 export type ExitCode = number | 'unknown';
 
-export interface HoldDetails {
+interface HoldDetails {
   container?: string;
   code?: ExitCode;
 }
@@ -66,14 +66,49 @@ export class Faults {
 
   constructor(private readonly onHoldsChange: () => void) {}
 
-  hold(hold: Hold, matcher: PodMatcher, details: HoldDetails = {}): Release {
-    const entry = { ...details, hold, matcher };
-    this.holds.add(entry);
-    this.onHoldsChange();
-    return () => {
-      this.holds.delete(entry);
-      this.onHoldsChange();
-    };
+  /** Leaves pods unscheduled. One that has a node already is not affected. */
+  keepPending(matcher: PodMatcher): Release {
+    return this.hold('pending', matcher);
+  }
+
+  /** Pods run but are not ready. One that never was answers 503. */
+  keepUnready(matcher: PodMatcher): Release {
+    return this.hold('unready', matcher);
+  }
+
+  /** Pods start, join the ring and take writes, but are not ready. */
+  keepServingUnready(matcher: PodMatcher): Release {
+    return this.hold('serving-unready', matcher);
+  }
+
+  /** Pods are unready and answer as usual, but a flush leaves out what their volumes hold. */
+  keepReplaying(matcher: PodMatcher): Release {
+    return this.hold('replaying', matcher);
+  }
+
+  /** Pods that have not started yet are in ImagePullBackOff. */
+  keepPulling(matcher: PodMatcher): Release {
+    return this.hold('pulling', matcher);
+  }
+
+  /** The named container is in CrashLoopBackOff, or else every regular one. */
+  keepCrashing(matcher: PodMatcher, { container }: { container?: string } = {}): Release {
+    return this.hold('crashing', matcher, { container });
+  }
+
+  /** How the application of a deleted pod exits. */
+  exitWith(matcher: PodMatcher, code: ExitCode): Release {
+    return this.hold('exit', matcher, { code });
+  }
+
+  /** Every flush of these pods fails. */
+  breakStorage(matcher: PodMatcher = () => true): Release {
+    return this.hold('broken-storage', matcher);
+  }
+
+  /** Deleted pods do not go away. */
+  keepTerminating(matcher: PodMatcher): Release {
+    return this.hold('terminating', matcher);
   }
 
   isHeld(hold: Hold, pod: PodObject): boolean {
@@ -107,5 +142,15 @@ export class Faults {
     )?.answer;
     if (found?.times !== undefined) found.times--;
     return found;
+  }
+
+  private hold(hold: Hold, matcher: PodMatcher, details: HoldDetails = {}): Release {
+    const entry = { ...details, hold, matcher };
+    this.holds.add(entry);
+    this.onHoldsChange();
+    return () => {
+      this.holds.delete(entry);
+      this.onHoldsChange();
+    };
   }
 }

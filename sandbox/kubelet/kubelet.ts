@@ -8,8 +8,7 @@ import type { KeyPair } from '../../runtime/self-signed.ts';
 import { eventually } from '../poll.ts';
 import { answer, callOf, type Exchange, type PodCall } from './answering.ts';
 import { type ApplicationSettings, partitionOf } from './application.ts';
-import { FaultControls } from './fault-controls.ts';
-import { matches, type PodMatcher } from './faults.ts';
+import { Faults, matches, type PodMatcher } from './faults.ts';
 import { PodNetwork } from './network.ts';
 import { KUBELET_LABEL, Nodes } from './nodes.ts';
 import {
@@ -65,7 +64,7 @@ const REQUESTS_AT_ONCE = 16;
 const DEFAULT_ZONES = ['zone-a', 'zone-b', 'zone-c'];
 
 /** Plays scheduler, kubelet and application for the pods of some namespaces, on its own nodes. */
-export class Kubelet extends FaultControls implements ApplicationSettings {
+export class Kubelet extends Faults implements ApplicationSettings {
   /** From a container's start until it is ready. */
   startDelayMs: number;
   /** From a pod's deletion until it is gone. */
@@ -103,7 +102,7 @@ export class Kubelet extends FaultControls implements ApplicationSettings {
     this.host = {
       kube,
       log,
-      faults: this.faults,
+      faults: this,
       network: new PodNetwork({
         direct: options.direct ?? true,
         tls: options.tls,
@@ -184,7 +183,7 @@ export class Kubelet extends FaultControls implements ApplicationSettings {
   }
 
   upload(pod: PodObject, writes: Set<number>): boolean {
-    if (this.faults.isHeld('broken-storage', pod)) return false;
+    if (this.isHeld('broken-storage', pod)) return false;
     this.writes.store(writes);
     return true;
   }
@@ -315,7 +314,7 @@ export class Kubelet extends FaultControls implements ApplicationSettings {
   private async serve(exchange: Exchange): Promise<void> {
     const call = callOf(exchange);
     this.calls.push(call);
-    await answer(exchange, call, this.host.faults);
+    await answer(exchange, call, this);
     this.options.onCall?.(call);
   }
 }
