@@ -23,6 +23,8 @@ export const VOLUME_CLAIMS = resource('v1', 'PersistentVolumeClaim', 'persistent
 export const STATEFUL_SETS = resource('apps/v1', 'StatefulSet', 'statefulsets');
 export const DEPLOYMENTS = resource('apps/v1', 'Deployment', 'deployments');
 export const REPLICA_SETS = resource('apps/v1', 'ReplicaSet', 'replicasets');
+export const LEASES = resource('coordination.k8s.io/v1', 'Lease', 'leases');
+export const ENDPOINT_SLICES = resource('discovery.k8s.io/v1', 'EndpointSlice', 'endpointslices');
 export const BUDGETS = resource(
   'rollout-operator.grafana.com/v1',
   'ZoneAwarePodDisruptionBudget',

@@ -6,7 +6,7 @@ import {
   withReplaced,
   withZone,
 } from './forecast-effects.ts';
-import type { Situation } from './ledger.ts';
+import { downscalePermitOf, type Situation } from './ledger.ts';
 import { applyMemory } from './memory.ts';
 import { valid, valueOr } from './parsed.ts';
 import { reconcile, type Reconciliation } from './reconcile.ts';
@@ -103,7 +103,7 @@ class Forecast {
   private finishRunning(): void {
     const { ledger, snapshot } = this.situation;
     for (const zone of snapshot.zones) {
-      const order = ledger.downscales.find((permit) => permit.zone === zone.name)?.order;
+      const order = downscalePermitOf(ledger, zone.name)?.order;
       if (order && !order.recovery) {
         const text = `finishes its shrink to ${order.to.count}, which is under way`;
         this.add(zone.name, 'shrink', text, leavingNames(zone, order.to));
@@ -252,13 +252,8 @@ class Forecast {
 
     const memory = { ...ledger.rotation, replacing: {} };
     this.situation = { ...this.situation, ledger: { ...this.situation.ledger, rotation: memory } };
-    this.set(
-      withReplaced(
-        this.zone(name),
-        pods.map(({ uid }) => uid),
-        this.nowMs,
-      ),
-    );
+    const uids = pods.map(({ uid }) => uid);
+    this.set(withReplaced(this.zone(name), uids, this.nowMs));
     if (!rotation.mending) this.lastBatch = { zone: name, atMs: this.nowMs };
     const names = pods.map((pod) => pod.name);
     const last = this.steps.at(-1);

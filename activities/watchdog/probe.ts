@@ -12,10 +12,9 @@ import {
 } from '../../rules/watchdog/verdict.ts';
 import { ApiError, type CallOptions, hasStatus, KubeClient } from '../../kube/client.ts';
 import { metadataSchema, timestampSchema } from '../../kube/metadata.ts';
-import { NODES, pathOf, SECRETS } from '../../kube/resources.ts';
+import { LEASES, NODES, pathOf, SECRETS } from '../../kube/resources.ts';
 import { parseKubeconfig } from '../../kube/watchdog/kubeconfig.ts';
 
-const LEASES = { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', plural: 'leases' };
 const NOT_MANAGED = 'node.machine.sapcloud.io/not-managed-by-mcm';
 const OWN_FAULTS = ['KernelDeadlock', 'ReadonlyFilesystem', 'DiskPressure', 'NetworkUnavailable'];
 

@@ -2,20 +2,14 @@ import { z } from 'zod';
 import type { KubeClient } from '../client.ts';
 import { containerStatusesSchema } from '../containers.ts';
 import { type Metadata, metadataSchema } from '../metadata.ts';
-import { pathOf, PODS } from '../resources.ts';
-
-const SLICES = {
-  apiVersion: 'discovery.k8s.io/v1',
-  kind: 'EndpointSlice',
-  plural: 'endpointslices',
-};
+import { ENDPOINT_SLICES, pathOf, PODS } from '../resources.ts';
 
 export function endpointSlicesOf(
   namespace: string | undefined,
   service: string,
 ): { path: string; labelSelector: string } {
   return {
-    path: pathOf(SLICES, namespace),
+    path: pathOf(ENDPOINT_SLICES, namespace),
     labelSelector: `kubernetes.io/service-name=${service}`,
   };
 }

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { controllerOf, metadataOf, metadataSchema } from '../../kube/metadata.ts';
+import { controllerOf, type Metadata, metadataOf, metadataSchema } from '../../kube/metadata.ts';
 
 export const ZONE_LABEL = 'topology.kubernetes.io/zone';
 
@@ -41,24 +41,18 @@ const nodeSchema = z.object({
 });
 
 export type Taint = z.infer<typeof taintSchema>;
+type PodSpec = z.infer<typeof podSchema>['spec'];
 
 /** What the kubelet keeps of a Pod object. */
-export type PodObject = z.infer<typeof podSchema>['spec'] & {
-  name: string;
-  namespace: string;
-  uid: string;
-  labels: Record<string, string>;
-  annotations: Record<string, string>;
+export interface PodObject
+  extends PodSpec, Pick<Metadata, 'name' | 'namespace' | 'uid' | 'labels' | 'annotations'> {
   ownerName: string | undefined;
   terminating: boolean;
   /** Set once it is deleted. 0 means by force. */
   graceSeconds: number | undefined;
-};
+}
 
-export type NodeObject = z.infer<typeof nodeSchema>['spec'] & {
-  name: string;
-  labels: Record<string, string>;
-};
+export type NodeObject = z.infer<typeof nodeSchema>['spec'] & Pick<Metadata, 'name' | 'labels'>;
 
 /** A workload, and the ports on which its keys say that its pods are called. */
 export interface WorkloadPorts {

@@ -26,7 +26,7 @@ export class Guide {
   readonly kubelet: Kubelet;
 
   constructor(
-    private readonly sandbox: Sandbox,
+    readonly sandbox: Sandbox,
     private readonly say: Say,
   ) {
     this.kubelet = sandbox.kubelet;
@@ -72,11 +72,7 @@ export class Guide {
         );
       }
     });
-    await this.settled();
-  }
-
-  settled(): Promise<void> {
-    return this.sandbox.settled();
+    await this.sandbox.settled();
   }
 
   private tryKubectl(args: string[]): Promise<CommandResult> {

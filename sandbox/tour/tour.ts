@@ -108,7 +108,7 @@ async function rollout(guide: Guide): Promise<string> {
       const updated = guide.kubelet.pods({ image }).length;
       check(updated === old.length, `all ${old.length} ingesters would get the new image`);
     });
-    await guide.settled();
+    await guide.sandbox.settled();
   });
   check(left.length === old.length, 'each pod would be replaced once');
   const outages = INGESTERS.map((zone) => outageOf(guide, zone, left));
@@ -137,7 +137,7 @@ async function markedPod(guide: Guide): Promise<string> {
   const left = await removalsDuring(guide, async () => {
     await guide.kubectl('annotate', `pod/${name}`, 'zonegate.io/rotate=true');
     await eventually(() => check(guide.kubelet.pod(name).uid !== uid, `${name} would be replaced`));
-    await guide.settled();
+    await guide.sandbox.settled();
   });
   check(left.length === 1, 'no other pod would be replaced');
   return `only ${name} was replaced.`;
