@@ -6,7 +6,7 @@ import { SECOND_MS } from '../../rules/time.ts';
 import { UserError } from '../../runtime/errors.ts';
 import { certificateExpiry } from '../../runtime/metrics.ts';
 import type { KeyPair } from '../../runtime/self-signed.ts';
-import { sleep } from '../../runtime/wait.ts';
+import { keepRepeating } from '../../runtime/wait.ts';
 import { CertificateKeeper, type SelfSignedSettings } from './keeper.ts';
 import { certificatesIn, expiryMs, leafOf } from './pem.ts';
 
@@ -20,8 +20,6 @@ export interface TlsSettings {
   /** If set, a client must show a certificate that one of these authorities signed. */
   clientCaFile?: string;
 }
-
-type Loader = () => Promise<void>;
 
 // Polled, because the kubelet swaps a mounted Secret by a symbolic link, which a watch misses.
 const FILE_POLL_MS = 2 * SECOND_MS;
@@ -64,13 +62,14 @@ export class Credentials {
   async start(): Promise<void> {
     const { source, clientCaFile } = this.settings;
     // The CA and the key pair load separately, so that a bad file blocks only its own update.
-    const loaders: Loader[] = [];
+    const loaders: (() => Promise<void>)[] = [];
     if (clientCaFile !== undefined) {
       loaders.push(async () => this.apply({ ca: await readClientCa(clientCaFile) }));
     }
     if ('certFile' in source) loaders.push(async () => this.apply(await readPair(source)));
     for (const load of loaders) await load();
-    for (const load of loaders) void this.keepLoading(load);
+    const warn = (failure: string): void => this.context.log.warn(failure);
+    for (const load of loaders) void keepRepeating(load, FILE_POLL_MS, this.stopping.signal, warn);
 
     if ('secret' in source) {
       this.keeper = new CertificateKeeper(this.context, source, (pair) => this.apply(pair));
@@ -84,21 +83,6 @@ export class Credentials {
   stop(): void {
     this.stopping.abort();
     this.keeper?.stop();
-  }
-
-  private async keepLoading(load: Loader): Promise<void> {
-    const { signal } = this.stopping;
-    let lastError: string | undefined;
-    while (!signal.aborted) {
-      try {
-        await load();
-        lastError = undefined;
-      } catch (error) {
-        if (messageOf(error) !== lastError) this.context.log.warn(messageOf(error));
-        lastError = messageOf(error);
-      }
-      await sleep(FILE_POLL_MS, signal);
-    }
   }
 
   private apply(change: Credentials['applied']): void {

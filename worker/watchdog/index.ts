@@ -4,12 +4,11 @@ import { guarded } from '../../activities/index.ts';
 import { watchdogWaits } from '../../activities/watchdog/waits.ts';
 import type { Context } from '../../context/context.ts';
 import { type ConfigFile, parseConfig, readConfigFile } from '../../kube/watchdog/config.ts';
-import { messageOf } from '../../rules/text.ts';
 import { SECOND_MS } from '../../rules/time.ts';
 import { UserError } from '../../runtime/errors.ts';
 import type { Service } from '../../runtime/health-server.ts';
 import { counter } from '../../runtime/metrics.ts';
-import { sleep } from '../../runtime/wait.ts';
+import { keepRepeating, sleep } from '../../runtime/wait.ts';
 import { waitsQueueOf } from '../../workflows/contract/watchdog.ts';
 import { WatchdogReconciler } from './reconciler.ts';
 
@@ -73,16 +72,9 @@ export async function startWatchdog(
   };
 }
 
-async function keepServingWaits(context: Context, signal: AbortSignal): Promise<void> {
-  let lastMessage: string | undefined;
-  while (!signal.aborted) {
-    await serveWaits(context, signal).catch((error: unknown) => {
-      const message = `The watchdog cannot probe: ${messageOf(error)}`;
-      if (message !== lastMessage) context.log.warn(message);
-      lastMessage = message;
-    });
-    await sleep(SECOND_MS, signal);
-  }
+function keepServingWaits(context: Context, signal: AbortSignal): Promise<void> {
+  const warn = (failure: string): void => context.log.warn(`The watchdog cannot probe: ${failure}`);
+  return keepRepeating(() => serveWaits(context, signal), SECOND_MS, signal, warn);
 }
 
 async function serveWaits(context: Context, signal: AbortSignal): Promise<void> {
