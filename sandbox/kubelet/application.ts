@@ -58,10 +58,6 @@ export class Application {
     return this.marks.prepared || this.shutDown;
   }
 
-  set prepared(prepared: boolean) {
-    this.marks.prepared = prepared;
-  }
-
   get readOnly(): boolean {
     return this.marks.readOnlySince !== undefined;
   }
@@ -128,7 +124,7 @@ export class Application {
 
   private shutdown(method: string): Reply {
     if (method === 'GET') return { status: 200, body: this.prepared ? 'set\n' : 'unset\n' };
-    this.prepared = method === 'POST';
+    this.marks.prepared = method === 'POST';
     return { status: 204 };
   }
 

@@ -31,7 +31,6 @@ export interface KubeletOptions {
   /** Its nodes are `<name>-zone-a-1` and so on. */
   name: string;
   namespaces: readonly string[] | 'all';
-  zones?: readonly string[];
   /** False where pods are reached through `proxyUrl` alone. */
   direct?: boolean;
   /** Makes the pods' own ports serve only HTTPS. */
@@ -61,7 +60,7 @@ export interface Removal {
 }
 
 const REQUESTS_AT_ONCE = 16;
-const DEFAULT_ZONES = ['zone-a', 'zone-b', 'zone-c'];
+const ZONES = ['zone-a', 'zone-b', 'zone-c'];
 
 /** Plays scheduler, kubelet and application for the pods of some namespaces, on its own nodes. */
 export class Kubelet extends Faults implements ApplicationSettings {
@@ -194,9 +193,9 @@ export class Kubelet extends Faults implements ApplicationSettings {
   }
 
   private async begin(): Promise<void> {
-    const { name, namespaces, zones = DEFAULT_ZONES } = this.options;
+    const { name, namespaces } = this.options;
     this.proxyUrl = await this.host.network.startProxy();
-    await Promise.all(zones.map((zone) => this.nodes.addZone(zone)));
+    await Promise.all(ZONES.map((zone) => this.nodes.addZone(zone)));
     await this.watch({
       path: pathOf(NODES),
       labelSelector: `${KUBELET_LABEL}=${name}`,

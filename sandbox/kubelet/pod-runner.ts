@@ -1,4 +1,3 @@
-import { hasStatus } from '../../kube/client.ts';
 import type { ExitCode } from './faults.ts';
 import { applicationOf } from './objects.ts';
 import { statusOf } from './pod-status.ts';
@@ -10,11 +9,6 @@ export class PodRunner extends Runner {
   private mounted = false;
   private restartsSeen = 0;
   private restartsAtJoin: number | undefined;
-
-  protected logFailure(message: string, error: unknown): void {
-    // A status patch gets 422 if the pod has been replaced.
-    if (!hasStatus(error, 422)) this.host.log.debug(message);
-  }
 
   protected async step(): Promise<number | undefined> {
     const { pod, host } = this;

@@ -73,12 +73,12 @@ export class SimulatedPod {
     public object: PodObject,
     settings: ApplicationSettings,
     /** Settles once the network and the API server show the change. */
-    private readonly publish: (pod: SimulatedPod) => Promise<void>,
+    private readonly publish: () => Promise<void>,
   ) {
     this.application = new Application(
       object,
       () => settings,
-      () => void publish(this),
+      () => void publish(),
     );
   }
 
@@ -128,25 +128,25 @@ export class SimulatedPod {
   /** Fails or passes the readiness probe. The application goes on answering. */
   setReady(ready: boolean): Promise<void> {
     this.probePasses = ready;
-    return this.publish(this);
+    return this.publish();
   }
 
   /** An unreachable pod refuses connections, while its status stays as it is. */
   setReachable(reachable: boolean): Promise<void> {
     this.reachable = reachable;
-    return this.publish(this);
+    return this.publish();
   }
 
   /** Restarts the application's container. */
   restartContainer({ crash = false } = {}): Promise<void> {
     this.replaceContainer(crash);
-    return this.publish(this);
+    return this.publish();
   }
 
   /** Ends the pod in phase Failed, as when its node runs out of memory. */
   fail(): Promise<void> {
     this.end(KILLED_CODE);
-    return this.publish(this);
+    return this.publish();
   }
 
   /** Every container has exited, for good. */

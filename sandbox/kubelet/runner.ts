@@ -68,8 +68,6 @@ export abstract class Runner {
   /** Acts on the pod as it is now. Returns the milliseconds until the next step, if one is due. */
   protected abstract step(): Promise<number | undefined>;
 
-  protected abstract logFailure(message: string, error: unknown): void;
-
   protected get path(): string {
     return pathOf(PODS, this.pod.object.namespace, this.pod.name);
   }
@@ -106,8 +104,8 @@ export abstract class Runner {
       return await this.step();
     } catch (error) {
       // These mean that the pod is gone or replaced, which the watch is about to say.
-      if (!hasStatus(error, 404, 409)) {
-        this.logFailure(`Cannot run pod ${this.pod.name}: ${messageOf(error)}`, error);
+      if (!hasStatus(error, 404, 409, 422)) {
+        this.host.log.warn(`Cannot run pod ${this.pod.name}: ${messageOf(error)}`);
       }
       return RETRY_MS;
     }

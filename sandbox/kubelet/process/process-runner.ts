@@ -56,10 +56,6 @@ class ProcessRunner extends Runner {
     return super.end();
   }
 
-  protected logFailure(message: string): void {
-    this.host.log.warn(message);
-  }
-
   protected async step(): Promise<number | undefined> {
     const { pod, state } = this;
     if (this.ended) {
