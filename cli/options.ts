@@ -1,15 +1,10 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { formatDuration, parseDuration } from '../rules/time.ts';
+import type { ConnectionSettings } from '../runtime/settings.ts';
 
-export interface ConnectionOptions {
+export interface ConnectionOptions extends Partial<Omit<ConnectionSettings, 'namespaces'>> {
   namespace?: string[];
   allNamespaces?: boolean;
-  kubeconfig?: string;
-  context?: string;
-  temporalAddress?: string;
-  taskQueue?: string;
-  zoneTracker?: string;
-  observeOnly?: boolean;
 }
 
 export interface SessionOptions extends ConnectionOptions {

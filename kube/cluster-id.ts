@@ -1,13 +1,11 @@
-import { z } from 'zod';
 import type { KubeClient } from './client.ts';
+import { metadataOf } from './metadata.ts';
 import { NAMESPACES, pathOf } from './resources.ts';
 import { ignoring } from './statuses.ts';
-
-const namespaceSchema = z.object({ metadata: z.object({ uid: z.string() }) });
 
 /** The UID of kube-system lasts as long as the cluster. Undefined where we may not read it. */
 export async function readClusterId(kube: KubeClient): Promise<string | undefined> {
   const path = pathOf(NAMESPACES, undefined, 'kube-system');
   const namespace = await kube.get(path).catch(ignoring(403, 404));
-  return namespace === undefined ? undefined : namespaceSchema.parse(namespace).metadata.uid;
+  return namespace === undefined ? undefined : metadataOf(namespace).uid;
 }

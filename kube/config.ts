@@ -4,13 +4,11 @@ import { join } from 'node:path';
 import { messageOf } from '../rules/text.ts';
 import { KubeConfig } from './kube-config.ts';
 import { UserError } from '../runtime/errors.ts';
+import type { ConnectionSettings } from '../runtime/settings.ts';
 
 const NO_CLUSTER = 'No Kubernetes cluster is configured. Set KUBECONFIG or --kubeconfig.';
 
-interface KubeConfigChoice {
-  kubeconfig?: string;
-  context?: string;
-}
+type KubeConfigChoice = Pick<ConnectionSettings, 'kubeconfig' | 'context'>;
 
 /** Looks where kubectl looks: the flag, `KUBECONFIG`, the home folder, then the pod's own token. */
 export function loadKubeConfig({ kubeconfig, context }: KubeConfigChoice): KubeConfig {

@@ -13,6 +13,7 @@ import {
   isCpuMetric,
 } from '../../kube/autoscale/autoscalers.ts';
 import { holdRecordPatch } from '../../kube/autoscale/hold-record.ts';
+import type { Subject } from '../subject.ts';
 
 export interface CpuRule extends Bounds {
   cpuPercent: number;
@@ -24,31 +25,27 @@ export interface RuleChange {
   before?: Hpa;
 }
 
-async function ownHpas(cluster: Cluster, namespace: string, target: Reference): Promise<Hpa[]> {
-  const { hpas, scaledObjects } = await autoscalersOf(cluster, namespace, target);
+async function ownHpas(cluster: Cluster, { namespace, reference }: Subject): Promise<Hpa[]> {
+  const { hpas, scaledObjects } = await autoscalersOf(cluster, namespace, reference);
   const [keda] = scaledObjects;
   if (keda && hpas.length === 0) {
     const owner = `ScaledObject/${keda.metadata.name}`;
-    throw new UserError(`${labelOf(target)} is scaled by KEDA. Change ${owner} instead.`);
+    throw new UserError(`${labelOf(reference)} is scaled by KEDA. Change ${owner} instead.`);
   }
   return hpas;
 }
 
 /** Creates the target's HPA, or changes only its bounds, CPU target and reference. */
-export function setCpuRule(
-  cluster: Cluster,
-  namespace: string,
-  target: Reference,
-  rule: CpuRule,
-): Promise<RuleChange> {
+export function setCpuRule(cluster: Cluster, subject: Subject, rule: CpuRule): Promise<RuleChange> {
+  const target = subject.reference;
   return untilNoConflict(async () => {
-    const hpas = await ownHpas(cluster, namespace, target);
+    const hpas = await ownHpas(cluster, subject);
     if (hpas.length > 1) {
       const names = listOf(hpas.map(({ metadata }) => metadata.name));
       throw new UserError(`${labelOf(target)} has several HPAs (${names}). Delete all but one.`);
     }
     const [before] = hpas;
-    if (!before) return { name: await createHpa(cluster, namespace, target, rule) };
+    if (!before) return { name: await createHpa(cluster, subject, rule) };
     const { name, resourceVersion } = before.metadata;
     // New bounds end a hold, whose end must not put the old ones back.
     const metadata = { resourceVersion, ...holdRecordPatch(undefined) };
@@ -58,12 +55,8 @@ export function setCpuRule(
   });
 }
 
-async function createHpa(
-  cluster: Cluster,
-  namespace: string,
-  target: Reference,
-  rule: CpuRule,
-): Promise<string> {
+async function createHpa(cluster: Cluster, subject: Subject, rule: CpuRule): Promise<string> {
+  const { namespace, reference: target } = subject;
   const resource = await hpaResource(cluster);
   const { apiVersion, kind } = resource;
   // A workload of another kind may have the same name, and an HPA that is named after it.
@@ -86,12 +79,8 @@ function specOf(hpa: Resource, target: Reference, rule: CpuRule, metrics: Hpa['m
 }
 
 /** Deletes the target's HPAs and returns their names. The count stays as it is. */
-export async function unsetCpuRule(
-  cluster: Cluster,
-  namespace: string,
-  target: Reference,
-): Promise<string[]> {
-  const hpas = await ownHpas(cluster, namespace, target);
+export async function unsetCpuRule(cluster: Cluster, subject: Subject): Promise<string[]> {
+  const hpas = await ownHpas(cluster, subject);
   for (const hpa of hpas) {
     const preconditions = { uid: hpa.metadata.uid };
     await cluster.kube.remove(pathTo(hpa), { preconditions }).catch(ignoring(404));

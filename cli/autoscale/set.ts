@@ -37,9 +37,9 @@ export async function set(typed: string, options: SetOptions): Promise<void> {
   await withCluster(options, async (session) => {
     const subject = await chooseSubject(session, typed);
     assertSettable(subject);
-    const { namespace, reference } = subject;
+    const { reference } = subject;
     const rule = { min, max, cpuPercent };
-    const { name, before } = await setCpuRule(session, namespace, reference, rule);
+    const { name, before } = await setCpuRule(session, subject, rule);
     const terms = `${describeBounds(rule)} replicas at ${cpuPercent}% CPU`;
     print(`HPA ${name} ${before ? 'updated' : 'created'}: ${labelOf(reference)} runs ${terms}.`);
 
@@ -60,10 +60,10 @@ export async function set(typed: string, options: SetOptions): Promise<void> {
 
 export async function unset(typed: string, options: ConnectionOptions): Promise<void> {
   await withCluster(options, async (session) => {
-    const { namespace, reference } = await chooseSubject(session, typed);
-    const names = await unsetCpuRule(session, namespace, reference);
-    const label = labelOf(reference);
-    if (names.length === 0) print(`${label} has no HPA in namespace ${namespace}.`);
+    const subject = await chooseSubject(session, typed);
+    const names = await unsetCpuRule(session, subject);
+    const label = labelOf(subject.reference);
+    if (names.length === 0) print(`${label} has no HPA in namespace ${subject.namespace}.`);
     else print(`HPA ${listOf(names)} deleted. ${label} keeps its count.`);
   });
 }

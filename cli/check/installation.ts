@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { hasStatus } from '../../kube/client.ts';
 import type { Context } from '../../context/context.ts';
 import { metadataSchema } from '../../kube/metadata.ts';
 import { DEPLOYMENTS, pathOf } from '../../kube/resources.ts';
+import { ignoring } from '../../kube/statuses.ts';
 import { listInScope } from '../groups.ts';
 import { DEFAULT_TLS_SECRET, translateRolloutOperatorFlags } from '../rollout-operator-flags.ts';
 
@@ -99,10 +99,8 @@ export function watches(operator: Operator, namespace: string): boolean {
 
 /** An installation may well live outside the namespaces that it watches. */
 export async function findOperators(context: Context): Promise<Operator[]> {
-  const objects = await context.kube.list(pathOf(DEPLOYMENTS)).catch((error: unknown) => {
-    if (!hasStatus(error, 403)) throw error;
-    return listInScope(context, DEPLOYMENTS);
-  });
+  const everywhere = await context.kube.list(pathOf(DEPLOYMENTS)).catch(ignoring(403));
+  const objects = everywhere ?? (await listInScope(context, DEPLOYMENTS));
   const { namespaces } = context.settings;
   return objects
     .flatMap(operatorsIn)

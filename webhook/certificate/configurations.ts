@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import type { Context } from '../../context/context.ts';
 import { Informer } from '../../kube/informer.ts';
+import { metadataSchema } from '../../kube/metadata.ts';
 import {
   pathOf,
   WEBHOOK_TYPES,
@@ -22,11 +23,7 @@ const webhookSchema = z.looseObject({
   }),
 });
 const configurationSchema = z.object({
-  metadata: z.object({
-    name: z.string(),
-    resourceVersion: z.string(),
-    labels: z.record(z.string(), z.string()).default({}),
-  }),
+  metadata: metadataSchema,
   webhooks: z.array(webhookSchema).default([]),
 });
 
