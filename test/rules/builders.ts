@@ -192,8 +192,8 @@ export function eviction(podName: string): EvictionRequest {
   return { kind: 'eviction', pod: podName, uid: uidOf(podName), budget: 'ingester', ...ASKED };
 }
 
-export function rotation(zoneName: string, mending = false): RotationRequest {
-  return { kind: 'rotation', zone: zoneName, mending, ...ASKED };
+export function rotation(zoneName: string, needsNoPermit = false): RotationRequest {
+  return { kind: 'rotation', zone: zoneName, mending: needsNoPermit, ...ASKED };
 }
 
 export function shrink(name: string, count = 2, from = 3): DownscaleRequest {

@@ -105,15 +105,15 @@ test.each([
   expect(verdictOn(sketch, shrink('b'))).toMatchObject(GRANTED);
 });
 
-test('takes a stamp that cannot be read for a running cooldown, unless there is no min-time', () => {
-  const lastDownscaleMs = invalid('b has a bad stamp');
+test('takes an unreadable last-downscale for a running cooldown, unless there is no min-time', () => {
+  const lastDownscaleMs = invalid('b has a bad last-downscale');
   expect(verdictOn({ b: { settings: { lastDownscaleMs, minTimeMs: valid(1) } } })).toMatchObject({
-    reason: 'b has a bad stamp',
+    reason: 'b has a bad last-downscale',
   });
   expect(verdictOn({ b: { settings: { lastDownscaleMs } } })).toMatchObject(GRANTED);
 });
 
-test('starts the cooldown of a shrink that it did not grant, in the review that notices it', () => {
+test('starts the cooldown of a shrink that it did not grant, in the reconcile that notices it', () => {
   const all = { settings: { minTimeMs: valid(HOUR_MS) } };
   const { ledger } = reconcile(situation({ all }), []);
   const noticed = reconcile(situation({ all, ledger, b: { replicas: 2 } }), [shrink('a')]);

@@ -80,7 +80,7 @@ describe('a cooldown', () => {
     expect(kept(NOW_MS + HOUR_MS)).toEqual([]);
   });
 
-  test("starts for a shrink since the last review of version 1's", () => {
+  test("starts for a shrink since the last reconcile of version 1's", () => {
     const sizes = { 'uid-a': { ran: { first: 0, count: 3 } } };
     expect(outcome(situation({ all, a: { replicas: 2 }, ledger: { sizes } }))).toBe('cooldown');
   });
@@ -253,8 +253,8 @@ describe('the application', () => {
 
   test('does not hold the return to what the group last ran whole', () => {
     const b = { everyPod: OUTDATED, settings: { pacing: valid({ healthQuery: 'up' }) } };
-    const { rotation: advice } = reconcile(withQuery(FAILED, { b, ledger: ledgerAfter({}) }), []);
-    expect(advice).toMatchObject({ kind: 'batch', pacing: { healthQuery: undefined } });
+    const { rotation: nextStep } = reconcile(withQuery(FAILED, { b, ledger: ledgerAfter({}) }), []);
+    expect(nextStep).toMatchObject({ kind: 'batch', pacing: { healthQuery: undefined } });
   });
 });
 

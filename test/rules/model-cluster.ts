@@ -63,14 +63,14 @@ export interface ModelPod {
   terminating: boolean;
   removedBy?: Write;
   restarts: number;
-  /** What the application believes, whatever the note says. */
+  /** What the application believes, whatever the preparation record says. */
   prepared: boolean;
   /** Its counter of failed uploads. */
   failures: number;
   retiringSinceMs?: number;
 
   mark?: 'rotate' | 'force' | 'undo';
-  note?: PreparationRecord;
+  preparationRecord?: PreparationRecord;
   firstPost?: FirstPost;
   undoPending?: boolean;
 }
@@ -104,8 +104,8 @@ export interface ModelZone {
   generation: number;
   observed: { generation: number; template?: number };
   annotations: Annotations;
-  /** The last stamp that was written, on this object or an earlier one. */
-  lastStampMs?: number;
+  /** The last downscale time that was written, on this object or an earlier one. */
+  lastWrittenDownscaleMs?: number;
   /** Its min-time label is unreadable. */
   garbled: boolean;
   pods: ModelPod[];
@@ -208,7 +208,7 @@ export function annotate(zone: ModelZone, change: Annotations): void {
   const entries = Object.entries(change).filter(([, value]) => value !== undefined);
   if (!zone.uid || entries.length === 0) return;
   zone.annotations = { ...zone.annotations, ...Object.fromEntries(entries) };
-  zone.lastStampMs = change.lastDownscaleMs ?? zone.lastStampMs;
+  zone.lastWrittenDownscaleMs = change.lastDownscaleMs ?? zone.lastWrittenDownscaleMs;
   zone.version++;
 }
 
@@ -226,8 +226,9 @@ export function applyAgain(cluster: Cluster, zone: ModelZone): void {
 /** The ordinals that a count of `to` removes. In a StatefulSet they need not have a pod. */
 export function leaving(cluster: Cluster, zone: ModelZone, to: number): number[] {
   if (isStateful(cluster)) return ordinals(to, zone.replicas);
-  // A note comes with the lowest deletion cost. Among Ready pods, the one that is newest goes.
-  const rank = (pod: ModelPod) => 4 * Number(pod.ran) + 2 * Number(pod.ready) + Number(!pod.note);
+  // A preparation record comes with the lowest deletion cost. Among Ready pods, the newest goes.
+  const rank = (pod: ModelPod) =>
+    4 * Number(pod.ran) + 2 * Number(pod.ready) + Number(!pod.preparationRecord);
   const readySinceMs = (pod: ModelPod) => (pod.ready ? pod.sinceMs : 0);
   const active = zone.pods.filter((pod) => !pod.terminating);
   active.sort(

@@ -56,7 +56,7 @@ export class DataJudge {
     return { zone: zone.name, seenAtMs: seen.nowMs, how, to, version: zone.version, faults };
   }
 
-  noteLanding(write: Write): void {
+  recordLanding(write: Write): void {
     if ('to' in write) for (const [disk, fault] of write.faults) this.faults.set(disk, fault);
   }
 

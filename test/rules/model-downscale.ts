@@ -29,8 +29,8 @@ export class Downscale {
   private readonly zone: ModelZone;
   private isPrepared = false;
   private ending?: { kind: DownscaleEnding; sinceMs: number };
-  /** The pods that had its note when it looked for any to undo. */
-  private readonly noted = new Set<ModelPod>();
+  /** The pods that had its preparation record when it looked for any to undo. */
+  private readonly withRecord = new Set<ModelPod>();
   private readonly stayed = new Set<ModelPod>();
 
   constructor(
@@ -71,8 +71,8 @@ export class Downscale {
   private end(kind: DownscaleEnding): void {
     const { cluster, order, zone } = this;
     this.ending = { kind, sinceMs: cluster.nowMs };
-    const isStamped = (zone.annotations.lastDownscaleMs ?? 0) > order.grantedAtMs;
-    if (kind === 'done' && !isStamped) annotate(zone, { lastDownscaleMs: cluster.nowMs });
+    const isRecorded = (zone.annotations.lastDownscaleMs ?? 0) > order.grantedAtMs;
+    if (kind === 'done' && !isRecorded) annotate(zone, { lastDownscaleMs: cluster.nowMs });
   }
 
   private podWith(uid: string | undefined): ModelPod | undefined {
@@ -100,7 +100,13 @@ export class Downscale {
     const counters = first?.counters ?? { failures: pod.failures };
     post(this.cluster, this.zone, pod);
     const failure = pod.failures > counters.failures ? 'failures rose' : undefined;
-    pod.note = { owner, sinceMs, endpoint: ENDPOINT, openCallsMs: [], preparedAs: start };
+    pod.preparationRecord = {
+      owner,
+      sinceMs,
+      endpoint: ENDPOINT,
+      openCallsMs: [],
+      preparedAs: start,
+    };
     pod.firstPost = { start, counters, failure };
     return failure ? 'failed' : 'prepared';
   }
@@ -112,13 +118,17 @@ export class Downscale {
     if (cluster.setup.flushes === 'in the POST') {
       // Without a volume, the data that was not flushed would go with the pod.
       const mustStay = !cluster.setup.volumes && pod.failures > 0;
-      Object.assign(pod, { note: undefined, mark: mustStay ? pod.mark : 'undo' });
+      Object.assign(pod, { preparationRecord: undefined, mark: mustStay ? pod.mark : 'undo' });
       if (!mustStay) gate.count('restarted to undo');
     } else if (undo(cluster, zone, pod)) {
-      Object.assign(pod, { note: undefined, firstPost: undefined, undoPending: undefined });
+      Object.assign(pod, {
+        preparationRecord: undefined,
+        firstPost: undefined,
+        undoPending: undefined,
+      });
       gate.count('undone');
     } else if (cluster.nowMs > this.ending!.sinceMs + PATIENCE_MS) {
-      Object.assign(pod, { note: undefined, undoPending: true });
+      Object.assign(pod, { preparationRecord: undefined, undoPending: true });
     }
   }
 
@@ -129,11 +139,12 @@ export class Downscale {
       const read = readZone(cluster, zone);
       for (const seen of preparation.podsRecordedFor(read, order.owner)) {
         const pod = this.podWith(seen.uid)!;
-        this.noted.add(pod);
+        this.withRecord.add(pod);
         if (preparation.stays(read, seen)) this.undo(pod);
-        if (!pod.note) this.stayed.add(pod);
+        if (!pod.preparationRecord) this.stayed.add(pod);
       }
-      if (zone.pods.some(({ note }) => note?.owner === order.owner)) return;
+      if (zone.pods.some(({ preparationRecord }) => preparationRecord?.owner === order.owner))
+        return;
       if (this.record(read) === 'unclean' && kind === 'done') kind = 'unclean';
     }
     gate.release(this, { kind, reason: 'as the model chose' });
@@ -151,7 +162,9 @@ export class Downscale {
     const gone = ordinals(order.to.count, isStored ? order.from.count : 0).filter(
       (ordinal) => departed.includes(ordinal) || !podAt(zone, ordinal) || ordinal >= zone.replicas,
     );
-    const unanswered = [...this.noted].filter((pod) => pod.undoPending || !this.podWith(pod.uid));
+    const unanswered = [...this.withRecord].filter(
+      (pod) => pod.undoPending || !this.podWith(pod.uid),
+    );
     const called = [...gone, ...departed, ...unanswered.map(({ ordinal }) => ordinal)];
     const mayHoldData = [
       ...zone.pods.filter(({ ran }) => ran),

@@ -33,8 +33,8 @@ export class Gate {
   readonly worker: Worker;
   ledger = ledgers.emptyLedger();
   downscales: Downscale[] = [];
-  /** The last review, whose advice may well be out of date. */
-  advice?: Reconciliation;
+  /** The last reconcile, whose next steps may well be out of date. */
+  lastResult?: Reconciliation;
   /** What is copied into the cluster. */
   private backup = this.ledger;
   private acknowledgedAtMs?: number;
@@ -60,12 +60,12 @@ export class Gate {
     cluster.nowMs++;
   }
 
-  /** The next review decides on what is read now, however the cluster moves meanwhile. */
+  /** The next reconcile decides on what is read now, however the cluster moves meanwhile. */
   readEarly(): void {
     this.early = { cluster: copyOf(this.cluster), ledger: this.ledger };
   }
 
-  /** A review that a change has prompted. */
+  /** A reconcile that a watch event has caused. */
   look(): void {
     this.early = undefined;
     this.ask([]);
@@ -78,11 +78,11 @@ export class Gate {
     if (seen === this.early?.cluster) this.count('stale read');
     const before = { ...this.ledger, memory: this.ledger.memory ?? this.copiedMemory() };
     const result = reconcile({ ...this.situationOf(seen, before), acknowledgedAtMs }, requests);
-    this.advice = result;
+    this.lastResult = result;
     this.ledger = JSON.parse(JSON.stringify(result.ledger));
     this.repair(seen, before, result);
     this.backup = this.ledger;
-    oracle.hearOfReview(seen);
+    oracle.onReconcile(seen);
 
     for (const permit of this.ledger.downscales) {
       if (before.downscales.some(({ holder }) => holder === permit.holder)) continue;
@@ -122,8 +122,8 @@ export class Gate {
 
   land(write: Write): void {
     if (!this.oracle.canLand(write)) return;
-    this.oracle.noteLanding(write);
-    this.data.noteLanding(write);
+    this.oracle.recordLanding(write);
+    this.data.recordLanding(write);
     store(this.cluster, write);
     this.count(`${write.how} ${'to' in write ? 'shrink' : 'deletion'}`);
     if (!isStateful(this.cluster) && 'to' in write && write.how === 'gated') {
@@ -149,7 +149,7 @@ export class Gate {
     const { pause } = this.ledger;
     this.ledger = { ...ledgers.emptyLedger(), pause, downscales, pods: this.backup.pods };
     this.downscales = [];
-    this.advice = this.acknowledgedAtMs = undefined;
+    this.lastResult = this.acknowledgedAtMs = undefined;
     this.count('Temporal lost');
   }
 
@@ -188,7 +188,7 @@ export class Gate {
         this.count('repaired');
         continue;
       }
-      // The write conflicts. With the memory as it was, the next review finds the repair again.
+      // The write conflicts. With the memory as it was, the next reconcile finds the repair again.
       const known = ledgers.memoryOf(before, name);
       const memory = this.ledger.memory!;
       memory.zones = memory.zones.map((one) => (one.workload.name === read.name && known) || one);
@@ -202,7 +202,7 @@ export class Gate {
       this.oracle.checkShrinkGrant(seen, zone.name);
     }
     if (verdict.kind === 'refused') {
-      const isRepaired = Object.keys(this.advice!.repairs).length > 0;
+      const isRepaired = Object.keys(this.lastResult!.repairs).length > 0;
       if (verdict.cause === 'cooldown' && !isRepaired) {
         checkCooldownRefusal(seen, zone.name, verdict.untilMs);
         if (seen.zones.some(({ uid }) => !uid)) this.count('cooldown beside an orphaned zone');

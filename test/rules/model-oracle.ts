@@ -63,18 +63,18 @@ export class Oracle {
     if (this.cluster.unreadable !== 'ring') this.acknowledged = podless(this.cluster);
   }
 
-  hearOfReview(seen: Cluster): void {
+  onReconcile(seen: Cluster): void {
     if (seen.unreadable !== 'ring') {
       this.acknowledged = this.acknowledged.filter((name) => podless(seen).includes(name));
     }
     const present = seen.zones.filter(({ uid }) => uid);
     const isWell = present.every((zone) => this.troubled(seen, zone).length === 0);
     const hasOrphans = seen.zones.some(({ uid, pods }) => !uid && pods.length > 0);
-    this.releases.hearOfReview(present, isWell && !hasOrphans && queryPasses(seen));
+    this.releases.onReconcile(present, isWell && !hasOrphans && queryPasses(seen));
     const isDue = (zone: ModelZone) =>
       zone.pods.some((pod) => pod.mark || pod.template !== zone.observed.template);
     if (isWell && !present.some(isDue) && this.inFlight.length === 0) this.rotating.clear();
-    // A shrink that no downscale made can be known only from what a review finds.
+    // A shrink that no downscale made can be known only from what a reconcile finds.
     for (const { zone, goneAtMs } of this.bypassed) {
       if (goneAtMs !== undefined && goneAtMs < seen.nowMs) this.startCooldown(zone, goneAtMs);
     }
@@ -135,8 +135,8 @@ export class Oracle {
   }
 
   checkRotationRefusal(seen: Cluster, cause: string): void {
-    const isHeld = cause === 'release' || cause === 'health-failed';
-    assert(!(isHeld && this.releases.isRollback(seen)), `"${cause}" holds a rollback`);
+    const isBlocked = cause === 'release' || cause === 'health-failed';
+    assert(!(isBlocked && this.releases.isRollback(seen)), `"${cause}" holds a rollback`);
   }
 
   hearOfPodGrant(seen: Cluster, uids: string[], operation: string): void {
@@ -165,7 +165,10 @@ export class Oracle {
 
     assert(!this.paused, `granted in ${name} during a pause`);
     for (const pod of granted) {
-      assert(!pod.note, `${name}-${pod.ordinal} may be deleted while it is being prepared`);
+      assert(
+        !pod.preparationRecord,
+        `${name}-${pod.ordinal} may be deleted while it is being prepared`,
+      );
       if (isRotation && pod.mark !== 'force') this.releases.checkRotation(seen, zone, pod);
       if (isOverdue(seen, zone, pod)) this.count('overdue pod');
     }
@@ -214,7 +217,7 @@ export class Oracle {
   }
 
   /** Called just before the write takes effect. */
-  noteLanding(write: Write): void {
+  recordLanding(write: Write): void {
     const zone = zoneNamed(this.cluster, write.zone);
     for (const ordinal of this.ordinalsOf(write)) {
       const pod = podAt(zone, ordinal);
@@ -225,26 +228,27 @@ export class Oracle {
       if (write.how === 'overridden' && 'to' in write && pod.ran) {
         this.bypassed.push({ zone, pod, to: write.to });
       }
-      const isTaken = write.how === 'gated' && 'uid' in write && pod.note;
+      const isTaken = write.how === 'gated' && 'uid' in write && pod.preparationRecord;
       assert(!isTaken, `${zone.name}-${ordinal} is deleted while prepared`);
     }
   }
 
-  private noteExit(exit: Exit): void {
+  private recordExit(exit: Exit): void {
     const { zone, pod, code, atMs } = exit;
     for (const known of this.bypassed) if (known.pod === pod) known.goneAtMs = atMs;
     const { removedBy } = pod;
     const volume = zone.volumes[pod.ordinal];
     // A shrink accounts for a volume, unless it was a taking back or its pod was seen not to flush.
-    const hasFailed = pod.note && code !== undefined && (code !== 0 || !pod.prepared);
+    const hasFailed = pod.preparationRecord && code !== undefined && (code !== 0 || !pod.prepared);
     const isShrunk =
       zone.shrinks[pod.ordinal]?.how !== 'free' &&
       (pod.ordinal >= zone.replicas || (removedBy && 'to' in removedBy));
     if (volume && isShrunk && !hasFailed) volume.used = false;
     if (!removedBy || !('to' in removedBy)) return;
-    const isWatched = pod.note || (isStateful(this.cluster) && pod.ordinal >= zone.replicas);
+    const isWatched =
+      pod.preparationRecord || (isStateful(this.cluster) && pod.ordinal >= zone.replicas);
     if (code && isWatched) this.kills.push({ ...exit, replicas: zone.replicas });
-    if (removedBy.how !== 'gated' || !pod.note) return;
+    if (removedBy.how !== 'gated' || !pod.preparationRecord) return;
     if (pod.prepared) this.startCooldown(zone, atMs);
     this.count(code === undefined ? 'exit unseen' : code ? 'pod killed' : 'pod left');
   }
@@ -256,7 +260,7 @@ export class Oracle {
 
   checkAfterStep(): void {
     const { cluster } = this;
-    for (const exit of cluster.exits) this.noteExit(exit);
+    for (const exit of cluster.exits) this.recordExit(exit);
     this.kills = this.kills.filter((kill) => !this.hasGrownBack(kill));
     this.bypassed = this.bypassed.filter(({ zone, to }) => zone.replicas <= to);
     this.wounds = this.wounds.filter(({ zone, ordinal }) =>

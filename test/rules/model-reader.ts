@@ -89,10 +89,10 @@ export function readPod(workload: Workload, pod: ModelPod, exitCode?: number): P
     terminating: pod.terminating,
     incarnation: incarnationOf(pod),
     revision: `${workload.name}-${pod.template}`,
-    deletionCost: pod.note && '-1000',
+    deletionCost: pod.preparationRecord && '-1000',
     marks: pod.mark ? ['zonegate.io/rotate'] : [],
     replaceFor: pod.mark === 'rotate' ? undefined : pod.mark,
-    preparationRecord: pod.note,
+    preparationRecord: pod.preparationRecord,
     firstPost: pod.firstPost,
     undoPending: pod.undoPending ? { endpoint: ENDPOINT, answer: 'did not answer' } : undefined,
   });

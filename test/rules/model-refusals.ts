@@ -11,9 +11,9 @@ export function checkCooldownRefusal(
   const { minTimeMs } = zoneNamed(seen, name);
   const others = seen.zones.filter((other) => other.name !== name);
   const ends = others.map(
-    (other) => (other.lastStampMs ?? -Infinity) + Math.max(minTimeMs, other.minTimeMs),
+    (other) => (other.lastWrittenDownscaleMs ?? -Infinity) + Math.max(minTimeMs, other.minTimeMs),
   );
-  // With no workload to write it on, a stamp may be in the group's memory alone.
+  // With no workload to write it on, the time of a downscale may be in the group's memory alone.
   if (others.some(({ uid }) => !uid)) return;
   assert(Math.max(...ends) > seen.nowMs, `${name} is held by a cooldown that is over`);
   assert.equal(untilMs, Math.max(...ends), `${name} is told the wrong end of its cooldown`);
@@ -43,6 +43,6 @@ export function checkEvictionAnswer(
   const pod = pods.find((one) => one.uid === uid);
   const isIdle = pod !== undefined && (!pod.ran || pod.terminating);
   assert.equal(answer.kind === 'free', isIdle, 'just the pods that serve nobody are free to go');
-  const isHeld = answer.cause !== undefined && !['pause', 'busy'].includes(answer.cause);
-  assert(!(pod?.crashed && isHeld), `"${answer.cause}" holds the eviction of a dead pod`);
+  const isBlocked = answer.cause !== undefined && !['pause', 'busy'].includes(answer.cause);
+  assert(!(pod?.crashed && isBlocked), `"${answer.cause}" holds the eviction of a dead pod`);
 }

@@ -3,7 +3,7 @@ import type { Cluster, ModelPod, ModelZone } from './model-cluster.ts';
 
 interface History {
   template: number;
-  /** The number of the review that first saw that template. */
+  /** The number of the reconcile that first saw that template. */
   since: number;
   /** How often it has changed since the group last ran whole. */
   changes: number;
@@ -12,7 +12,7 @@ interface History {
 
 /** The oracle's part in releases. It knows which templates are the same, as Zonegate cannot. */
 export class Releases {
-  private reviews = 0;
+  private reconciles = 0;
   private readonly zones = new Map<string, History>();
 
   private of({ name }: ModelZone): History {
@@ -26,8 +26,8 @@ export class Releases {
     return this.of(zone).ranWhole;
   }
 
-  hearOfReview(zones: ModelZone[], isWell: boolean): void {
-    const since = ++this.reviews;
+  onReconcile(zones: ModelZone[], isWell: boolean): void {
+    const since = ++this.reconciles;
     const isCurrent = ({ observed, generation, template, pods }: ModelZone) =>
       observed.generation === generation && pods.every((pod) => pod.template === template);
     const isWhole = isWell && zones.every(isCurrent);

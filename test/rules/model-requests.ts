@@ -31,33 +31,33 @@ export function evicting({ cluster, zone: { name, pods }, choice }: Move): Reque
   return [{ ...eviction(`${name}-${pod.ordinal}`), uid: pod.uid }];
 }
 
-/** What the follow workflows would ask on their last advice. */
-function following({ advice, worker, cluster, oracle }: Gate): Request[] {
-  return (advice?.zones ?? []).flatMap(({ follow }) => {
+/** What the follow workflows would ask for the step that they were last sent. */
+function following({ lastResult, worker, cluster, oracle }: Gate): Request[] {
+  return (lastResult?.zones ?? []).flatMap(({ follow }) => {
     if (follow.kind !== 'shrink') return [];
-    const { workload, from, heldBy, freeCount } = follow;
+    const { workload, from, heldBy: blocker, freeCount } = follow;
     const asked = { kind: 'downscale', workload, from, byFollower: true, ...ASKED } as const;
     if (freeCount !== undefined) {
       return { ...asked, to: { ...from, count: freeCount }, mostDataHolders: 0 };
     }
-    if (oracle.paused || heldBy?.cause === 'bad-value') return [];
+    if (oracle.paused || blocker?.cause === 'bad-value') return [];
     const { count, mostDataHolders } = worker.retire(follow);
-    const isHeld = heldBy && (heldBy.untilMs ?? Infinity) > cluster.nowMs;
-    return isHeld || count >= from.count
+    const isBlocked = blocker && (blocker.untilMs ?? Infinity) > cluster.nowMs;
+    return isBlocked || count >= from.count
       ? []
       : { ...asked, to: { ...from, count }, mostDataHolders };
   });
 }
 
-/** A rotation that is held asks too, as it would on advice that has just gone out of date. */
-export function rotating({ advice }: Gate, isHurried = false): Request[] {
-  const next = advice?.rotation;
+/** A rotation that is blocked asks too, as it would for a step that has just gone out of date. */
+export function rotating({ lastResult }: Gate, isHurried = false): Request[] {
+  const next = lastResult?.rotation;
   if (!next || next.kind === 'done') return [];
   const batch = next.kind === 'batch' ? next : isHurried ? next.ifHurried : undefined;
   const asked = rotation(zoneName((batch ?? next).workload), batch?.mending);
   return [{ ...asked, afterBatches: next.batches, isHurried }];
 }
 
-export function advised(gate: Gate): Request[] {
+export function nextRequests(gate: Gate): Request[] {
   return [...following(gate), ...rotating(gate)];
 }

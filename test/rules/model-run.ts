@@ -30,7 +30,7 @@ const setups = fc
 const FAVOURITES = [
   [],
   [
-    'break or mend storage',
+    'break or repair storage',
     'shrink to the end',
     'shrink, and have it stored',
     'stop pods',
@@ -46,8 +46,8 @@ const FAVOURITES = [
     'call the downscales off',
     'restart a container',
     'crash a pod',
-    'break or mend storage',
-    'act on advice, and have it stored',
+    'break or repair storage',
+    'take the next steps, and have them stored',
     'let every zone recover',
     'undo in the background',
     'lose a pod',
@@ -62,7 +62,7 @@ const FAVOURITES = [
   ],
   [
     'release',
-    'act on advice, and have it stored',
+    'take the next steps, and have them stored',
     'let every zone recover',
     'grow every zone, and start the pods',
     'crash a pod',
@@ -73,7 +73,7 @@ const FAVOURITES = [
   ],
   [
     'release, and replace the first pods',
-    'act on advice, and have it stored',
+    'take the next steps, and have them stored',
     'crash a pod',
     'crash a pod in every zone',
     'roll back',
@@ -85,7 +85,7 @@ const FAVOURITES = [
     'advance a downscale',
     'stop pods',
     'run a controller',
-    'break or mend storage',
+    'break or repair storage',
     'let every zone recover',
   ],
   [

@@ -65,7 +65,11 @@ export function leftToDo(cluster: Cluster): string[] {
     const source = cluster.setup.source === 'mirror' ? cluster.mirrored : replicas;
     const lags = (leader ? zoneNamed(cluster, leader).replicas : source) !== replicas;
     const isDue = (pod: ModelPod) =>
-      pod.template !== template || pod.mark || pod.note || pod.prepared || pod.retiringSinceMs;
+      pod.template !== template ||
+      pod.mark ||
+      pod.preparationRecord ||
+      pod.prepared ||
+      pod.retiringSinceMs;
     const due = zone.pods.filter(isDue).map(({ ordinal }) => ordinal);
     const pods = [...outOfOrder(cluster, zone), ...due].map((ordinal) => `${name}-${ordinal}`);
     return lags ? [`${name} lags`, ...pods] : pods;

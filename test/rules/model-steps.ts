@@ -11,7 +11,7 @@ import {
 } from './model-cluster.ts';
 import { MOST_PODS } from './model-data.ts';
 import type { Gate } from './model-gate.ts';
-import { advised, evicting, type Move, rotating, shrinking } from './model-requests.ts';
+import { evicting, type Move, nextRequests, rotating, shrinking } from './model-requests.ts';
 import { leftToDo } from './model-state.ts';
 
 type Step = (move: Move) => unknown;
@@ -53,7 +53,7 @@ function inEveryZone(step: Step): Step {
 }
 
 const look: Step = ({ gate }) => gate.look();
-const actOnAdvice: Step = ({ gate }) => gate.ask(advised(gate));
+const takeNextSteps: Step = ({ gate }) => gate.ask(nextRequests(gate));
 const shrink: Step = (move) => move.gate.ask(shrinking(move));
 const advanceAll: Step = ({ gate }) => gate.downscales.forEach((one) => one.advance());
 const storeAll: Step = ({ gate }) => gate.oracle.inFlight.forEach((write) => gate.land(write));
@@ -63,7 +63,7 @@ const recover = inTurn(...[control, kubelet, control, kubelet].map(inEveryZone))
 const storeShrinks = inTurn(advanceAll, advanceAll, storeAll, inEveryZone(control));
 const finishShrinks = inTurn(storeShrinks, advanceAll, recover, advanceAll);
 
-const carryOn = inTurn(look, actOnAdvice, storeAll, inEveryZone(control));
+const carryOn = inTurn(look, takeNextSteps, storeAll, inEveryZone(control));
 
 const startPods: Step = ({ cluster, zone }) =>
   zone.pods.forEach((pod) => application.start(cluster, zone, pod));
@@ -109,7 +109,7 @@ const rollBack = inEveryZone(({ gate, zone }) => {
 const orphanZone: Step = ({ gate, cluster, zone }) => {
   // Without two StatefulSets a budget allows nothing.
   if (cluster.zones.some(({ uid }) => !uid)) return;
-  // Each change prompts a review, so the group sees both the last state and the deletion.
+  // Each change causes a reconcile, so the group sees both the last state and the deletion.
   gate.look();
   orphan(zone);
   gate.afterStep();
@@ -150,7 +150,7 @@ const REQUESTS: Record<string, [number, Step]> = {
     (move) => {
       const moves = move.cluster.zones.map((zone) => ({ ...move, zone }));
       const requests = moves.flatMap((one) => [...shrinking(one), ...evicting(one)]);
-      move.gate.ask([...requests.splice(move.choice % 6), ...advised(move.gate), ...requests]);
+      move.gate.ask([...requests.splice(move.choice % 6), ...nextRequests(move.gate), ...requests]);
     },
   ],
   grow: [2, grow],
@@ -184,8 +184,8 @@ const REQUESTS: Record<string, [number, Step]> = {
 
 /** What Zonegate, the controllers and the kubelets do by themselves. */
 const PROGRESS: Record<string, [number, Step]> = {
-  'act on advice': [6, actOnAdvice],
-  'act on advice, and have it stored': [5, carryOn],
+  'take the next steps': [6, takeNextSteps],
+  'take the next steps, and have them stored': [5, carryOn],
   'read early': [2, ({ gate }) => gate.readEarly()],
   'advance a downscale': [
     8,
@@ -254,8 +254,8 @@ const TROUBLES: Record<string, [number, Step]> = {
     1,
     inEveryZone(({ cluster, zone }) => application.stopPods(cluster, zone, true)),
   ],
-  'break or mend storage': [2, ({ cluster, choice }) => (cluster.storageIsDown = choice % 3 > 0)],
-  'garble or mend': [
+  'break or repair storage': [2, ({ cluster, choice }) => (cluster.storageIsDown = choice % 3 > 0)],
+  'garble or repair': [
     2,
     ({ cluster, zone, choice }) => {
       for (const each of cluster.zones) each.garbled = each === zone && choice % 8 === 0;
@@ -280,7 +280,7 @@ const round = inTurn(
   recover,
   undoInBackground,
   inEveryZone(({ cluster, zone }) => application.forgetPodless(cluster, zone)),
-  actOnAdvice,
+  takeNextSteps,
   storeShrinks,
   ({ cluster }) => (cluster.nowMs += 30_000),
 );
@@ -302,7 +302,7 @@ export function converge(gate: Gate): void {
     isGood(template) && pods.every((pod) => isGood(pod.template));
   if (!cluster.zones.every(runsGood)) rollBack(move);
 
-  const problems = () => (gate.advice?.zones ?? []).flatMap((zone) => zone.problems);
+  const problems = () => (gate.lastResult?.zones ?? []).flatMap((zone) => zone.problems);
   // A mark on a brand-new replacement is not acted on, and that is then reported.
   const isReported = (pod: string) =>
     problems().some(({ message }) => message.includes(`replacement ${pod} `));

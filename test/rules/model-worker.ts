@@ -18,7 +18,7 @@ import { readGroup, readPod, readWorkload, readZone } from './model-reader.ts';
 
 /** Stands in for what a worker does from its watch, and for its calls about a delay. */
 export class Worker {
-  /** By the downscale that noted them. */
+  /** By the downscale whose preparation record they had. */
   readonly departures = new Map<string, PodExit[]>();
 
   constructor(private readonly cluster: Cluster) {}
@@ -70,7 +70,7 @@ export class Worker {
       const back: number[] = [];
       for (const pod of zone.pods) {
         const isOutOfRange = isStateful(cluster) && pod.ordinal >= zone.replicas;
-        if (pod.note || pod.terminating || isOutOfRange) continue;
+        if (pod.preparationRecord || pod.terminating || isOutOfRange) continue;
         if (snapshot && !isRetiring(snapshot, pod.ordinal, cluster.nowMs)) {
           pod.retiringSinceMs = undefined;
         }
@@ -89,10 +89,10 @@ export class Worker {
 
   private recordDeparture({ zone, pod, code, atMs }: Exit): void {
     const isOutOfRange = isStateful(this.cluster) && pod.ordinal >= zone.replicas;
-    if (!zone.uid || !(pod.note || isOutOfRange)) return;
+    if (!zone.uid || !(pod.preparationRecord || isOutOfRange)) return;
     const workload = readWorkload(this.cluster, zone);
     const departure = podExitOf(workload, readPod(workload, pod, code), atMs);
-    const owner = pod.note?.owner;
+    const owner = pod.preparationRecord?.owner;
     if (owner) this.departures.set(owner, [...(this.departures.get(owner) ?? []), departure]);
     const unclean = uncleanAmong(workload, [departure]);
     if (unclean.length === 0) return;

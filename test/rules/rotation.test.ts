@@ -37,10 +37,10 @@ function next(sketch: SituationSketch): string[] | string {
 }
 
 function ask(seen: Situation, request: RotationRequest) {
-  const { verdicts, ledger, rotation: advice } = reconcile(seen, [request]);
+  const { verdicts, ledger, rotation: nextStep } = reconcile(seen, [request]);
   const [verdict] = verdicts;
   const pods = verdict.kind === 'granted' ? verdict.pods.map(({ name }) => name) : verdict.kind;
-  return { pods, ledger, advice };
+  return { pods, ledger, nextStep };
 }
 
 describe('the next batch', () => {
@@ -136,7 +136,7 @@ describe('the next batch', () => {
     expect(next({ a: { replicas: 600, everyPod, settings: atMost(600) } })).toHaveLength(250);
   });
 
-  const note = { owner: 'downscale:x', preparedAs: 'it' } as PreparationRecord;
+  const preparationRecord = { owner: 'downscale:x', preparedAs: 'it' } as PreparationRecord;
 
   test.each<[string, SituationSketch, string]>([
     ['a missing pod elsewhere', { a: ROLLOUT, b: { pods: { 1: MISSING } } }, 'b-1 is missing'],
@@ -171,13 +171,13 @@ describe('the next batch', () => {
       'has not caught up',
     ],
     [
-      'a pause, even to mend',
+      'a pause, even for a dead pod',
       { a: { pods: { 0: CRASHING } }, ledger: { pause: { sinceMs: 0 } } },
       'is paused',
     ],
     [
-      'a downscale that has prepared the pod, even to mend',
-      { a: { pods: { 2: { ...CRASHING, preparationRecord: note } } } },
+      'a downscale that has prepared the pod, even if it is dead',
+      { a: { pods: { 2: { ...CRASHING, preparationRecord } } } },
       'a-2 must be available first',
     ],
     ['unknown budgets', { a: ROLLOUT, snapshot: { budgets: invalid('forbidden') } }, 'forbidden'],
@@ -230,9 +230,9 @@ describe('a request', () => {
   });
 
   test('that is repeated keeps to the budget with pods that have recovered meanwhile', () => {
-    const mended = ask(situation({ a: { everyPod: CRASHING } }), rotation('a', true));
-    expect(mended.pods).toHaveLength(3);
-    const recovered = situation({ a: ROLLOUT, ledger: mended.ledger });
+    const replaced = ask(situation({ a: { everyPod: CRASHING } }), rotation('a', true));
+    expect(replaced.pods).toHaveLength(3);
+    const recovered = situation({ a: ROLLOUT, ledger: replaced.ledger });
     expect(ask(recovered, rotation('a', true)).pods).toEqual(['a-0']);
   });
 
@@ -246,13 +246,13 @@ describe('a request', () => {
     expect(verdicts.map(({ kind }) => kind)).toEqual(['granted', 'refused', 'refused']);
   });
 
-  test('that mends a whole zone leaves a soak owing, and one in a later zone does not end it', () => {
+  test('that replaces a dead zone leaves a soak owing, and one in a later zone does not end it', () => {
     const first = ask(situation({ all: ROLLOUT, a: { everyPod: CRASHING } }), rotation('a', true));
-    expect(first.advice).toMatchObject({ lastZone: { name: 'a', isWell: false } });
+    expect(first.nextStep).toMatchObject({ lastZone: { name: 'a', isWell: false } });
     const b = { ...ROLLOUT, pods: { 0: CRASHING } };
     const second = ask(situation({ b, ledger: first.ledger }), rotation('b', true));
     expect(second.pods).toEqual(['b-0']);
-    expect(second.advice).toMatchObject({ lastZone: { name: 'a', isWell: true }, batches: 0 });
+    expect(second.nextStep).toMatchObject({ lastZone: { name: 'a', isWell: true }, batches: 0 });
   });
 });
 
@@ -278,8 +278,8 @@ describe('a replacement', () => {
     const snapshot = { drainingNodes: new Map([['doomed', 'cordoned']]) };
     const rolled = ask(situation({ a: { pods: { 0: OUTDATED } }, snapshot }), rotation('a'));
     const a = { pods: { 0: { uid: 'new', node: 'doomed' } } };
-    const { rotation: advice } = reconcile(situation({ a, snapshot, ledger: rolled.ledger }), []);
-    expect(advice).toEqual({ kind: 'done' });
+    const { rotation: nextStep } = reconcile(situation({ a, snapshot, ledger: rolled.ledger }), []);
+    expect(nextStep).toEqual({ kind: 'done' });
   });
 
   test('that is marked later is rotated', () => {
@@ -290,8 +290,8 @@ describe('a replacement', () => {
 test("a zone's own pacing wins over the rest of the group's", () => {
   const a = { settings: { pacing: valid({ batchWaitMs: 1, zoneSoakMs: 2 }) } };
   const b = { ...ROLLOUT, settings: { pacing: valid({ batchWaitMs: 3 }) } };
-  const { rotation: advice } = reconcile(situation({ a, b }), []);
-  expect(advice).toMatchObject({ pacing: { batchWaitMs: 3, zoneSoakMs: 2 } });
+  const { rotation: nextStep } = reconcile(situation({ a, b }), []);
+  expect(nextStep).toMatchObject({ pacing: { batchWaitMs: 3, zoneSoakMs: 2 } });
 });
 
 test('the revision advances only once every pod is new and ready', () => {

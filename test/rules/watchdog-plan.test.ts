@@ -175,7 +175,7 @@ describe('the verdict', () => {
     expect(decided([good, bad, bad, bad])).toBe(true);
   });
 
-  test('is no news when only its wording changes', () => {
+  test('counts as unchanged when only its wording changes', () => {
     expect(hasChanged(bad, { ...bad, reason: 'c' })).toBe(false);
     expect(hasChanged(bad, good)).toBe(true);
   });
