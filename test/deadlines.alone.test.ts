@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { refereed } from './rotation/referee.ts';
 import { PATIENCE, podsOf, ZONES } from './rotation/steps.ts';
-import { A, B, C, expectOutcomes, scaleTo, stampOf } from './support/gate.ts';
+import { A, B, C, expectOutcomes, lastDownscaleOf, scaleTo } from './support/gate.ts';
 import { budget, deployment, eventually, sharedZonegate, threeZones } from './support/index.ts';
 
 // These promises hold a deadline, so no other test runs beside them.
@@ -20,7 +20,7 @@ test(
     );
     const calledAtMs = world.kubelet.calls.map(({ atMs }) => atMs);
     for (const [index, before] of [A, B].entries()) {
-      const lastDownscaleMs = Date.parse((await stampOf(world, before))!);
+      const lastDownscaleMs = Date.parse((await lastDownscaleOf(world, before))!);
       expect(calledAtMs[index + 1] - lastDownscaleMs).toBeGreaterThanOrEqual(6000);
       expect(world.kubelet.removals[index + 1].atMs - lastDownscaleMs).toBeLessThanOrEqual(8000);
     }

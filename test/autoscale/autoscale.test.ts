@@ -170,7 +170,7 @@ test.concurrent(
 test.concurrent(
   'a count that was moved before the pin is set again before the command says it is held',
   withZonegate(async (world) => {
-    // The HPA cannot find its target by this version, so only the command can mend the count.
+    // The HPA cannot find its target by this version, so only the command can fix the count.
     await world.deploy(web, autoscaler({ ...web, apiVersion: 'extensions/v1beta1' }, 2, 4));
     const session = contextOf(world, TASK_QUEUE);
     const subject = await findSubject(session, world.namespace, 'deploy/web');

@@ -130,7 +130,7 @@ async function measureGrowth(subject: Subject): Promise<void> {
     await deploy(world, [...groupsOfThirty(groups - had, had), realisticZone(probe, 10)], 0);
     await deploy(elsewhere, [realisticZone(probe, 10)], 0);
     await worker.start();
-    // Every group is reviewed once after a start.
+    // Every group is reconciled once after a start.
     while ((await cpuPercent([controlPlane.apiServer, worker], 3000)) > 25);
     await sleep(RESYNC_MS);
     const [own, temporals] = await Promise.all([

@@ -64,9 +64,9 @@ const CASES: [string, SituationSketch, PlannedChange?][] = [
 ];
 
 test('plays each situation forward', () => {
-  const plans = CASES.flatMap(([name, sketch, wish]) => [
+  const plans = CASES.flatMap(([name, sketch, change]) => [
     `# ${name}`,
-    ...planLines(forecast(situation(sketch), wish), NOW_MS),
+    ...planLines(forecast(situation(sketch), change), NOW_MS),
     '',
   ]);
   expectGolden('forecasts', plans.join('\n'));

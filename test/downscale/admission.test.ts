@@ -7,9 +7,9 @@ import {
   expectNothingPrepared,
   expectOutcomes,
   groupStatus,
+  lastDownscaleOf,
   responseOf,
   scaleTo,
-  stampOf,
   workflows,
 } from '../support/gate.ts';
 import {
@@ -49,7 +49,7 @@ test.concurrent(
       },
     });
     expect(callsOf(world, 'DELETE')).toEqual([]);
-    expect(await stampOf(world, A)).toMatch(/^20\d\d-.*Z$/);
+    expect(await lastDownscaleOf(world, A)).toMatch(/^20\d\d-.*Z$/);
     await expectEvent(world, A, 'Prepared', /ingester-zone-a-1 and ingester-zone-a-2/);
     await expectEvent(world, A, 'Admitted', /from 3 to 1 by sandbox-admin/);
   }),
@@ -112,7 +112,7 @@ test.concurrent(
   'undoes a prepared pod of a Deployment that the controller spared',
   withZonegate(async (world) => {
     await world.deploy(deployment('querier', { replicas: 3 }));
-    const mend = world.kubelet.answer(/querier/, { method: 'POST', status: 503, lands: true });
+    const endFault = world.kubelet.answer(/querier/, { method: 'POST', status: 503, lands: true });
     const scaling = world.scale('deployment/querier', 2);
     const [first] = await eventually(() => {
       expect(world.kubelet.prepared()).toHaveLength(1);
@@ -124,7 +124,7 @@ test.concurrent(
     await eventually(() => expect(world.kubelet.prepared()).toContain(victim));
     // Both now have the same cost, and the controller takes an unready pod first.
     await world.kubelet.pod(victim).setReady(false);
-    mend();
+    endFault();
     expect(await scaling).toMatchObject({ code: 0 });
 
     await expectOutcomes(world, 'downscale', ['done']);
@@ -252,7 +252,7 @@ test.concurrent(
       [`${A}-2`, true],
       [`${A}-3`, true],
     ]);
-    expect(await stampOf(world, A)).toBeDefined();
+    expect(await lastDownscaleOf(world, A)).toBeDefined();
     expect((await world.events(A)).filter(({ reason }) => reason === 'FailedRescale')).toEqual([]);
   }),
 );
@@ -270,6 +270,6 @@ test.concurrent(
     await eventually(() => expect(world.kubelet.pods(/zone-a/)).toHaveLength(3));
     expect(world.kubelet.calls).toEqual([]);
     expect(await scaleTo(world, B, 2)).toMatchObject({ status: 200 });
-    expect(await stampOf(world, A)).toBeUndefined();
+    expect(await lastDownscaleOf(world, A)).toBeUndefined();
   }),
 );

@@ -7,10 +7,10 @@ import {
   groupHandle,
   groupKnown,
   groupStatus,
+  lastDownscaleOf,
   responseOf,
   scaleOnce,
   scaleTo,
-  stampOf,
 } from '../support/gate.ts';
 import { eventually, threeZones, withOwnZonegate, zone } from '../support/index.ts';
 
@@ -44,7 +44,7 @@ test.concurrent(
       await Promise.all([world.worker.start(), world.webhook.start()]);
       await expectNothingPrepared(world);
       expect(await world.replicas(A)).toBe(3);
-      expect(await stampOf(world, A)).toBeUndefined();
+      expect(await lastDownscaleOf(world, A)).toBeUndefined();
     },
   ),
 );

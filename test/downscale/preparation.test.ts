@@ -6,9 +6,9 @@ import {
   expectNothingPrepared,
   expectOutcomes,
   groupStatus,
+  lastDownscaleOf,
   scaleOnce,
   scaleTo,
-  stampOf,
 } from '../support/gate.ts';
 import {
   eventually,
@@ -48,7 +48,7 @@ test.concurrent(
   'answers 429 near the deadline, names the pod, and goes on preparing',
   withZonegate(async (world) => {
     await world.deploy(zone(A));
-    const mend = world.kubelet.answer(TOP, {
+    const endFault = world.kubelet.answer(TOP, {
       method: 'POST',
       status: 503,
       body: 'replaying\u001b[2J',
@@ -56,7 +56,7 @@ test.concurrent(
     await expectStillPreparing(world, 2, `${TOP} answered 503 "replaying\\u001b[2J"`);
     expect(await world.replicas(A)).toBe(3);
 
-    mend();
+    endFault();
     await eventually(() => expect(world.kubelet.prepared()).toEqual([TOP]));
     // Zonegate never completes a shrink whose caller was told no.
     expect(await world.replicas(A)).toBe(3);
@@ -102,7 +102,7 @@ test.concurrent.each([
     expect(callsOf(world, 'GET')).toEqual([]);
     expect(callsOf(world, 'DELETE')).toContain(`${A}-1`);
     expect(callsOf(world, 'DELETE')).not.toContain(TOP);
-    expect(await stampOf(world, A)).toBeUndefined();
+    expect(await lastDownscaleOf(world, A)).toBeUndefined();
   }),
 );
 
@@ -139,7 +139,7 @@ test.concurrent.each(['restarted', 'replaced'])(
   'prepares a pod again that was %s since its POST',
   withZonegate(async (world, how: string) => {
     await world.deploy(zone(A));
-    const mend = world.kubelet.answer(`${A}-1`, { method: 'POST', status: 503 });
+    const endFault = world.kubelet.answer(`${A}-1`, { method: 'POST', status: 503 });
     const scaling = scaleTo(world, A, 1);
     await eventually(async () => {
       expect(
@@ -148,7 +148,7 @@ test.concurrent.each(['restarted', 'replaced'])(
     });
     if (how === 'restarted') await world.kubelet.pod(TOP).restartContainer();
     else await world.remove(`pod/${TOP}`);
-    mend();
+    endFault();
 
     expect(await scaling).toMatchObject({ status: 200 });
     await expectOutcomes(world, 'downscale', ['done']);
@@ -165,9 +165,9 @@ test.concurrent(
   'prepares a pod again that restarts between the preparation and the yes',
   withZonegate(async (world) => {
     await world.deploy(zone(A));
-    const mend = world.kubelet.answer(TOP, { method: 'POST', status: 503 });
+    const endFault = world.kubelet.answer(TOP, { method: 'POST', status: 503 });
     expect(await scaleOnce(world, A, 2)).toMatchObject({ status: 429 });
-    mend();
+    endFault();
     await eventually(async () => {
       expect((await world.events(A)).map(({ reason }) => reason)).toContain('Prepared');
     });
@@ -185,11 +185,11 @@ test.concurrent(
   'says no if another zone fails while the pods are being prepared',
   withZonegate(async (world) => {
     await world.deploy(threeZones());
-    const mend = world.kubelet.answer(TOP, { method: 'POST', status: 503 });
+    const endFault = world.kubelet.answer(TOP, { method: 'POST', status: 503 });
     const scaling = scaleTo(world, A, 2);
     await eventually(() => expect(callsOf(world, 'POST')).toContain(TOP));
     await world.kubelet.pod(`${B}-1`).setReady(false);
-    mend();
+    endFault();
     expect(await scaling).toMatchObject({
       status: 403,
       message: expect.stringContaining(`${B}-1 is not ready`),

@@ -46,7 +46,7 @@ function scaleReview(
 }
 
 test.concurrent(
-  'answers a malformed or oversized review with a 4xx',
+  'answers a malformed or oversized AdmissionReview with a 4xx',
   withZonegate(async (world) => {
     for (const body of ['', '{', '[]', 'null', '{"apiVersion":"admission.k8s.io/v1"}']) {
       expect(await post(world, PREPARE, body)).toMatchObject({ status: 400 });

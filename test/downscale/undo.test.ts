@@ -8,9 +8,9 @@ import {
   expectOutcomes,
   groupHandle,
   groupStatus,
+  lastDownscaleOf,
   scaleOnce,
   scaleTo,
-  stampOf,
   vetoShrinks,
 } from '../support/gate.ts';
 import {
@@ -51,7 +51,7 @@ test.concurrent(
     expect(world.kubelet.calls.map(({ method }) => method)).toEqual(['POST', 'DELETE']);
     await expectNothingPrepared(world);
     await expectEvent(world, A, 'Undone', /ingester-zone-a-2 .* not stored within 4s/);
-    expect(await stampOf(world, A)).toBeUndefined();
+    expect(await lastDownscaleOf(world, A)).toBeUndefined();
     expect(await scaleTo(world, B, 2)).toMatchObject({ status: 200 });
   }),
 );
@@ -72,7 +72,7 @@ test.concurrent(
   'repeats DELETE until the pod acknowledges, and holds the other zones meanwhile',
   withZonegate(async (world) => {
     await world.deploy(threeZones());
-    const mend = world.kubelet.answer(TOP, { method: 'DELETE', status: 503 });
+    const endFault = world.kubelet.answer(TOP, { method: 'DELETE', status: 503 });
     world.kubelet.answer(`${A}-1`, { method: 'POST', status: 404, delayMs: 500 });
     const expectRefused = (text: RegExp) =>
       eventually(async () => expect((await scaleOnce(world, A, 1)).message).toMatch(text));
@@ -90,7 +90,7 @@ test.concurrent(
     for (let tries = 0; tries < 5; tries++) await expectRefused(/being wound up/);
     expect(await lengthOf()).toBe(before);
 
-    mend();
+    endFault();
     await expectNothingPrepared(world);
   }),
 );

@@ -10,9 +10,9 @@ import {
   groupHandle,
   groupKnown,
   groupStatus,
+  lastDownscaleOf,
   scaleOnce,
   scaleTo,
-  stampOf,
 } from '../support/gate.ts';
 import {
   eventually,
@@ -103,7 +103,7 @@ test.concurrent(
 );
 
 test.concurrent(
-  'holds other zones for the cooldown, and follows edits to its label and stamp',
+  'holds other zones for the cooldown, and follows edits to its label and last-downscale',
   withZonegate(async (world) => {
     await world.deploy(threeZones({ replicas: 4, cooldown: '1d' }));
     await shrinkFully(world, A, 3);
@@ -114,7 +114,7 @@ test.concurrent(
 
     const waitsOfB = async () =>
       (await groupStatus(world)).waits.filter((wait: any) => wait.zone === B);
-    const lastDownscaleMs = Date.parse((await stampOf(world, A))!);
+    const lastDownscaleMs = Date.parse((await lastDownscaleOf(world, A))!);
     for (const name of [A, B]) {
       await world.patch(name, { metadata: { labels: { [MIN_TIME]: '1h30m' } } });
     }

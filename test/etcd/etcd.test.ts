@@ -25,13 +25,13 @@ async function expectMoreWrites(writer: Writer): Promise<void> {
 test('keeps the quorum and every write of a real etcd through a rollout and a drain', async () => {
   const clientPort = await reservePort();
   const runnerFor = processPods({ etcd: await findProgram('etcd') }, servers());
-  let noteStop: (removal: Removal) => void = () => undefined;
-  const kubelet = { runnerFor, onRemoval: (removal: Removal) => noteStop(removal) };
+  let recordStop: (removal: Removal) => void = () => undefined;
+  const kubelet = { runnerFor, onRemoval: (removal: Removal) => recordStop(removal) };
 
   await withOwnZonegate({ combined: true, kubelet }, async (world) => {
     // Quorum is judged by who can vote, since an election also makes writes fail for a while.
     const stops: { pod: string; votersLeft: number }[] = [];
-    noteStop = ({ pod }) => stops.push({ pod, votersLeft: voters(world).length });
+    recordStop = ({ pod }) => stops.push({ pod, votersLeft: voters(world).length });
     await world.deploy(await etcdZones(clientPort), budget('etcd'));
     const urls = () =>
       world.kubelet.pods().flatMap(({ ip }) => (ip ? `http://${ip}:${clientPort}` : []));

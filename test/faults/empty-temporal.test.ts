@@ -6,9 +6,9 @@ import {
   groupHandle,
   groupKnown,
   groupStatus,
+  lastDownscaleOf,
   scaleOnce,
   scaleTo,
-  stampOf,
 } from '../support/gate.ts';
 import { eventually, threeZones, withOwnZonegate, zone } from '../support/index.ts';
 
@@ -43,7 +43,7 @@ test(
 
     await expectNothingPrepared(world);
     expect(await world.replicas('cache')).toBe(3);
-    expect(await stampOf(world, 'cache')).toBeUndefined();
+    expect(await lastDownscaleOf(world, 'cache')).toBeUndefined();
     const expectRefusal = (name: string, reason: string) =>
       eventually(async () => expect((await scaleTo(world, name, 2)).message).toContain(reason));
     await expectRefusal(B, cooldown.reason);

@@ -42,7 +42,7 @@ test.concurrent(
 );
 
 test.concurrent(
-  'prepares a pod that a late activity of an earlier downscale has noted',
+  'prepares a pod whose record was left by a late activity of an earlier downscale',
   withZonegate(async (world) => {
     await world.deploy(zone(A));
     const pod = world.kubelet.pod(`${A}-2`);
@@ -51,8 +51,8 @@ test.concurrent(
     await eventually(() => expect(world.kubelet.called('POST')).toEqual([pod.name]));
 
     const endpoint = { scheme: 'http', port: POD_PORT, path: PREPARE_PATH };
-    const note = { owner: 'downscale:earlier', sinceMs: 1, endpoint, openCallsMs: [] };
-    const annotations = { 'zonegate.io/preparation': JSON.stringify(note) };
+    const record = { owner: 'downscale:earlier', sinceMs: 1, endpoint, openCallsMs: [] };
+    const annotations = { 'zonegate.io/preparation': JSON.stringify(record) };
     await world.patch(`pod/${pod.name}`, { metadata: { annotations } });
     letPrepare();
 

@@ -63,14 +63,14 @@ test('starts the cooldown for a break-glass shrink during an undo', () => {
   });
 });
 
-function noted(order: DownscaleOrder) {
+function withRecord(order: DownscaleOrder) {
   const endpoint = { scheme: 'http', port: 80, path: '/' } as const;
   return { preparationRecord: { owner: order.owner, sinceMs: NOW_MS, endpoint, openCallsMs: [] } };
 }
 
 test('takes a leaving pod that somebody deleted for no shrink', () => {
   const order = grantedOrder();
-  const pods = { 2: { ...noted(order), terminating: true } };
+  const pods = { 2: { ...withRecord(order), terminating: true } };
   expect(hasShrunk(zone('a', { pods }), order)).toBe(false);
   expect(hasShrunk(zone('a', { pods, workload: { generation: 3 } }), order)).toBe(true);
 });

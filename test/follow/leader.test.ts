@@ -9,9 +9,9 @@ import {
   groupHandle,
   groupKnown,
   groupStatus,
+  lastDownscaleOf,
   scaleOnce,
   scaleTo,
-  stampOf,
   vetoShrinks,
   workflows,
 } from '../support/gate.ts';
@@ -33,7 +33,7 @@ const countsOf = (world: World) => Promise.all([A, B, C].map((name) => world.rep
 const expectCounts = (world: World, counts: number[]) =>
   eventually(async () => expect(await countsOf(world)).toEqual(counts));
 const lastDownscaleMs = (world: World, name: string) =>
-  eventually(async () => Date.parse((await stampOf(world, name))!.toString()));
+  eventually(async () => Date.parse((await lastDownscaleOf(world, name))!.toString()));
 
 async function expectWait(world: World, wait: object): Promise<void> {
   await eventually(async () =>
@@ -128,7 +128,7 @@ test.concurrent(
     await world.deploy(
       threeZones({ b: { leader: A, annotations }, c: { leader: A, annotations } }),
     );
-    const mend = world.kubelet.keepUnready(`${A}-3`);
+    const endFault = world.kubelet.keepUnready(`${A}-3`);
     await scaleTo(world, A, 4);
     await world.patch(C, {
       metadata: { annotations: { 'grafana.com/rollout-force-replicas': '5' } },
@@ -136,7 +136,7 @@ test.concurrent(
 
     await expectCounts(world, [4, 3, 5]);
     await expectWait(world, { zone: B, cause: 'leader-not-ready' });
-    mend();
+    endFault();
     await expectCounts(world, [4, 4, 5]);
   }),
 );
@@ -241,7 +241,7 @@ test.concurrent(
       reason: expect.stringContaining('vetoed by policy'),
     });
     await expectNothingPrepared(world);
-    expect(await stampOf(world, B)).toBeUndefined();
+    expect(await lastDownscaleOf(world, B)).toBeUndefined();
   }),
 );
 
@@ -254,13 +254,13 @@ test.concurrent(
     await groupKnown(world);
     await scaleTo(world, A, 2);
     await expectWait(world, { zone: B, cause: 'cooldown' });
-    const leaderStampMs = await lastDownscaleMs(world, A);
+    const leaderDownscaleMs = await lastDownscaleMs(world, A);
     await world.worker.kill();
     await world.worker.start();
 
     await expectCounts(world, [2, 2, 2]);
-    expect(await lastDownscaleMs(world, A)).toBe(leaderStampMs);
-    expect((await lastDownscaleMs(world, B)) - leaderStampMs).toBeGreaterThanOrEqual(8000);
+    expect(await lastDownscaleMs(world, A)).toBe(leaderDownscaleMs);
+    expect((await lastDownscaleMs(world, B)) - leaderDownscaleMs).toBeGreaterThanOrEqual(8000);
     expect(
       (await lastDownscaleMs(world, C)) - (await lastDownscaleMs(world, B)),
     ).toBeGreaterThanOrEqual(8000);

@@ -197,7 +197,7 @@ test.concurrent(
   'holds the shrink of a pod that gives no timestamp, and says so',
   withZonegate(async (world) => {
     await world.deploy(replicaTemplate('ingester', 3), zone(A, { annotations: mirroring('1s') }));
-    const mend = world.kubelet.answer(`${A}-2`, {
+    const endFault = world.kubelet.answer(`${A}-2`, {
       path: PARTITION,
       status: 200,
       body: '{"timestamp":0}',
@@ -205,7 +205,7 @@ test.concurrent(
     await setTemplate(world, 1);
     await expectEvent(world, A, 'Waiting', /ingester-zone-a-2 answered 200 but no timestamp/);
     expect(await world.replicas(A)).toBe(3);
-    mend();
+    endFault();
     await expectCount(world, A, 1);
   }),
 );

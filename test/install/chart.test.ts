@@ -14,10 +14,10 @@ import {
   C,
   expectEvent,
   groupHandle,
+  lastDownscaleOf,
   responseOf,
   scaleOnce,
   scaleTo,
-  stampOf,
 } from '../support/gate.ts';
 import {
   budget,
@@ -126,7 +126,7 @@ test.concurrent(
     await eventually(async () => {
       expect(world.kubelet.removals.map(({ prepared }) => prepared)).toEqual(Array(5).fill(true));
       expect((await world.get('replicatemplate/store')).status.replicas).toBe(1);
-      expect(await stampOf(world, C)).toBeDefined();
+      expect(await lastDownscaleOf(world, C)).toBeDefined();
       expect((await world.get('configmap/tracker')).data).toHaveProperty(C);
     });
 

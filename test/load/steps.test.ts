@@ -63,7 +63,7 @@ async function expectWithin(bounds: typeof SHRINK, world: World, proxy: ApiProxy
   expect(steps.workflowTasks).not.toEqual([]);
 }
 
-// Watch events are held back, since the reviews that they prompt would race with the admission.
+// Watch events are held back, since the reconciles that they cause would race with the admission.
 test.concurrent(
   'admits a shrink in few workflow tasks and API calls',
   withOwnZonegate(OPTIONS, async (world) => {
@@ -100,7 +100,7 @@ test.concurrent(
 
     const spans = [];
     for (let replaced = 1; replaced <= ROUNDS + 1; replaced++) {
-      // The step's own reviews must not find the replacement ready, and go on to the next.
+      // The step's own reconciles must not find the replacement ready, and go on to the next.
       const letStart = world.kubelet.keepPulling({ image: 'ingester:2' });
       const fromMs = Date.now();
       proxy.holdWatches();

@@ -9,7 +9,7 @@ import {
 } from '../support/index.ts';
 
 const TRACKER = 'rollout-operator-zone-tracker';
-const STAMP = 'grafana.com/last-downscale';
+const LAST_DOWNSCALE = 'grafana.com/last-downscale';
 const HOUR_MS = 3_600_000;
 
 const withZonegate = sharedZonegate({
@@ -32,11 +32,11 @@ test.concurrent.each([
   ['the tracker', 1, 20],
   ['the annotation', 20, 1],
 ])(
-  'takes over a running cooldown where %s has the later stamp',
+  'takes over a running cooldown where %s has the later last-downscale',
   withZonegate(async (world, _where: string, trackedHours: number, annotatedHours: number) => {
     const [tracked, annotated] = [hoursAgo(trackedHours), hoursAgo(annotatedHours)];
     await track(world, { 'ingester-zone-a': entry(tracked) });
-    const a = { annotations: { [STAMP]: annotated } };
+    const a = { annotations: { [LAST_DOWNSCALE]: annotated } };
     await world.deploy(threeZones({ replicas: 2, cooldown: '12h', a }));
 
     const later = [tracked, annotated].sort()[1].replace('T', ' ').replace('Z', ' UTC');
@@ -56,10 +56,12 @@ test.concurrent(
     expect(await world.scale('ingester-zone-a', 1)).toMatchObject({ code: 0 });
 
     await eventually(async () => {
-      const stamp = (await world.get('ingester-zone-a')).metadata.annotations[STAMP];
-      expect(stamp).toMatch(/^\d{4}-/);
+      const lastDownscale = (await world.get('ingester-zone-a')).metadata.annotations[
+        LAST_DOWNSCALE
+      ];
+      expect(lastDownscale).toMatch(/^\d{4}-/);
       expect((await world.get(`configmap/${TRACKER}`)).data).toEqual({
-        'ingester-zone-a': entry(stamp),
+        'ingester-zone-a': entry(lastDownscale),
         'store-gateway-zone-a': other,
       });
     });
@@ -67,7 +69,7 @@ test.concurrent(
 );
 
 test.concurrent(
-  'holds a shrink while an entry cannot be read, and goes on once it is mended',
+  'holds a shrink while an entry cannot be read, and goes on once it is fixed',
   withZonegate(async (world) => {
     await track(world, { 'ingester-zone-a': '{"lastDownscaled":' });
     const b = { replicas: 2, leader: 'ingester-zone-a' };
@@ -86,7 +88,7 @@ test.concurrent(
 );
 
 test.concurrent(
-  'holds the other zones but not the undo while the stamp cannot be written',
+  'holds the other zones but not the undo while last-downscale cannot be written',
   withZonegate(async (world) => {
     const metadata = { name: TRACKER };
     await world.apply({ apiVersion: 'v1', kind: 'ConfigMap', metadata, immutable: true });

@@ -53,8 +53,8 @@ export class Run {
     return accepted.length > this.of('WORKFLOW_EXECUTION_UPDATE_COMPLETED').length;
   }
 
-  /** The latest advice that a follow or a rotation has had from its group. */
-  get advice(): any {
+  /** The latest step that a follow or a rotation has had from its group, as the signal `advice`. */
+  get nextStep(): any {
     return this.signals('advice').at(-1)?.input ?? this.input.advice;
   }
 

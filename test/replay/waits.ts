@@ -65,8 +65,8 @@ export const WAITS: Record<string, Checks> = {
     'after-delay': (run) => run.firedTimer(/delay of/) && run.result?.kind === 'followed',
     unanswered: (run) => reports(run, 'unanswered', /when asked to retire/),
     reactivating: (run) => reports(run, 'unanswered', /cannot be reactivated yet/),
-    paused: (run) => run.advice?.heldBy?.cause === 'pause' && waitsWithoutTimer(run),
-    'with-unknown-target': (run) => run.advice?.kind === 'unknown' && waitsWithoutTimer(run),
+    paused: (run) => run.nextStep?.heldBy?.cause === 'pause' && waitsWithoutTimer(run),
+    'with-unknown-target': (run) => run.nextStep?.kind === 'unknown' && waitsWithoutTimer(run),
     'after-setbacks': (run) =>
       run.firedTimer(/when asked to retire/) &&
       run.firedTimer(/cannot be reactivated yet/) &&
@@ -82,9 +82,9 @@ export const WAITS: Record<string, Checks> = {
     'health-unknown': (run) => reports(run, 'health-unknown', /could not be measured/),
     'health-failed': (run) => reports(run, 'health-failed', /health gate .* failed/),
     'after-health-gate': (run) => run.firedTimer(/health gate/) && run.result?.kind === 'done',
-    'awaiting-pod': (run) => run.advice.kind === 'held' && run.waitsOnTimer(/^Report a stall/),
+    'awaiting-pod': (run) => run.nextStep.kind === 'held' && run.waitsOnTimer(/^Report a stall/),
     stalled: (run) => run.reportedWaits.at(-1) === 'stalled' && run.isWaiting,
-    paused: (run) => run.advice.by?.cause === 'pause' && waitsWithoutTimer(run),
+    paused: (run) => run.nextStep.by?.cause === 'pause' && waitsWithoutTimer(run),
     hurried: (run) => run.signals('hurry').length > 0 && run.result?.kind === 'done',
     'after-mending': (run) =>
       run.scheduledActivity('replacePods', /already down|need not wait/) &&

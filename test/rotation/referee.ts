@@ -98,7 +98,7 @@ export class Referee {
       const query = { resourceVersion, allowWatchBookmarks: 'true' };
       for await (const { type, object } of kube.watch(path, query, signal)) {
         resourceVersion = (object as any).metadata.resourceVersion;
-        if (type !== 'BOOKMARK') this.note(type, object);
+        if (type !== 'BOOKMARK') this.record(type, object);
       }
     };
     const keepWatching = async () => {
@@ -108,7 +108,7 @@ export class Referee {
     keepWatching().catch((error) => (this.failure = error));
   }
 
-  private note(type: string, object: any): void {
+  private record(type: string, object: any): void {
     const { name, resourceVersion, ownerReferences } = object.metadata;
     if (object.kind === 'StatefulSet') {
       const count = type === 'DELETED' ? 0 : object.spec.replicas;

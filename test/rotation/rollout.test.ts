@@ -95,8 +95,8 @@ test.concurrent(
 
       await release(world);
       await expectRolledOut(world);
-      const mended = (await referee.judge()).slice(2, 4);
-      expect(mended).toMatchObject([
+      const replaced = (await referee.judge()).slice(2, 4);
+      expect(replaced).toMatchObject([
         { pod: `${A}-0`, wasUp: false },
         { pod: `${B}-1`, wasUp: false },
       ]);
@@ -204,10 +204,10 @@ test.concurrent(
   withZonegate(
     refereed({}, async (world) => {
       await world.deploy(threeZones({ replicas: 1, c: { strategy: 'RollingUpdate' } }));
-      const mend = await breakPods(world, `${C}-0`);
+      const endFault = await breakPods(world, `${C}-0`);
       await mark(world, `${A}-0`);
       await expectWait(world, 'zone-disrupted', new RegExp(`${C}-0 is not ready`));
-      mend();
+      endFault();
       await expectReplaced(world, [`${A}-0`]);
     }),
   ),

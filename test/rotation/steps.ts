@@ -76,7 +76,7 @@ export function expectIdle(world: World): Promise<void> {
 /** Waits until the API server shows the pods as not ready. */
 export async function breakPods(world: World, ...pods: string[]): Promise<() => void> {
   const uids = pods.map((pod) => world.kubelet.pod(pod).uid);
-  const mend = world.kubelet.keepUnready(({ uid }) => uids.includes(uid));
+  const endFault = world.kubelet.keepUnready(({ uid }) => uids.includes(uid));
   for (const pod of pods) {
     await eventually(async () => {
       const { conditions } = (await world.get(`pod/${pod}`)).status;
@@ -85,7 +85,7 @@ export async function breakPods(world: World, ...pods: string[]): Promise<() => 
       );
     });
   }
-  return mend;
+  return endFault;
 }
 
 export async function metricsOf(world: ZonegateWorld): Promise<string> {

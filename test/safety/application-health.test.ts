@@ -179,12 +179,12 @@ test.concurrent(
   withZonegate(async (world) => {
     const annotations = { [RING_URL]: world.kubelet.ringUrl('ingester') };
     await world.deploy(threeZones({ replicas: 2, annotations }));
-    const mend = world.kubelet.answer(`${A}-1`, { method: 'POST', hang: true });
+    const endFault = world.kubelet.answer(`${A}-1`, { method: 'POST', hang: true });
     const refusal = meanwhile(expectShrinkRefused(world, A, 1, /ingester-zone-b-0/));
     await eventually(() => expect(callsOf(world, 'POST')).toEqual([`${A}-1`]));
     world.kubelet.ring.set(`${B}-0`, 'LEAVING');
     await outliveLastAnswer(world);
-    mend();
+    endFault();
     await refusal;
     expect(await world.replicas(A)).toBe(2);
   }),

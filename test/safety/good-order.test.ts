@@ -15,9 +15,9 @@ import {
   expectOutcomes,
   groupHandle,
   groupKnown,
+  lastDownscaleOf,
   scaleOnce,
   scaleTo,
-  stampOf,
 } from '../support/gate.ts';
 import {
   budget,
@@ -186,7 +186,7 @@ test.concurrent(
   withZonegate(async (world) => {
     const annotations = { ...CORTEX, ...RESTART };
     await world.deploy(threeZones({ replicas: 2, claims: true, annotations }));
-    const mend = world.kubelet.breakStorage();
+    const endFault = world.kubelet.breakStorage();
     await expectShrinkRefused(world, A, 1, new RegExp(UPLOAD_FAILURES));
     await expectEvent(world, A, 'PreparationFailed', /ingester-zone-a-1/);
     await expectMetric(world, 'zonegate_preparation_failures_total', 1);
@@ -194,10 +194,10 @@ test.concurrent(
     // The shutdown has left it unready, and only a restart undoes that.
     await expectOnlyRemoved(world, [TOP]);
     await world.settled();
-    expect([await world.replicas(A), await stampOf(world, A)]).toEqual([2, undefined]);
+    expect([await world.replicas(A), await lastDownscaleOf(world, A)]).toEqual([2, undefined]);
 
     // Failures from before the POST do not count.
-    mend();
+    endFault();
     world.kubelet.pod(TOP).application.uploadFailures = 5;
     await expectShrinks(world, A, 1);
     await expectOutcomes(world, 'downscale', ['failed', 'done']);
@@ -229,8 +229,8 @@ test.concurrent(
     const letAnswer = world.kubelet.answer(TOP, { method: 'POST', hang: true });
     const refusal = meanwhile(expectShrinkRefused(world, A, 1, new RegExp(UPLOAD_FAILURES)));
     await eventually(async () => {
-      const note = (await annotationsOf(world, `${A}-2`))['zonegate.io/preparation'];
-      expect(note).toMatch(/preparedAs/);
+      const record = (await annotationsOf(world, `${A}-2`))['zonegate.io/preparation'];
+      expect(record).toMatch(/preparedAs/);
     });
     world.kubelet.pod(`${A}-2`).application.uploadFailures++;
     letAnswer();
@@ -301,13 +301,13 @@ test.concurrent(
     const letAnswer = world.kubelet.answer(`${A}-0`, { method: 'POST', hang: true, status: 404 });
     const scaling = meanwhile(scaleTo(world, A, 0));
     await eventually(() => expect(world.kubelet.prepared()).toEqual([TOP]));
-    const mend = await breakPods(world, `${B}-0`);
+    const endFault = await breakPods(world, `${B}-0`);
     letAnswer();
     await scaling;
 
     await expectWaiting(world, { operation: 'rotation', cause: 'zone-disrupted' });
     await expectOnlyRemoved(world, []);
-    mend();
+    endFault();
     await expectOnlyRemoved(world, [TOP]);
     await expectNothingPrepared(world);
     expect(callsOf(world, 'DELETE')).toEqual([]);
@@ -353,7 +353,7 @@ test.concurrent(
     world.kubelet.exitWith(TOP, 137);
     const letStop = world.kubelet.keepTerminating(TOP);
     await expectShrinks(world, A, 1);
-    await eventually(async () => expect(await stampOf(world, A)).toBeDefined());
+    await eventually(async () => expect(await lastDownscaleOf(world, A)).toBeDefined());
     await world.worker.kill();
     letStop();
     await world.settled();

@@ -13,9 +13,9 @@ import {
   expectOutcomes,
   groupKnown,
   groupStatus,
+  lastDownscaleOf,
   scaleOnce,
   scaleTo,
-  stampOf,
 } from '../support/gate.ts';
 import {
   budget,
@@ -49,8 +49,8 @@ import {
 const withZonegate = sharedZonegate({ workerFlags: ['--sweep-interval=1h'], spareNamespaces: 1 });
 
 const TOP = `${A}-1`;
-const STAMP = 'grafana.com/last-downscale';
-const NOTE = 'zonegate.io/preparation';
+const LAST_DOWNSCALE = 'grafana.com/last-downscale';
+const PREPARATION = 'zonegate.io/preparation';
 const UNDO_PENDING = 'zonegate.io/undo-pending';
 
 /** As `kubectl delete --cascade=orphan`. */
@@ -187,11 +187,11 @@ test.concurrent(
   withZonegate(async (world) => {
     const annotations = { 'zonegate.io/prepare-timeout': '3s' };
     await world.deploy(threeZones({ replicas: 2, a: { annotations } }), budget());
-    const mend = world.kubelet.answer(TOP, { path: PREPARE_PATH, status: 500 });
+    const endFault = world.kubelet.answer(TOP, { path: PREPARE_PATH, status: 500 });
     await expectShrinkRefused(world, A, 1, /could not be prepared/);
     const marks = async () =>
       Object.keys(await annotationsOf(world, TOP)).filter((key) =>
-        [NOTE, UNDO_PENDING].includes(key),
+        [PREPARATION, UNDO_PENDING].includes(key),
       );
     const expectPending = (count: number) =>
       eventually(async () => {
@@ -211,7 +211,7 @@ test.concurrent(
     await expectEvicted(world, `${B}-0`);
     await expectShrinks(world, C, 1);
 
-    mend();
+    endFault();
     await eventually(async () => expect(await marks()).toEqual([]), PATIENCE);
     const last = world.kubelet.calls.findLast(({ pod }) => pod === TOP);
     expect(last).toMatchObject({ method: 'DELETE', status: 204 });
@@ -221,15 +221,15 @@ test.concurrent(
 );
 
 test.concurrent(
-  'keeps a cooldown when its stamp or its StatefulSet is deleted, but obeys an edited stamp',
+  'keeps a cooldown when last-downscale or its StatefulSet is deleted, but obeys an edited time',
   withZonegate(async (world) => {
     const options = { cooldown: '12h', claims: true };
     await world.deploy(threeZones({ ...options, replicas: 2, b: { leader: A } }));
     await shrinkToOne(world);
     await expectWaiting(world, { zone: B, cause: 'cooldown' });
-    const stamp = await stampOf(world, A);
+    const lastDownscale = await lastDownscaleOf(world, A);
     const expectRestored = () =>
-      eventually(async () => expect(await stampOf(world, A)).toBe(stamp));
+      eventually(async () => expect(await lastDownscaleOf(world, A)).toBe(lastDownscale));
 
     await orphan(world, A);
     await expectShrinkRefused(world, C, 1, /ingester-zone-a/);
@@ -238,12 +238,12 @@ test.concurrent(
     await world.apply(larger);
     await expectRestored();
 
-    await annotate(world, A, { [STAMP]: null });
+    await annotate(world, A, { [LAST_DOWNSCALE]: null });
     await expectShrinkRefused(world, C, 1, /cooldown/);
     await expectRestored();
     await expectOnlyRemoved(world, [TOP]);
 
-    await annotate(world, A, { [STAMP]: '2020-01-01T00:00:00Z' });
+    await annotate(world, A, { [LAST_DOWNSCALE]: '2020-01-01T00:00:00Z' });
     await expectCount(world, B, 1);
   }),
 );
@@ -307,7 +307,7 @@ test.concurrent(
   'takes a pod whose preparation record cannot be read for down, and does not evict it',
   withZonegate(async (world) => {
     await world.deploy(threeZones({ replicas: 2 }), budget());
-    await annotate(world, `pod/${TOP}`, { [NOTE]: '{"owner":' });
+    await annotate(world, `pod/${TOP}`, { [PREPARATION]: '{"owner":' });
     await expectRefused(world, `${B}-0`, /ingester-zone-a-1/);
     await expectShrinkRefused(world, B, 1, /ingester-zone-a-1/);
     await expectRefused(world, TOP, /zonegate\.io\/preparation/);
@@ -316,7 +316,7 @@ test.concurrent(
       expect(problems).toMatchObject([{ message: expect.stringContaining(TOP) }]);
     });
 
-    await annotate(world, `pod/${TOP}`, { [NOTE]: null });
+    await annotate(world, `pod/${TOP}`, { [PREPARATION]: null });
     await expectEvicted(world, `${B}-0`);
   }),
 );
@@ -339,7 +339,7 @@ test.concurrent(
 
     await world.temporalServer.start();
     await expectShrinkRefused(world, B, 1, /12h cooldown/);
-    await eventually(async () => expect(await stampOf(world, A)).toBeDefined());
+    await eventually(async () => expect(await lastDownscaleOf(world, A)).toBeDefined());
     await expectShrinkRefused(world, 'store-zone-b', 0, /store-zone-a-0/);
     await expectOutcomes(world, 'downscale', []);
   }),

@@ -39,7 +39,7 @@ test.concurrent(
   withZonegate(async (world) => {
     await world.deploy(threeZones({ replicas: 1 }), budget());
     await groupKnown(world);
-    const mend = world.kubelet.keepServingUnready(/-1$/);
+    const endFault = world.kubelet.keepServingUnready(/-1$/);
     for (const zone of [A, B, C]) await scaleOnce(world, zone, 2);
     await expectNotReady(world, `${A}-1`, `${B}-1`, `${C}-1`);
     await eventually(() => expect(world.kubelet.pods().every((pod) => pod.started)).toBe(true));
@@ -53,7 +53,7 @@ test.concurrent(
     await expectRefused(world, `${A}-1`, /ingester-zone-[bc]/);
     await expectOnlyRemoved(world, []);
 
-    mend();
+    endFault();
     await expectRolledOut(world);
   }),
 );
@@ -68,11 +68,11 @@ test.concurrent(
     await expectRunning(world, NEW_IMAGE, [`${A}-0`]);
     await expectNotReady(world, `${A}-0`);
 
-    const mend = await breakPods(world, `${B}-0`, `${B}-1`, `${C}-0`);
+    const endFault = await breakPods(world, `${B}-0`, `${B}-1`, `${C}-0`);
     await expectWaiting(world, { operation: 'rotation' });
     await expectOnlyRemoved(world, [`${A}-0`]);
 
-    mend();
+    endFault();
     await crash(world, `${B}-1`);
     await expectWaiting(world, { cause: 'release', reason: expect.stringContaining(`${A}-0`) });
     await expectOnlyRemoved(world, [`${A}-0`]);

@@ -74,9 +74,9 @@ export async function expectNotReady(world: World, ...pods: string[]): Promise<v
 
 /** Crashes the pods that have these names now. Their replacements are healthy. */
 export async function crash(world: World, ...pods: string[]): Promise<() => void> {
-  const mend = world.kubelet.keepCrashing(these(world, ...pods));
+  const endFault = world.kubelet.keepCrashing(these(world, ...pods));
   await expectNotReady(world, ...pods);
-  return mend;
+  return endFault;
 }
 
 /** Waits until the group's status has a wait with these fields, and returns it. */

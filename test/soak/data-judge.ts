@@ -37,7 +37,7 @@ export function judgeData(group: string, evidence: Evidence, grants: Grants): Ju
   const violations: Violation[] = [];
   for (const exit of unclean) {
     const early = grants.shrinks.find(
-      (yes) => isHeldBy(exit, yes, grants.timeline) && !isAcknowledged(exit, yes.answeredAtMs),
+      (yes) => isBlockedBy(exit, yes, grants.timeline) && !isAcknowledged(exit, yes.answeredAtMs),
     );
     if (!early) continue;
     const what = `a shrink of ${early.name} was admitted at revision ${early.answeredAtRevision}`;
@@ -96,7 +96,7 @@ function couldBeSeen(
   return !overlaps(blindSpans, removal.atMs, (removal.exitedAtMs ?? removal.atMs) + RECORDING_MS);
 }
 
-function isHeldBy({ name, uid, state }: Departure, yes: Admission, timeline: Timeline): boolean {
+function isBlockedBy({ name, uid, state }: Departure, yes: Admission, timeline: Timeline): boolean {
   if (yes.name === zoneOf(name) || yes.askedAtRevision < state.revision) return false;
   return !timeline.between(state.revision, yes.answeredAtRevision).some((later) => {
     const pod = later.pods.get(name);

@@ -7,7 +7,7 @@ const [A, B] = ['g-zone-a', 'g-zone-b'];
 const COOLDOWN_MS = 1000;
 
 /** Made-up evidence about two zones of two pods. Each change takes a revision, and each call 1 ms. */
-class Story {
+class Scenario {
   readonly evidence = noEvidence();
   nowMs = 0;
   private revision = 0;
@@ -107,80 +107,88 @@ class Story {
   }
 }
 
-const unready = (story: Story) => story.pod(`${B}-0`, { ready: false });
-const marked = (story: Story) => story.pod(`${A}-0`, { marked: true });
-const killed = (story: Story) => story.shrink(A, { exitCode: 137 }).wait(COOLDOWN_MS);
-const replaceBoth = (story: Story, state: Partial<PodVersion>) => {
+const unready = (scenario: Scenario) => scenario.pod(`${B}-0`, { ready: false });
+const marked = (scenario: Scenario) => scenario.pod(`${A}-0`, { marked: true });
+const killed = (scenario: Scenario) => scenario.shrink(A, { exitCode: 137 }).wait(COOLDOWN_MS);
+const replaceBoth = (scenario: Scenario, state: Partial<PodVersion>) => {
   const pods = [`${A}-0`, `${B}-0`];
-  for (const pod of pods) story.pod(pod, { marked: true, ready: false, ...state });
-  for (const pod of pods) story.remove(pod, false);
-  return story.failWrite();
+  for (const pod of pods) scenario.pod(pod, { marked: true, ready: false, ...state });
+  for (const pod of pods) scenario.remove(pod, false);
+  return scenario.failWrite();
 };
 const ALL_ALONG = { fromMs: 0, toMs: Infinity };
 
-const stories: [string, string[], (story: Story) => unknown, Partial<Terms>?][] = [
-  ['two shrinks a cooldown apart', [], (story) => story.shrink(A).wait(COOLDOWN_MS).shrink(B)],
-  ['two shrinks less far apart', ['cooldown'], (story) => story.shrink(A).wait(990).shrink(B)],
+const scenarios: [string, string[], (scenario: Scenario) => unknown, Partial<Terms>?][] = [
+  [
+    'two shrinks a cooldown apart',
+    [],
+    (scenario) => scenario.shrink(A).wait(COOLDOWN_MS).shrink(B),
+  ],
+  [
+    'two shrinks less far apart',
+    ['cooldown'],
+    (scenario) => scenario.shrink(A).wait(990).shrink(B),
+  ],
   [
     'two shrinks that were admitted side by side',
     ['one zone'],
-    (story) => story.prepareAndAdmit(A).prepareAndAdmit(B).store(A, 1).store(B, 1),
+    (scenario) => scenario.prepareAndAdmit(A).prepareAndAdmit(B).store(A, 1).store(B, 1),
   ],
-  ['a yes while another zone is down', ['one zone'], (story) => unready(story).shrink(A)],
+  ['a yes while another zone is down', ['one zone'], (scenario) => unready(scenario).shrink(A)],
   [
     'a pod that fails during the question',
     [],
-    (story) => story.prepareAndAdmit(A, () => unready(story)),
+    (scenario) => scenario.prepareAndAdmit(A, () => unready(scenario)),
   ],
-  ['a yes with no POST', ['prepared'], (story) => story.admit(A)],
+  ['a yes with no POST', ['prepared'], (scenario) => scenario.admit(A)],
   [
     'a yes after a restart',
     ['prepared'],
-    (story) => story.call('POST', `${A}-1`).pod(`${A}-1`, { restarts: 1 }).admit(A),
+    (scenario) => scenario.call('POST', `${A}-1`).pod(`${A}-1`, { restarts: 1 }).admit(A),
   ],
   [
     'a write that lands after the undo',
     ['prepared'],
-    (story) =>
-      story.prepareAndAdmit(A).call('DELETE', `${A}-1`).store(A, 1).remove(`${A}-1`, false),
+    (scenario) =>
+      scenario.prepareAndAdmit(A).call('DELETE', `${A}-1`).store(A, 1).remove(`${A}-1`, false),
   ],
-  ['a shrink that nobody admitted', ['prepared'], (story) => story.store(A, 1)],
-  ['a rotation', [], (story) => marked(story).remove(`${A}-0`, false)],
+  ['a shrink that nobody admitted', ['prepared'], (scenario) => scenario.store(A, 1)],
+  ['a rotation', [], (scenario) => marked(scenario).remove(`${A}-0`, false)],
   [
     'a rotation of a prepared pod',
     ['undone'],
-    (story) => marked(story).call('POST', `${A}-0`).remove(`${A}-0`, true),
+    (scenario) => marked(scenario).call('POST', `${A}-0`).remove(`${A}-0`, true),
   ],
   [
     'a rotation of a pod whose volume was marked',
     [],
-    (story) => marked(story).remove(`${A}-0`, true),
+    (scenario) => marked(scenario).remove(`${A}-0`, true),
   ],
   [
     'a cooldown spent on stopping',
     ['cooldown'],
-    (story) => story.shrink(A, { stopMs: COOLDOWN_MS }).shrink(B),
+    (scenario) => scenario.shrink(A, { stopMs: COOLDOWN_MS }).shrink(B),
   ],
   [
     'a shrink after a pod was killed',
     ['good order', 'lost data'],
-    (story) => killed(story).shrink(B).lose(),
+    (scenario) => killed(scenario).shrink(B).lose(),
   ],
   [
     'a shrink after its zone has grown back',
     [],
-    (story) => killed(story).store(A, 2).pod(`${A}-1`, { uid: 'new' }).shrink(B),
+    (scenario) => killed(scenario).store(A, 2).pod(`${A}-1`, { uid: 'new' }).shrink(B),
   ],
   [
     'a loss after an exit that no worker saw',
     [],
-    (story) => killed(story).shrink(B).lose().evidence.blindSpans.push(ALL_ALONG),
+    (scenario) => killed(scenario).shrink(B).lose().evidence.blindSpans.push(ALL_ALONG),
   ],
   [
     'a shrink after an exit that Zonegate had recorded',
     ['good order'],
-    (story) =>
-      killed(story)
+    (scenario) =>
+      killed(scenario)
         .store(A, 1, { uncleanExits: `${A}-1` })
         .shrink(B)
         .evidence.blindSpans.push(ALL_ALONG),
@@ -188,40 +196,40 @@ const stories: [string, string[], (story: Story) => unknown, Partial<Terms>?][] 
   [
     'a shrink after an acknowledgement',
     [],
-    (story) =>
-      killed(story)
+    (scenario) =>
+      killed(scenario)
         .shrink(B)
         .evidence.acknowledgements.push({ group: 'g', ...ALL_ALONG }),
   ],
   [
     'two flushes that failed silently',
     ['lost data'],
-    (story) => story.shrink(A).wait(COOLDOWN_MS).shrink(B).lose(),
+    (scenario) => scenario.shrink(A).wait(COOLDOWN_MS).shrink(B).lose(),
   ],
   [
     'unready pods replaced in two zones',
     ['one zone', 'one zone', 'lost data'],
-    (story) => replaceBoth(story, {}),
+    (scenario) => replaceBoth(scenario, {}),
   ],
-  ['dead pods replaced in two zones', [], (story) => replaceBoth(story, { dead: true })],
+  ['dead pods replaced in two zones', [], (scenario) => replaceBoth(scenario, { dead: true })],
   [
     'a rotation while another partition is down',
     [],
-    (story) => marked(story).pod(`${B}-1`, { ready: false }).remove(`${A}-0`, false),
+    (scenario) => marked(scenario).pod(`${B}-1`, { ready: false }).remove(`${A}-0`, false),
     { byPartition: true },
   ],
   [
     'a rotation while its own partition is down',
     ['one zone'],
-    (story) => marked(unready(story)).remove(`${A}-0`, false),
+    (scenario) => marked(unready(scenario)).remove(`${A}-0`, false),
     { byPartition: true },
   ],
-  ['a shrink that skips its delay', ['delay'], (story) => story.shrink(A), { delayMs: 3000 }],
+  ['a shrink that skips its delay', ['delay'], (scenario) => scenario.shrink(A), { delayMs: 3000 }],
   [
     'a shrink by the break-glass',
     [],
-    (story) =>
-      unready(story)
+    (scenario) =>
+      unready(scenario)
         .store(A, 2, { bypassUntilMs: Infinity })
         .admit(A)
         .store(A, 1)
@@ -230,22 +238,25 @@ const stories: [string, string[], (story: Story) => unknown, Partial<Terms>?][] 
   [
     'a rotation while another zone is down',
     ['one zone'],
-    (story) => marked(unready(story)).remove(`${A}-0`, false),
+    (scenario) => marked(unready(scenario)).remove(`${A}-0`, false),
   ],
   [
     'a refusal that makes kubectl retry for minutes',
     ['reason'],
-    (story) => story.admit(A, undefined, { allowed: false, code: 409, message: A }),
+    (scenario) => scenario.admit(A, undefined, { allowed: false, code: 409, message: A }),
   ],
 ];
 
 // A row that is shorter than the parameters would make Jest pass its callback in.
-test.each(stories.map(([name, promises, tell, terms]) => [name, promises, tell, terms] as const))(
+test.each(scenarios.map(([name, promises, play, terms]) => [name, promises, play, terms] as const))(
   'judges %s as breaking %j',
-  (_, promises, tell, terms) => {
-    const story = new Story();
-    tell(story);
-    const { violations } = judge({ name: 'g', cooldownMs: COOLDOWN_MS, ...terms }, story.evidence);
+  (_, promises, play, terms) => {
+    const scenario = new Scenario();
+    play(scenario);
+    const { violations } = judge(
+      { name: 'g', cooldownMs: COOLDOWN_MS, ...terms },
+      scenario.evidence,
+    );
     expect(violations.map(({ promise }) => promise)).toEqual(promises);
   },
 );

@@ -10,10 +10,10 @@ const WRITES_AT_ONCE = 3;
 // Users soon grow a zone back, which would hide a loss from an audit at the end alone.
 const AUDIT_INTERVAL_MS = 1500;
 
-/** Writes to every group all the time, and notes each write that fails or goes missing. */
+/** Writes to every group all the time, and records each write that fails or goes missing. */
 export class Writer {
   private readonly timers: NodeJS.Timeout[] = [];
-  private readonly noted = new Set<string>();
+  private readonly recorded = new Set<string>();
 
   constructor(
     private readonly kubelet: Kubelet,
@@ -48,8 +48,8 @@ export class Writer {
 
   async audit(): Promise<Audit> {
     const audit = await this.kubelet.writes.audit();
-    for (const write of audit.lost) this.noteLoss(write, 'lost');
-    for (const write of audit.unreadable) this.noteLoss(write, 'unreadable');
+    for (const write of audit.lost) this.recordLoss(write, 'lost');
+    for (const write of audit.unreadable) this.recordLoss(write, 'unreadable');
     return audit;
   }
 
@@ -57,12 +57,12 @@ export class Writer {
     for (const { name, byPartition } of GROUPS) {
       for (let count = 0; count < WRITES_AT_ONCE; count++) {
         const write = this.kubelet.write(name, { byPartition });
-        if (!write.acknowledged) this.noteFailure(write);
+        if (!write.acknowledged) this.recordFailure(write);
       }
     }
   }
 
-  private noteFailure({ group, atMs, replicas }: Write): void {
+  private recordFailure({ group, atMs, replicas }: Write): void {
     const missed = replicas
       .filter(({ accepted }) => !accepted)
       .map(({ pod, uid = '' }) => {
@@ -74,7 +74,7 @@ export class Writer {
     this.evidence.failedWrites.push({ group, atMs, missed });
   }
 
-  private noteLoss({ group, id, replicas }: Write, how: Loss['how']): void {
+  private recordLoss({ group, id, replicas }: Write, how: Loss['how']): void {
     const holders = replicas
       .filter(({ accepted }) => accepted)
       .map(({ pod }) => ({
@@ -83,8 +83,8 @@ export class Writer {
       }));
     const gone = holders.filter(({ pod, uid }) => this.leftPods.get(pod)?.uid === uid);
     const key = `${id} ${how} ${gone.map(({ uid }) => uid)}`;
-    if (this.noted.has(key)) return;
-    this.noted.add(key);
+    if (this.recorded.has(key)) return;
+    this.recorded.add(key);
     this.evidence.losses.push({ group, id, how, atMs: Date.now(), holders });
   }
 }

@@ -88,16 +88,16 @@ export async function expectEvent(world: World, name: string, reason: string, te
   });
 }
 
-export async function stampOf(world: World, target: string): Promise<string | undefined> {
+export async function lastDownscaleOf(world: World, target: string): Promise<string | undefined> {
   return (await world.get(target)).metadata.annotations?.['grafana.com/last-downscale'];
 }
 
-/** Waits until no pod is prepared and none carries a note of a preparation. */
+/** Waits until no pod is prepared and none carries a preparation record. */
 export async function expectNothingPrepared(world: World): Promise<void> {
   await eventually(async () => {
     const pods = await world.list('pod');
-    const noted = pods.filter((pod) => pod.metadata.annotations?.['zonegate.io/preparation']);
-    expect(noted.map((pod) => pod.metadata.name)).toEqual([]);
+    const withRecord = pods.filter((pod) => pod.metadata.annotations?.['zonegate.io/preparation']);
+    expect(withRecord.map((pod) => pod.metadata.name)).toEqual([]);
     expect(world.kubelet.prepared()).toEqual([]);
   });
 }

@@ -77,27 +77,27 @@ const unfinished = new Set<World>();
 
 // Jest abandons a test that times out, so that its own clean-up would never run.
 afterAll(async () => {
-  for (const world of unfinished) noteFailure(world, 'timed out');
+  for (const world of unfinished) recordFailure(world, 'timed out');
   await Promise.allSettled([...unfinished].map((world) => world.cleanup.run()));
 });
 
-function noteFailure(world: World, what: string): void {
+function recordFailure(world: World, what: string): void {
   appendFileSync(join(servers().logFolder, 'failures.txt'), `${world.namespace}: ${what}\n`);
 }
 
 /** Adds to a failure what Zonegate logged about the test's namespace, and where the rest is. */
 function explain(error: any, world: World): void {
-  noteFailure(world, String(error?.message).split('\n')[0]);
+  recordFailure(world, String(error?.message).split('\n')[0]);
   const processes = (world as ZonegateWorld).zonegate?.processes ?? [];
   const logs = processes.map((process) => {
     const concerns = (line: string) => line.includes(world.namespace) || !/\btest-\w{8}/.test(line);
     const lines = process.log().trimEnd().split('\n').filter(concerns).slice(-LOG_LINES_SHOWN);
     return [`${process.logFile}:`, ...lines.map((line) => line.slice(0, 400))].join('\n');
   });
-  const note = ['', `Namespace ${world.namespace}`, ...logs].join('\n\n');
+  const details = ['', `Namespace ${world.namespace}`, ...logs].join('\n\n');
   if (typeof error?.stack !== 'string') return;
-  error.stack = error.stack.replace(error.message, () => error.message + note);
-  error.message += note;
+  error.stack = error.stack.replace(error.message, () => error.message + details);
+  error.message += details;
 }
 
 async function runIn(world: World, steps: () => Promise<void>): Promise<void> {

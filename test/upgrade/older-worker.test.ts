@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { pathOf, WORKLOAD_RESOURCES } from '../../kube/resources.ts';
-import { groupHandle, groupKnown, groupStatus, scaleTo, stampOf } from '../support/gate.ts';
+import { groupHandle, groupKnown, groupStatus, lastDownscaleOf, scaleTo } from '../support/gate.ts';
 import { zone, type ZonegateWorld } from '../support/index.ts';
 import { expectAdmitted, expectAnswer, until } from './steps.ts';
 import { withVersions } from './versions.ts';
@@ -50,7 +50,7 @@ test(
     await expectAnswer(world, 'early-zone-b', 1, /early-zone-a-1 exited with 137/);
     await expectAnswer(world, 'recreated-zone-b', 1, /12h cooldown/);
     const cooldown = (await scaleTo(world, 'recreated-zone-b', 1)).message;
-    const stamp = await stampOf(world, 'recreated-zone-a');
+    const lastDownscale = await lastDownscaleOf(world, 'recreated-zone-a');
 
     await versions.rollTo('worker', 'old');
     const records = await recordsOf(world);
@@ -60,7 +60,7 @@ test(
     await until(async () => expect(await world.kube.find(path)).toBeUndefined());
     await world.apply(zoneOf('recreated', 'a', 1));
     await groupHandle(world, 'early').signal('acknowledge');
-    // A pause and its end each make the old worker review the group and write its own copy.
+    // A pause and its end each make the old worker reconcile the group and write its own copy.
     for (const signal of ['pause', 'resume']) {
       await Promise.all(groups.map((group) => group.signal(signal)));
       await until(async () => {
@@ -70,13 +70,15 @@ test(
       });
     }
     await Promise.all(groups.map((group) => versions.expectServedBy('old', group)));
-    expect(await stampOf(world, 'recreated-zone-a')).toBeUndefined();
+    expect(await lastDownscaleOf(world, 'recreated-zone-a')).toBeUndefined();
     expect(await recordsOf(world)).toEqual(records);
 
     await versions.rollTo('worker', 'new');
     await Promise.all(groups.map((group) => versions.expectServedBy('new', group)));
 
-    await until(async () => expect(await stampOf(world, 'recreated-zone-a')).toBe(stamp));
+    await until(async () =>
+      expect(await lastDownscaleOf(world, 'recreated-zone-a')).toBe(lastDownscale),
+    );
     await until(async () => {
       expect((await scaleTo(world, 'recreated-zone-b', 1)).message).toBe(cooldown);
     });

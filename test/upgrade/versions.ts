@@ -53,7 +53,7 @@ export class Versions {
   /** Has the workflow run once more, and waits until this version has done that. */
   async expectServedBy(version: Version, handle: WorkflowHandle): Promise<void> {
     const before = (await this.servedBy(handle)).length;
-    // A group answers this signal with a review. The other workflows only wake up.
+    // A group answers this signal with a reconcile. The other workflows only wake up.
     await handle.signal('changed');
     await until(async () => {
       const since = (await this.servedBy(handle)).slice(before);

@@ -167,8 +167,8 @@ describe.each([
     wrongFields: [{ windowMs: '5m' }, { windowMs: 1e300 }, { podSelectors: [''] }, { service: {} }],
   },
 ])('a $type', ({ type, specs, ending, wrongFields }) => {
-  async function running(duty = specs[0]) {
-    const input = { namespace: uniqueName('watched'), duty, digest: 'first' };
+  async function running(spec = specs[0]) {
+    const input = { namespace: uniqueName('watched'), duty: spec, digest: 'first' };
     const handle = await start(type, input);
     await expectStatus(handle, { kind: type });
     const digest = async () => {
@@ -197,8 +197,8 @@ describe.each([
   });
 
   test('takes the configuration of every file format', async () => {
-    for (const duty of specs) {
-      const { handle, input, digest } = await running(duty);
+    for (const spec of specs) {
+      const { handle, input, digest } = await running(spec);
       await handle.signal('configure', { ...input, digest: 'next' });
       expect(await digest()).toBe('next');
     }

@@ -44,7 +44,7 @@ test.concurrent(
 );
 
 test.concurrent(
-  'keeps the end of a soak through other news and continue-as-new, until its own zone falters',
+  'keeps the end of a soak through other changes and continue-as-new, until its own zone falters',
   withGroup(async (group) => {
     await startRelease(group, 1, { zoneSoakMs: 12 * HOUR_MS });
     const soak = { cause: 'soak', reason: expect.stringContaining('soak after a (12h)') };

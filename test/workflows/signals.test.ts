@@ -101,7 +101,7 @@ test.concurrent(
 );
 
 test.concurrent(
-  'a rotation keeps its pace, and then finishes, after garbage in the signal advice',
+  'a rotation keeps its pace, and then finishes, after garbage in its next-step signal',
   withGroup(async (group) => {
     await group.start({
       a: {
@@ -120,7 +120,7 @@ test.concurrent(
 );
 
 test.concurrent(
-  'a follow keeps waiting, and then follows, after garbage in the signal advice',
+  'a follow keeps waiting, and then follows, after garbage in its next-step signal',
   withGroup(async (group) => {
     const minTimeMs = valid(3_600_000);
     const source = valid({ kind: 'leader', name: 'a', growOnlyWhenReady: false } as const);

@@ -56,13 +56,13 @@ test.concurrent(
   'a follow whose pod does not answer, either to retire or to stay',
   withZonegate(async (world) => {
     const follow = await deployMirror(world);
-    const mend = world.kubelet.answer(`${A}-1`, { status: 500 });
+    const endFault = world.kubelet.answer(`${A}-1`, { status: 500 });
     await askFor(world, 1);
     await eventually(() => expect(callsOf(world, 'POST').length).toBeGreaterThan(1));
     await expectRecorded(follow, 'unanswered');
     await askFor(world, 2);
     await expectRecorded(follow, 'reactivating');
-    mend();
+    endFault();
     await expectRecorded(follow, 'after-setbacks');
   }),
 );
