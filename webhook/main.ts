@@ -13,7 +13,7 @@ export interface WebhookSettings {
   shutdownDelayMs: number;
 }
 
-// A review holds the old object and the new, and the API server takes up to 3 MiB of each.
+// An AdmissionReview holds the old object and the new, and each may have up to 3 MiB.
 const LARGEST_BODY_BYTES = 7 * 1024 * 1024;
 
 export async function startWebhook(context: Context, settings: WebhookSettings): Promise<Service> {

@@ -15,7 +15,7 @@ import type { AdmissionRequest } from './admission-review.ts';
 
 /** An update that would remove pods. */
 export interface ShrinkRequest {
-  /** As it is stored, so that a request cannot switch off the guard that it is passing. */
+  /** As it is stored, so that a request cannot switch off the guard that checks it. */
   workload: Workload;
   /** The UID that the caller saw. */
   uid: string;

@@ -29,7 +29,7 @@ function forward(log: Log, { level, message, meta }: LogEntry): void {
     activityType,
     error: error === undefined ? undefined : messageOf(error),
   };
-  // A pod that is not prepared yet is a failed attempt to Temporal, and no news to an operator.
+  // A pod that is not prepared yet is a failed attempt to Temporal, but routine to an operator.
   const isRoutine = message === 'Activity failed';
   log[isRoutine ? 'info' : level === 'ERROR' ? 'error' : 'warn'](fields, message);
 }

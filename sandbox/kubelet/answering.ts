@@ -42,7 +42,7 @@ export function callOf({ pod, port, target, request }: Exchange): PodCall {
   return { namespace, pod: name, uid, method, port, path, query, headers, atMs: Date.now() };
 }
 
-/** Answers as the application would, or as a fault says, and notes the outcome in `call`. */
+/** Answers as the application would, or as a fault says, and records the outcome in `call`. */
 export async function answer(exchange: Exchange, call: PodCall, faults: Faults): Promise<void> {
   const { pod, request, response } = exchange;
   request.resume();

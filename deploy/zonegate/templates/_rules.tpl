@@ -25,7 +25,7 @@
 {{- define "zonegate.rules.acting" -}}
 # Preparation records, and rotations.
 - { apiGroups: [""], resources: [pods], verbs: [patch, delete] }
-# Stamps and fences, followers' counts, and the revision of a finished rollout.
+# Annotations such as last-downscale, followers' counts, and the revision of a finished rollout.
 - apiGroups: [apps]
   resources: [statefulsets, statefulsets/scale, statefulsets/status, deployments, deployments/scale, replicasets, replicasets/scale]
   verbs: [patch]
