@@ -9,15 +9,15 @@ import { trySignal } from './calls.ts';
 import type { GroupActivities } from './contract/activities.ts';
 import { waitingSignal } from './contract/messages.ts';
 import type { GroupRef } from './contract/starts.ts';
-import { hasStrings } from './inputs.ts';
+import { isNextStep } from './inputs.ts';
 import type { ProgressReporter } from './progress.ts';
 import { summary } from './timing.ts';
 
 const { announceWait } = proxyLocalActivities<GroupActivities>({ startToCloseTimeout: '10s' });
 
 /**
- * A malformed next step then fails the workflow, which its group starts again. By default it would
- * fail the same workflow task for ever.
+ * A next step that is malformed deep inside then fails the workflow, which its group starts again.
+ * By default it would fail the same workflow task for ever.
  */
 export const FAIL_ON_BAD_INPUT = { failureExceptionTypes: [TypeError, RangeError] };
 
@@ -51,16 +51,18 @@ export class GroupLink<Step extends FollowStep | RotationStep> {
     public reported?: string,
   ) {}
 
-  receive(step: FollowStep | RotationStep, from: GroupRef | undefined): void {
-    if (!hasStrings(step, 'kind')) return;
+  /** Returns false for a step that is ignored. */
+  receive(step: FollowStep | RotationStep, from: GroupRef | undefined): boolean {
+    if (!isNextStep(this.operation, step)) return false;
     // A follow moves with its workload into another group, and ignores the old group's order to end.
     if (from && from.name !== this.group.name && patched('follow-changes-group')) {
-      if (step.kind === 'settled' && step.count === undefined) return;
+      if (step.kind === 'settled' && step.count === undefined) return false;
       this.group = from;
       this.reported = undefined;
     }
     this.step = step as Step;
     this.hasNewStep = true;
+    return true;
   }
 
   takeStep(): Step {

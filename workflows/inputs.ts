@@ -5,7 +5,7 @@ function fieldOf(input: unknown, name: string): unknown {
   return typeof input === 'object' && input !== null ? Reflect.get(input, name) : undefined;
 }
 
-export function hasStrings(input: unknown, ...names: string[]): boolean {
+function hasStrings(input: unknown, ...names: string[]): boolean {
   return names.every((name) => typeof fieldOf(input, name) === 'string');
 }
 
@@ -27,4 +27,20 @@ export function isWaitReport(input: unknown): boolean {
   const wait = fieldOf(input, 'wait');
   const isWait = hasReason(wait) && hasStrings(wait, 'operation', 'zone');
   return hasStrings(input, 'workflowId') && (wait === undefined || isWait);
+}
+
+/** By operation and kind: the objects that a next step must have. */
+const STEP_FIELDS = new Map([
+  ['follow shrink', ['workload', 'from']],
+  ['follow unknown', ['heldBy']],
+  ['follow settled', []],
+  ['rotation batch', ['workload', 'pacing']],
+  ['rotation held', ['workload', 'by']],
+  ['rotation done', []],
+]);
+
+export function isNextStep(operation: string, input: unknown): boolean {
+  const kind = fieldOf(input, 'kind');
+  const fields = typeof kind === 'string' ? STEP_FIELDS.get(`${operation} ${kind}`) : undefined;
+  return fields?.every((name) => fieldOf(input, name)) ?? false;
 }

@@ -1,6 +1,8 @@
-import { expect } from '@jest/globals';
+import assert from 'node:assert/strict';
+import { join } from 'node:path';
+import type { Client } from '@temporalio/client';
 import { DefaultLogger, Runtime, Worker, type WorkflowBundleOption } from '@temporalio/worker';
-import type { loadHistories } from './history-files.ts';
+import { PACKAGE_ROOT } from '../../sandbox/paths.ts';
 
 Runtime.install({
   logger: new DefaultLogger('ERROR', () => undefined),
@@ -10,7 +12,7 @@ Runtime.install({
 
 /** By history: why it does not replay. */
 export async function failuresOf(
-  histories: ReturnType<typeof loadHistories>,
+  histories: { name: string; workflowId: string; history: unknown }[],
   workflowBundle: WorkflowBundleOption,
 ): Promise<Record<string, Error>> {
   const failures: Record<string, Error> = {};
@@ -19,6 +21,20 @@ export async function failuresOf(
     const { name } = histories[index++];
     if (error) failures[name] = error;
   }
-  expect(index).toBe(histories.length);
+  assert.equal(index, histories.length);
   return failures;
+}
+
+/** Replays with this build what a Temporal holds, and says of each history that fails why. */
+export async function replayAll(client: Client, query?: string) {
+  const histories = [];
+  for await (const { workflowId, history } of client.workflow.list({ query }).intoHistories()) {
+    histories.push({ name: `${workflowId} (${histories.length})`, workflowId, history });
+  }
+  const codePath = join(PACKAGE_ROOT, 'dist/workflow-bundle.js');
+  const failures = Object.entries(await failuresOf(histories, { codePath }));
+  return {
+    workflowIds: histories.map(({ workflowId }) => workflowId),
+    failures: failures.map(([name, { message }]) => `${name}: ${message}`),
+  };
 }

@@ -91,3 +91,23 @@ export async function breakPods(world: World, ...pods: string[]): Promise<() => 
 export async function metricsOf(world: ZonegateWorld): Promise<string> {
   return (await fetch(`${world.worker.httpUrl}/metrics`)).text();
 }
+
+/** A granted batch and the step after it both arrive in the rotation's first workflow task. */
+export async function startRotationWithOvertakenGrant(world: World): Promise<void> {
+  const { namespace } = world;
+  const workload = { kind: 'StatefulSet', namespace, name: A, uid: 'a' };
+  const work = { workload, left: 1, why: 'outdated', stallAfterMs: 3_600_000, batches: 0 };
+  const grant = { kind: 'granted', pods: [], atMs: Date.now() };
+  const batch = { kind: 'batch', ...work, pods: `${A}-0`, mending: false, pacing: {}, grant };
+  const by = { kind: 'refused', cause: 'busy', reason: 'another zone is down' };
+  await world.client.workflow.signalWithStart('rotation', {
+    workflowId: rotationOf(world).workflowId,
+    taskQueue: (await groupHandle(world).describe()).taskQueue,
+    args: [{ group: { namespace, name: 'ingester' }, advice: batch }],
+    signal: 'advice',
+    signalArgs: [{ kind: 'held', ...work, by }],
+  });
+  await eventually(async () => {
+    expect(JSON.stringify(await rotationOf(world).query('status'))).toContain(by.reason);
+  });
+}

@@ -24,6 +24,7 @@ export interface Violation {
     | 'good order'
     | 'lost data'
     | 'reason'
+    | 'replay'
     | 'convergence';
   what: string;
 }

@@ -35,7 +35,7 @@ for (const [outcome, count] of Object.entries(writes)) {
 console.log(`Violations: ${violations.length}`);
 for (const { promise, what } of violations) console.log(`  ${promise}: ${what}`);
 if (logFolder) console.log(`The logs and the evidence are in ${logFolder}`);
-const unseen = ['yes', 'refusal', 'POST', 'DELETE', 'unclean exit'].filter(
+const unseen = ['yes', 'refusal', 'POST', 'DELETE', 'unclean exit', 'history'].filter(
   (kind) => !judged.includes(kind),
 );
 if (faults.length === 0) unseen.push('fault');

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { messageOf } from '../../rules/text.ts';
 import { sleep } from '../../runtime/wait.ts';
 import { eventually } from '../../sandbox/poll.ts';
+import { replayAll } from '../replay/failures.ts';
 import { Cleanup } from '../support/servers.ts';
 import { checkConverged } from './convergence.ts';
 import { Dice } from './dice.ts';
@@ -99,10 +100,11 @@ class Soak {
     const unsettled = await this.converge();
     converged.abort();
     await onCall;
-    const { watch, writer, evidence } = this.stage;
+    const { world, watch, writer, evidence } = this.stage;
     const writes = await writer.finish();
     await watch.catchUp();
 
+    const replayed = await replayAll(world.client);
     const judgements = GROUPS.map((group) =>
       (group.ofDeployments ? judgeDeployments : judge)(group, evidence),
     );
@@ -110,8 +112,13 @@ class Soak {
       ...judgements.flatMap(({ landed }) => landed),
       ...evidence.admissions.map(({ allowed }) => (allowed ? 'yes' : 'refusal')),
       ...[...evidence.calls, ...evidence.retirements].map(({ method }) => method),
+      ...replayed.workflowIds.map(() => 'history'),
     ];
-    const violations = [...judgements.flatMap((judgement) => judgement.violations), ...unsettled];
+    const violations = [
+      ...judgements.flatMap((judgement) => judgement.violations),
+      ...unsettled,
+      ...replayed.failures.map((what): Violation => ({ promise: 'replay', what })),
+    ];
     return { faults: this.faults, judged, writes, violations };
   }
 

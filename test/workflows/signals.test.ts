@@ -81,7 +81,7 @@ test.concurrent(
   'a downscale answers its caller and gives its permit back after garbage in the signal halt',
   withGroup(async (group) => {
     await group.start({ a: {} });
-    // Whether or not it takes garbage for a halt, the downscale cannot end before its pods settle.
+    // The downscale cannot end before its pods settle.
     let letSettle!: () => void;
     const settling = new Promise<void>((resolve) => (letSettle = resolve));
     const { settlePods } = group.activities;
@@ -91,8 +91,8 @@ test.concurrent(
 
     await group.handle.signal('pause', 'audit');
     await eventually(async () => {
-      const refusal = { kind: 'refused', reason: expect.any(String) };
-      expect(await group.admit(downscale)).toMatchObject(refusal);
+      const cause = { message: expect.stringContaining('paused until it is resumed ("audit")') };
+      await expect(group.admit(downscale)).rejects.toMatchObject({ cause });
     });
     letSettle();
     expect(await downscale.result()).toMatchObject({ kind: 'withdrawn' });

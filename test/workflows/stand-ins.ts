@@ -1,6 +1,6 @@
 import { Context } from '@temporalio/activity';
 import { valid } from '../../rules/parsed.ts';
-import { reconcile } from '../../rules/reconcile.ts';
+import { reconcileAndGrant } from '../../rules/reconcile.ts';
 import type {
   DownscaleActivities,
   FollowActivities,
@@ -29,7 +29,7 @@ export function standIns(group: TestGroup): Activities {
     async reviewGroup({ ledger, acknowledgedAtMs, requests }) {
       const snapshot = cluster.snapshot();
       const seen = { snapshot, ledger, acknowledgedAtMs, limits: group.limits, nowMs: group.now() };
-      return { ...reconcile(seen, requests), backup: 'current', found: [] };
+      return { ...reconcileAndGrant(seen, requests), backup: 'current', found: [] };
     },
     announceWait: async () => undefined,
 
@@ -58,9 +58,10 @@ export function standIns(group: TestGroup): Activities {
     reactivatePods: async () => ({ answers: {}, pending: [] }),
     announceGrowth: async () => undefined,
 
-    async replacePods({ workload, mending, afterBatches, isHurried }) {
+    async replacePods({ workload, mending, afterBatches, isHurried, grant }) {
       const batch = { zone: workload.name, mending, afterBatches, isHurried };
-      const verdict = await group.ask({ kind: 'rotation', ...batch, askedBy: askingWorkflow() });
+      const verdict =
+        grant ?? (await group.ask({ kind: 'rotation', ...batch, askedBy: askingWorkflow() }));
       if (verdict.kind === 'refused') return verdict;
       const names = verdict.kind === 'granted' ? verdict.pods.map(({ name }) => name) : [];
       for (const name of names) await cluster.replacePod(name);

@@ -54,7 +54,7 @@ export async function follow(start: FollowStart): Promise<FollowOutcome> {
     start.reported && patched('follow-carries-its-wait') ? start.reported : undefined;
   const link = new GroupLink(start.group, 'follow', reporter, start.advice, reported);
   const follower = new Follower(link, workload, start.retired);
-  setHandler(nextStepSignal, (step, group) => link.receive(step, group));
+  setHandler(nextStepSignal, (step, group) => void link.receive(step, group));
 
   for (let isUnanswered = false; ;) {
     const step = link.takeStep();

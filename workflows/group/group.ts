@@ -102,30 +102,33 @@ async function reconcile(state: GroupState): Promise<void> {
   const { ledger, backup, restored, acknowledgedAtMs } = memory;
   state.isStale = false;
 
+  const resend = (): void => children.resendTo(children.running());
   let verdicts: Verdict[];
-  let notifying: Promise<void>[] = [];
+  let notifyingLater: Promise<unknown> | undefined;
   try {
     const input = { group, ledger, backup, restored, acknowledgedAtMs, requests };
     const result = await reviewGroup.executeWithOptions(summary(purposeOf(requests)), [input]);
     // A pause or a release changed the ledger meanwhile, so the requests are decided again.
     if (memory.ledger !== ledger) return;
     const starting = state.accept(result).map((permit) => children.startDownscale(permit));
-    notifying = children.sendNextSteps(result);
+    const notifying = children.sendNextSteps(result);
     // Version 1 kept callers waiting until its children had their next steps.
     const answersFirst = asks.length > 0 && notifying.length > 0 && patched('answer-first');
+    if (answersFirst) notifyingLater = Promise.all(notifying).catch(resend);
     await Promise.all(answersFirst ? starting : [...starting, ...notifying]);
     verdicts = result.verdicts;
   } catch (error) {
     if (isCancellation(error)) throw error;
     const refusal = refuseUnreadable(`group ${group.name}`, error);
     state.unreadable = refusal.reason;
-    children.resendTo(children.running());
+    resend();
     verdicts = requests.map(() => refusal);
   }
   for (const ask of state.asks.splice(0, asks.length)) {
     ask.answer(verdicts.splice(0, ask.requests.length));
   }
-  if (notifying.length > 0) await Promise.all(notifying);
+  // Even an idle `await` would reorder the commands of version 1's histories.
+  if (notifyingLater) await notifyingLater;
 }
 
 function purposeOf(requests: readonly Request[]): string {

@@ -15,7 +15,6 @@ import type { RotationActivities } from '../contract/activities.ts';
 import { childStatusQuery, hurrySignal, nextStepSignal } from '../contract/messages.ts';
 import type { RotationProgress, RotationStart } from '../contract/starts.ts';
 import { FAIL_ON_BAD_INPUT, GroupLink, type Requeue, requeueRefused } from '../group-link.ts';
-import { hasStrings } from '../inputs.ts';
 import { ProgressReporter } from '../progress.ts';
 import { isHistoryLong, ResettableTimer, summary } from '../timing.ts';
 import { paceBefore } from './pacing.ts';
@@ -86,9 +85,7 @@ class Rotation {
   }
 
   receive(step: RotationStep, from: RotationStart['group'] | undefined): void {
-    if (!hasStrings(step, 'kind')) return;
-    this.link.receive(step, from);
-    if (step.kind === 'batch' && step.grant) this.granted = step;
+    if (this.link.receive(step, from) && step.kind === 'batch' && step.grant) this.granted = step;
   }
 
   hurry(reason: string): void {
@@ -101,7 +98,8 @@ class Rotation {
     const latest = link.takeStep();
     this.granted = undefined;
     this.isWoken = false;
-    if (!granted || granted === latest) return latest;
+    // A worker of version 1 passes over it.
+    if (!granted || granted === latest || !patched('granted-step-first')) return latest;
     link.hasNewStep = true;
     return granted;
   }

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { release, rotationOf } from '../../rotation/steps.ts';
+import { release, rotationOf, startRotationWithOvertakenGrant } from '../../rotation/steps.ts';
 import { A, B, expectOutcomes, groupHandle, scaleTo, workflows } from '../../support/gate.ts';
 import {
   eventually,
@@ -80,5 +80,15 @@ test.concurrent(
     await expectOutcomes(world, 'downscale', ['done', 'done', 'done']);
     expect(new Run(scrubbed(await groupHandle(world).fetchHistory())).isPatched).toBe(true);
     await save('group-answering-first', groupHandle(world));
+  }),
+);
+
+test.concurrent(
+  'a rotation that carries out a granted step before a newer one',
+  withZonegate(async (world) => {
+    await deployZones(world, zone(A, { replicas: 1 }));
+    await startRotationWithOvertakenGrant(world);
+    expect(new Run(scrubbed(await rotationOf(world).fetchHistory())).isPatched).toBe(true);
+    await save('rotation-granted-step-first', rotationOf(world));
   }),
 );
