@@ -105,3 +105,19 @@ test.concurrent(
     await group.shrink('a', 2);
   }),
 );
+
+test.concurrent(
+  'restores its pause from the copy when it is started by a report that the copy is lost',
+  withGroup(async (group) => {
+    await group.client.workflow.signalWithStart('group', {
+      workflowId: group.handle.workflowId,
+      taskQueue: group.taskQueue,
+      args: [{ group: group.id }],
+      signal: 'changed',
+      signalArgs: [{ isCopyLost: true }],
+    });
+    await group.handle.result();
+    // A stale copy at the start would mean that a resume had come with it.
+    expect(group.inputsOf('reviewGroup')[0]).toMatchObject({ restored: false, backup: 'current' });
+  }),
+);

@@ -83,7 +83,8 @@ export class GroupState {
   }
 
   markChanged(change: Change | undefined): void {
-    if (change?.isCopyLost) this.memory.backup = 'stale';
+    // A run that this signal has started would take a stale copy for a resume.
+    if (change?.isCopyLost && this.memory.restored) this.memory.backup = 'stale';
     this.isStale = true;
   }
 
