@@ -140,6 +140,7 @@ export interface StoredGroup {
   keys: string[];
   /** Undefined where it has none that can be read. */
   memory: () => Memory | undefined;
+  hasBadPermits: () => boolean;
 }
 
 /** Leaves out the pauses of watchdogs, and keys that were cut too short to name their group. */
@@ -151,7 +152,10 @@ export function storedGroups({ entries }: ConfigMap, namespace: string): StoredG
     const group = { namespace, name };
     const memory = (): Memory | undefined =>
       parseJson(memorySchema, entries.get(keyOf('memory', group)));
-    groups.set(name, { group, keys: [...(groups.get(name)?.keys ?? []), key], memory });
+    const permits = entries.get(keyOf('permits', group));
+    const hasBadPermits = (): boolean => !!permits && !parseJson(permitsSchema, permits);
+    const keys = [...(groups.get(name)?.keys ?? []), key];
+    groups.set(name, { group, keys, memory, hasBadPermits });
   }
   return [...groups.values()];
 }

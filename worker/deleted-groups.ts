@@ -81,8 +81,9 @@ export class DeletedGroups {
 
   private async sweep(namespace: string, goneBefore: ReadonlySet<string>): Promise<void> {
     // A group that is deleted and applied again keeps its pause, so one sweep is not enough.
-    const isSpent = ({ group, memory }: StoredGroup): boolean =>
-      goneBefore.has(group.name) && memory() === undefined;
+    const isSpent = ({ group, memory, hasBadPermits }: StoredGroup): boolean =>
+      goneBefore.has(group.name) &&
+      (!memory() || (hasBadPermits() && !hasRunningCooldown(memory(), Date.now())));
     const gone = await this.prune(namespace, isSpent);
     this.gone.set(namespace, new Set(gone.map(({ group }) => group.name)));
     // A reconcile knows when a memory no longer matters, and removes it.

@@ -107,6 +107,17 @@ test.concurrent(
 );
 
 test.concurrent(
+  'prunes a deleted group of which only the permits cannot be read',
+  withZonegate(async (world) => {
+    await world.deploy(zone(A, { replicas: 1 }));
+    await expectKeys(world, ['memory.ingester']);
+    const memory = (await entries(world))['memory.ingester'].replaceAll('ingester', 'gone');
+    await world.patch(STATE, { data: { 'memory.gone': memory, 'permits.gone': 'damaged' } });
+    await expectKeys(world, ['memory.ingester']);
+  }),
+);
+
+test.concurrent(
   'copies a pause again when its ConfigMap is deleted',
   withZonegate(async (world) => {
     await world.deploy(zone(A, { replicas: 1 }));
