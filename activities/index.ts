@@ -3,6 +3,7 @@ import { z } from 'zod';
 import type { Context } from '../context/context.ts';
 import { isTransient } from '../kube/client.ts';
 import { messageOf } from '../rules/text.ts';
+import { isUnanswered } from '../temporal/failures.ts';
 import { TRANSIENT } from '../workflows/contract/activities.ts';
 import { holdActivities } from './hold/index.ts';
 import { downscaleActivities } from './downscale.ts';
@@ -53,7 +54,7 @@ export function guarded(
           await refuseOtherCluster(context, input);
           return await activity(input);
         } catch (error) {
-          throw isTransient(error)
+          throw isTransient(error) || isUnanswered(error)
             ? ApplicationFailure.retryable(messageOf(error), TRANSIENT)
             : error;
         }

@@ -35,6 +35,8 @@ export function isTransient(error: unknown): boolean {
 export interface CallOptions {
   query?: Record<string, string | undefined>;
   timeoutMs?: number;
+  /** A read that has spent half the time until then in the queue fails without being sent. */
+  callerDeadlineMs?: number;
   /** Spares the decoding of a large object that the caller does not read. */
   isMetadataOnly?: boolean;
 }
@@ -148,8 +150,10 @@ export class KubeClient {
   private async call(request: Omit<ApiRequest, 'signal'>, options?: CallOptions): Promise<unknown> {
     const path = withQuery(request.path, options?.query);
     const accept = options?.isMetadataOnly ? METADATA_ONLY : undefined;
-    // The timeout starts when a read gets its turn, so a queue makes reads slow and fails none.
+    // The timeout starts when a read gets its turn, so a queue only makes reads slow.
+    const sendByMs = (Date.now() + (options?.callerDeadlineMs ?? Infinity)) / 2;
     const send = (): Promise<string> => {
+      if (Date.now() > sendByMs) throw new TransientError('too many reads are waiting');
       const timeoutMs = options?.timeoutMs ?? DEFAULT_TIMEOUT_MS;
       const signal = AbortSignal.timeout(Math.max(0, Math.ceil(timeoutMs)));
       return this.sendThrottled({ ...request, path, accept, signal });

@@ -22,10 +22,17 @@ export function refuseUnanswered(temporal: Temporal): Refusal {
   return { ...noVerdict(temporal, 'it did not answer in time'), isTransient: true };
 }
 
+function rootOf(error: unknown): unknown {
+  return error instanceof Error && error.cause instanceof Error ? rootOf(error.cause) : error;
+}
+
+export function isUnanswered(error: unknown): boolean {
+  const root = rootOf(error);
+  return isGrpcServiceError(root) && GRPC_SLOW_OR_AWAY.includes(root.code);
+}
+
 export function refuseFailedCall(temporal: Temporal, error: unknown): Refusal {
-  let root = error;
-  while (root instanceof Error && root.cause instanceof Error) root = root.cause;
   // gRPC's details change with every attempt, and would make every Event a new one.
-  const isUnanswered = isGrpcServiceError(root) && GRPC_SLOW_OR_AWAY.includes(root.code);
-  return isUnanswered ? refuseUnanswered(temporal) : noVerdict(temporal, messageOf(root));
+  if (isUnanswered(error)) return refuseUnanswered(temporal);
+  return noVerdict(temporal, messageOf(rootOf(error)));
 }

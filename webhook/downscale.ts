@@ -38,7 +38,7 @@ abstract class ShrinkHandler implements Handler {
   constructor(protected readonly context: Context) {}
 
   async answer(request: AdmissionRequest, caller: Caller): Promise<Answer> {
-    const shrink = await decodeShrink(this.context.kube, request);
+    const shrink = await decodeShrink(this.context.kube, request, caller.deadlineMs);
     return shrink ? this.answerShrink(shrink, request, caller) : PASS;
   }
 

@@ -49,7 +49,7 @@ export class EvictionHandler implements Handler {
     }
     const { kube } = this.context;
     const [object, budgets] = await Promise.all([
-      kube.find(pathOf(PODS, namespace, name)),
+      kube.find(pathOf(PODS, namespace, name), { callerDeadlineMs: caller.deadlineMs }),
       this.budgets.call(namespace, () => readBudgets(kube, namespace)),
     ]);
     // The API server's own 404 tells a drain that the pod is gone.

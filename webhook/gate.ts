@@ -1,5 +1,6 @@
 import pLimit from 'p-limit';
 import type { Context } from '../context/context.ts';
+import { isTransient } from '../kube/client.ts';
 import { readBackup } from '../kube/group-backup.ts';
 import type { GroupReader } from '../kube/group-reader.ts';
 import { runningDownscale } from '../rules/downscale.ts';
@@ -71,7 +72,10 @@ export class GroupGate implements Gate {
       const queuedAtMs = Date.now();
       if (open.length > 0) await this.asks(() => this.sendToGroup(group, open, queuedAtMs));
     } catch (error) {
-      const refusal = refuseFailedCall(this.context.temporal, error);
+      // A call to Temporal may have to read the cluster's ID first.
+      const refusal = isTransient(error)
+        ? refuseUnreadable('the cluster', error)
+        : refuseFailedCall(this.context.temporal, error);
       for (const { answer } of batch) answer(refusal);
     }
   }

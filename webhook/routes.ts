@@ -1,3 +1,4 @@
+import type { Server } from 'node:https';
 import type { FastifyInstance } from 'fastify';
 import { z } from 'zod';
 import type { Context } from '../context/context.ts';
@@ -6,6 +7,7 @@ import { parseDuration, SECOND_MS } from '../rules/time.ts';
 import { TransientError } from '../runtime/errors.ts';
 import { covers } from '../runtime/settings.ts';
 import { within } from '../runtime/wait.ts';
+import { measureAcceptDelays } from './accept-delays.ts';
 import { budgetValidationHandler } from './budget-validation.ts';
 import { NoDownscaleHandler, PrepareDownscaleHandler } from './downscale.ts';
 import { EvictionHandler } from './eviction.ts';
@@ -32,10 +34,11 @@ const HANDLER_LEAD_MS = 200;
 const querySchema = z.object({ timeout: z.string() });
 
 /** The API server rounds its `?timeout=` up to a whole second, and the answer must still travel. */
-function answerWithinMs(query: unknown): number {
+function answerWithinMs(query: unknown, delayMs: number): number {
   const stated = parseDuration(querySchema.safeParse(query).data?.timeout ?? '');
   const timeoutMs = Math.min(stated || DEFAULT_TIMEOUT_MS, LONGEST_TIMEOUT_MS);
-  return Math.max(timeoutMs - 1.2 * SECOND_MS, timeoutMs / 2);
+  const limitMs = Math.max(timeoutMs - 1.2 * SECOND_MS, timeoutMs / 2);
+  return Math.max(limitMs - delayMs, limitMs / 8);
 }
 
 async function answerInTime(
@@ -62,8 +65,9 @@ function outOfScope({ namespace }: AdmissionRequest): Answer {
   return { allowed: true, outcome: 'out-of-scope', warnings: [warning] };
 }
 
-export function addAdmissionRoutes(server: FastifyInstance, context: Context): void {
+export function addAdmissionRoutes(server: FastifyInstance<Server>, context: Context): void {
   const reader = new GroupReader(context);
+  const takeDelayMs = measureAcceptDelays(server.server);
   const handlersWith = (gate: Gate): Record<string, Handler> => ({
     'prepare-downscale': new PrepareDownscaleHandler(context, reader, gate),
     'no-downscale': new NoDownscaleHandler(context),
@@ -77,7 +81,7 @@ export function addAdmissionRoutes(server: FastifyInstance, context: Context): v
   for (const [webhook, handler] of Object.entries(handlers)) {
     startCountersOfWebhook(webhook);
     server.post(`/admission/${webhook}`, async ({ body, query, socket }, reply) => {
-      const deadlineMs = Date.now() + answerWithinMs(query);
+      const deadlineMs = Date.now() + answerWithinMs(query, takeDelayMs(socket));
       const review = reviewSchema.safeParse(body);
       if (!review.success) {
         return reply

@@ -35,10 +35,11 @@ function kindOf({ resource }: AdmissionRequest): WorkloadKind | undefined {
 export async function decodeShrink(
   kube: KubeClient,
   request: AdmissionRequest,
+  callerDeadlineMs: number,
 ): Promise<ShrinkRequest | undefined> {
   const kind = kindOf(request);
   if (kind === undefined || request.operation !== 'UPDATE') return undefined;
-  if (request.subResource === 'scale') return decodeScale(kube, kind, request);
+  if (request.subResource === 'scale') return decodeScale(kube, kind, request, callerDeadlineMs);
   if (request.subResource !== '') return undefined;
   if (!removesPods(parseRange(request.oldObject), parseRange(request.object))) return undefined;
 
@@ -60,12 +61,14 @@ async function decodeScale(
   kube: KubeClient,
   kind: WorkloadKind,
   request: AdmissionRequest,
+  callerDeadlineMs: number,
 ): Promise<ShrinkRequest | undefined> {
   const before = parseScale(request.oldObject);
   const after = parseScale(request.object);
   if (after.replicas >= before.replicas) return undefined;
   const { namespace, name } = request;
-  const workload = parseWorkload(kind, await kube.get(workloadPath({ kind, namespace, name })));
+  const path = workloadPath({ kind, namespace, name });
+  const workload = parseWorkload(kind, await kube.get(path, { callerDeadlineMs }));
   if (!workload) return undefined;
   const { first } = workload.range;
   return {

@@ -1,0 +1,98 @@
+import { once } from 'node:events';
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { createServer as createHttpsServer } from 'node:https';
+import type { AddressInfo } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { connect, type TLSSocket } from 'node:tls';
+import { expect, test } from '@jest/globals';
+import { asyncLocalStorage as activityContext } from '@temporalio/activity';
+import { guarded } from '../../activities/index.ts';
+import { KubeClient } from '../../kube/client.ts';
+import { KubeConfig } from '../../kube/kube-config.ts';
+import { TransientError } from '../../runtime/errors.ts';
+import { sleep } from '../../runtime/wait.ts';
+import { writeCertificate } from '../../sandbox/certificate.ts';
+import { LOOPBACK } from '../../sandbox/ports.ts';
+import { measureAcceptDelays } from '../../webhook/accept-delays.ts';
+import { GroupGate } from '../../webhook/gate.ts';
+import { TRANSIENT } from '../../workflows/contract/activities.ts';
+import { shrink, situation } from '../rules/builders.ts';
+
+test('does not send a queued read whose caller has run out of time', async () => {
+  const paths: unknown[] = [];
+  const server = createServer(({ url }, response) => {
+    paths.push(url);
+    setTimeout(() => response.end('{}'), 100);
+  }).listen(0, LOOPBACK);
+  await once(server, 'listening');
+  const config = new KubeConfig();
+  const url = `http://${LOOPBACK}:${(server.address() as AddressInfo).port}`;
+  config.loadFromClusterAndUser({ name: 'slow', server: url, skipTLSVerify: true }, { name: 'me' });
+  const kube = new KubeClient(config);
+  try {
+    const earlier = Array.from({ length: 16 }, () => kube.get('/earlier'));
+    const late = kube.get('/late', { callerDeadlineMs: Date.now() + 100 });
+    const patient = kube.get('/patient', { callerDeadlineMs: Date.now() + 600_000 });
+    await expect(late).rejects.toThrow(TransientError);
+    await Promise.all([...earlier, patient]);
+    expect(new Set(paths)).toEqual(new Set(['/earlier', '/patient']));
+  } finally {
+    kube.close();
+    server.close();
+  }
+});
+
+test("counts a burst of connections' time in the accept queue, once for each", async () => {
+  const folder = mkdtempSync(join(tmpdir(), 'zonegate-accept-'));
+  const { certFile, keyFile } = await writeCertificate(folder, 'webhook');
+  const server = createHttpsServer({ cert: readFileSync(certFile), key: readFileSync(keyFile) });
+  rmSync(folder, { recursive: true });
+  const waits = new Map<TLSSocket, number>();
+  let firstAtMs = 0;
+  server.on('secureConnection', (socket) => waits.set(socket, Date.now() - firstAtMs));
+  const takeDelayMs = measureAcceptDelays(server);
+  server.on('connection', () => {
+    firstAtMs ||= Date.now();
+    // A busy event loop.
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10);
+  });
+  await once(server.listen(0, LOOPBACK), 'listening');
+  const { port } = server.address() as AddressInfo;
+  const options = { host: LOOPBACK, port, rejectUnauthorized: false };
+  const clients = Array.from({ length: 20 }, () => connect(options).on('error', () => undefined));
+  try {
+    while (waits.size < clients.length) await sleep(10);
+    for (const [socket, waitMs] of waits) {
+      expect(takeDelayMs(socket)).toBeGreaterThanOrEqual(waitMs);
+      expect(takeDelayMs(socket)).toBe(0);
+    }
+  } finally {
+    for (const client of clients) client.destroy();
+    server.close();
+  }
+});
+
+test('asks a caller to try again where the API server held up a call to Temporal', async () => {
+  const groups = { ask: () => Promise.reject(new TransientError('the API server is away')) };
+  const gate = new GroupGate({ groups, temporal: { target: {} } } as any, {} as any);
+  const deadlineMs = Date.now() + 60_000;
+  const question = { request: { ...shrink('a'), deadlineMs }, dryRun: false };
+  const caller = { deadlineMs, hasLeft: () => false };
+  const verdict = await gate.ask(situation().snapshot.group, question, caller);
+  expect(verdict).toMatchObject({ cause: 'unreadable', isTransient: true });
+});
+
+test('marks the failure of an activity that Temporal did not answer as transient', async () => {
+  const cause = Object.assign(new Error('4 DEADLINE_EXCEEDED'), {
+    code: 4,
+    details: '',
+    metadata: {},
+  });
+  const describe = () => Promise.reject(new Error('Failed to describe workflow', { cause }));
+  const running = activityContext.run({ info: {} } as any, () =>
+    guarded({} as any, { describe }).describe({} as never),
+  );
+  await expect(running).rejects.toMatchObject({ type: TRANSIENT });
+});
