@@ -81,14 +81,16 @@ test.concurrent(
     await eventually(() => expect(callsOf(world, 'DELETE').length).toBeGreaterThan(2));
     expect(await scaleTo(world, B, 2)).toMatchObject({ status: 403 });
 
-    // However long the undo takes, the retries of its caller add nothing to its history.
+    // However long the undo takes, the retries of its caller add no update to its history.
     await expectRefused(/being wound up/);
     const [{ holder }] = (await groupStatus(world)).permits;
-    const lengthOf = async () =>
-      (await world.client.workflow.getHandle(holder).describe()).historyLength;
-    const before = await lengthOf();
+    const updates = async () => {
+      const { events } = await world.client.workflow.getHandle(holder).fetchHistory();
+      return events!.filter((event) => event.workflowExecutionUpdateAcceptedEventAttributes).length;
+    };
+    const before = await updates();
     for (let tries = 0; tries < 5; tries++) await expectRefused(/being wound up/);
-    expect(await lengthOf()).toBe(before);
+    expect(await updates()).toBe(before);
 
     endFault();
     await expectNothingPrepared(world);

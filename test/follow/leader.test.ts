@@ -254,6 +254,11 @@ test.concurrent(
     await groupKnown(world);
     await scaleTo(world, A, 2);
     await expectWait(world, { zone: B, cause: 'cooldown' });
+    // The cooldown starts again when the group sees that the pod is gone.
+    await eventually(async () => {
+      const { ledger } = await groupHandle(world).query<any>('ledger');
+      expect(ledger.memory.zones[0]).not.toHaveProperty('isStopping');
+    });
     const leaderDownscaleMs = await lastDownscaleMs(world, A);
     await world.worker.kill();
     await world.worker.start();
