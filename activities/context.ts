@@ -24,7 +24,7 @@ export interface WorkerContext extends Context {
   /** How the pods that a downscale prepared have left, as far as this worker saw it. */
   departures: (owner: string) => PodExit[];
   /** Tells the watches what a reconcile has seen. */
-  noteReconcile: (input: ReconcileInput, result: ReconcileResult) => void;
+  recordReconcile: (input: ReconcileInput, result: ReconcileResult) => void;
   /** Makes room in a `zonegate-state` that is full. */
   pruneState: (namespace: string) => Promise<void>;
 }

@@ -214,7 +214,7 @@ export function groupActivities(context: WorkerContext): GroupActivities {
       checkAnswersAreFresh(context, input, result);
       postEvents(context, input, result);
       const reconciled = { ...result, backup, found };
-      context.noteReconcile(input, reconciled);
+      context.recordReconcile(input, reconciled);
       return reconciled;
     },
 

@@ -75,12 +75,13 @@ export function nextFollowStep(situation: Situation, zone: Zone): FollowStep {
   if (!delay.ok) return { kind: 'unknown', heldBy: refuse('bad-value', delay.error) };
 
   const { count, source } = target.value;
-  const heldAt = (wanted: number): Refusal | undefined =>
+  const refusalAt = (wanted: number): Refusal | undefined =>
     startBlocker(situation, zone, { to: { ...from, count: wanted }, byFollower: true });
-  const heldBy = heldAt(count);
+  const heldBy = refusalAt(count);
   const ranCount = Math.max(count, rangeThatRan(zone).count);
   const mustWait = heldBy !== undefined || delay.value !== undefined;
-  const freeCount = mustWait && ranCount < from.count && !heldAt(ranCount) ? ranCount : undefined;
+  const freeCount =
+    mustWait && ranCount < from.count && !refusalAt(ranCount) ? ranCount : undefined;
   const workload = refOf(zone.workload);
   return { kind: 'shrink', workload, from, count, source, delay: delay.value, heldBy, freeCount };
 }

@@ -37,7 +37,7 @@ export function hadUnrecordedPost(pod: Pod): boolean {
 export function describeFailedPreparation(workload: Workload, pod: Pod): string | undefined {
   const failure = firstPostOf(workload, pod)?.failure;
   if (failure === undefined) return undefined;
-  const next = 'its data is not in storage; mend that, then restart it on the same volume';
+  const next = 'its data is not in storage; fix that, then restart it on the same volume';
   return `${pod.name} counted a failure while it was prepared (${failure}); ${next}`;
 }
 

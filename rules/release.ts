@@ -69,6 +69,6 @@ export function blockedByRelease(situation: Situation, zone: Zone): Refusal | un
     .flatMap((other) => other.pods.filter((pod) => failsOnIt(other, pod)));
   if (failing.length === 0) return undefined;
   const names = listOf(failing.map(({ name }) => name));
-  const next = 'mend it, roll it back, or run "zonegate rotate POD --force"';
+  const next = 'fix it, roll it back, or run "zonegate rotate POD --force"';
   return refuse('release', `the release crashes or cannot be pulled on ${names}; ${next}`);
 }

@@ -66,7 +66,7 @@ export class ChangeNotifier {
   }
 
   /** A reconcile reads live, so the changes from before it began need no signal any more. */
-  noteReconcile({ group, requests }: ReconcileInput, { atMs, ledger }: ReconcileResult): void {
+  recordReconcile({ group, requests }: ReconcileInput, { atMs, ledger }: ReconcileResult): void {
     const watched = this.watched.get(groupWorkflowId(group));
     if (!watched) return;
     watched.hasDownscale = ledger.downscales.length > 0;
@@ -94,8 +94,8 @@ export class ChangeNotifier {
       this.isFailing = false;
     } catch (error) {
       const workflowId = groupWorkflowId(group);
-      const isNews = !this.isFailing && !this.stopping.aborted;
-      if (isNews) log.warn({ workflowId }, `Cannot signal Temporal: ${messageOf(error)}`);
+      const isFirstFailure = !this.isFailing && !this.stopping.aborted;
+      if (isFirstFailure) log.warn({ workflowId }, `Cannot signal Temporal: ${messageOf(error)}`);
       this.isFailing = true;
     }
     return !this.isFailing;

@@ -38,7 +38,7 @@ function createWorkerContext(
     watchedPods: (workload) => watcher.podsOf(workload),
     watchedZones: (group) => watcher.snapshot(group)?.zones,
     departures: (owner) => departures.of(owner),
-    noteReconcile: (input, result) => watcher.notifier.noteReconcile(input, result),
+    recordReconcile: (input, result) => watcher.notifier.recordReconcile(input, result),
     pruneState: (namespace) => deletedGroups.pruneNow(namespace),
   };
   watcher.events.on('departure', (workload, pod) => departures.add(workerContext, workload, pod));

@@ -116,7 +116,7 @@ export class Kubelet extends Faults implements ApplicationSettings {
       nodeFor: (pod) => this.nodeFor(pod.object),
       portsOf: (pod) => this.portsOf(pod.object),
       preparePortsOf: (pod) => this.preparePortsOf(pod.object),
-      noteExit: ({ uid }, exitCode) => {
+      recordExit: ({ uid }, exitCode) => {
         const removal = this.removals.findLast((one) => one.uid === uid);
         if (removal) removal.exitCode = exitCode;
       },
@@ -245,7 +245,7 @@ export class Kubelet extends Faults implements ApplicationSettings {
     if (!after) return;
     const runner = this.runners.get(after.uid) ?? this.addRunner(after);
     runner.pod.object = after;
-    if (after.terminating) this.noteRemoval(runner.pod);
+    if (after.terminating) this.recordRemoval(runner.pod);
     void runner.sync();
   }
 
@@ -260,7 +260,7 @@ export class Kubelet extends Faults implements ApplicationSettings {
   private podGone(object: PodObject): void {
     const runner = this.runners.get(object.uid);
     if (!runner) return;
-    this.noteRemoval(runner.pod);
+    this.recordRemoval(runner.pod);
     if (!runner.pod.exit) runner.pod.end('unknown');
     this.runners.delete(object.uid);
     void runner.end();
@@ -271,7 +271,7 @@ export class Kubelet extends Faults implements ApplicationSettings {
     if (owners.length === 0) this.inactivePartitions.delete(partition);
   }
 
-  private noteRemoval(pod: SimulatedPod): void {
+  private recordRemoval(pod: SimulatedPod): void {
     if (pod.leavingSinceMs !== undefined) return;
     const atMs = (pod.leavingSinceMs = Date.now());
     const { name, uid, prepared, retiring, ready } = pod;

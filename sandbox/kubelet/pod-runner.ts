@@ -72,7 +72,7 @@ export class PodRunner extends Runner {
       const graceLeftMs = sinceMs + (pod.object.graceSeconds ?? 0) * 1000 - Date.now();
       const code = pod.exit?.code ?? this.stopApplication(graceLeftMs);
       if (code === undefined) return graceLeftMs;
-      host.noteExit(pod, code === 'unknown' ? KILLED_CODE : code);
+      host.recordExit(pod, code === 'unknown' ? KILLED_CODE : code);
       host.network.disconnect(pod);
       await this.report(statusOf(pod));
     }

@@ -26,7 +26,7 @@ export interface RunnerHost {
   /** Those of its ports that its workload's keys name. */
   preparePortsOf: (pod: SimulatedPod) => number[];
   /** Call it once the application of a deleted pod has exited. */
-  noteExit: (pod: SimulatedPod, exitCode: number) => void;
+  recordExit: (pod: SimulatedPod, exitCode: number) => void;
 }
 
 const RETRY_MS = 500;

@@ -60,7 +60,7 @@ async function gatedShrink(guide: Guide): Promise<string> {
   check(left?.prepared === true && others.length === 0, 'one pod would leave, prepared');
   await eventually(async () => {
     const { annotations } = (await guide.zone('ingester-zone-a')).metadata;
-    check('grafana.com/last-downscale' in annotations, 'the time of the shrink would be noted');
+    check('grafana.com/last-downscale' in annotations, 'the time of the shrink would be recorded');
   });
   return `${left.pod} was prepared before it stopped, and the cooldown has begun.`;
 }

@@ -11,7 +11,7 @@ let notifier: ChangeNotifier;
 
 function reconcile({ requests = [] as unknown[], downscales = [] as unknown[] } = {}): void {
   const result = { atMs: Date.now(), ledger: { downscales } };
-  notifier.noteReconcile({ group: well.group, requests } as any, result as any);
+  notifier.recordReconcile({ group: well.group, requests } as any, result as any);
 }
 
 async function signalsWithin(ms: number): Promise<number> {

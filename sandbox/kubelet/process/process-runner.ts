@@ -101,17 +101,17 @@ class ProcessRunner extends Runner {
   private start(options: ContainerOptions): void {
     const { pod, state } = this;
     const container = new Container(options, () => {
-      this.noteReadiness();
+      this.recordReadiness();
       void this.sync();
     });
     if (state.current) pod.restartCount = ++state.restartCount;
     state.previous = state.current;
     state.current = container;
     state.waiting = undefined;
-    this.noteReadiness();
+    this.recordReadiness();
   }
 
-  private noteReadiness(): void {
+  private recordReadiness(): void {
     const { pod, state } = this;
     const ready = state.current?.ready ?? false;
     if (ready !== state.ready) state.readyChangedAtMs = Date.now();
@@ -157,7 +157,7 @@ class ProcessRunner extends Runner {
     const remainingMs = sinceMs + gracePeriodMs - Date.now();
     if (remainingMs <= 0) await state.current?.kill();
     const finished = (state.finished = !state.current || state.current.exit !== undefined);
-    if (state.current?.exit) host.noteExit(pod, state.current.exit.exitCode);
+    if (state.current?.exit) host.recordExit(pod, state.current.exit.exitCode);
     await this.report(statusOf(state, containers[0]));
     if (!finished) return sinceMs + gracePeriodMs - Date.now();
     await this.remove();
