@@ -2,6 +2,8 @@ const common = {
   extensionsToTreatAsEsm: ['.ts'],
   transform: { '\\.ts$': ['@swc/jest', { jsc: { target: 'es2022' } }] },
   setupFiles: ['<rootDir>/test/support/one-error-class.mjs'],
+  // The built file loads in a fraction of the time.
+  moduleNameMapper: { '/kube-config\\.ts$': '<rootDir>/dist/kube/kube-config.js' },
   modulePathIgnorePatterns: ['<rootDir>/dist'],
 };
 

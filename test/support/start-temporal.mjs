@@ -14,6 +14,8 @@ export function announce(facts) {
 /** Two projects may call this, in either order. They share the one server. */
 export default async function startTemporal() {
   if (globalThis.zonegateServers) return;
+  // The servers are written in Go, and tests are short of CPU and not of memory.
+  process.env.GOGC ??= '600';
   const data = scratchFolder('zonegate-test-data-');
   const logFolder = mkdtempSync(join(tmpdir(), 'zonegate-test-logs-'));
   const folders = { dataFolder: data.path, logFolder };
