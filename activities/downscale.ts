@@ -96,7 +96,7 @@ export function downscaleActivities(context: WorkerContext): DownscaleActivities
         look: () => lookForWrite(context, start),
         watch: {
           showsNothing: ({ workload }) => workload.generation <= start.order.generation,
-          trustMs: SECOND_MS,
+          trustMs: 5 * SECOND_MS,
         },
       }),
 
@@ -114,12 +114,12 @@ export function downscaleActivities(context: WorkerContext): DownscaleActivities
       changeRecords(context, order.workload, (live) => {
         const lastDownscaleMs = valueOr(live.settings.lastDownscaleMs, undefined) ?? 0;
         // A repeat, or a recovery, must not move a cooldown that this downscale has already started.
-        const isStamped = lastDownscaleMs > order.grantedAtMs && lastDownscaleMs <= context.now();
+        const isRecorded = lastDownscaleMs > order.grantedAtMs && lastDownscaleMs <= context.now();
         const retired = valueOr(live.settings.delay, undefined)
           ? ordinalsLeaving(order.from, order.to)
           : [];
         const volumes = changedVolumes(live, [retired, { retired: true }]);
-        return { lastDownscaleMs: isStamped ? undefined : atMs, volumes };
+        return { lastDownscaleMs: isRecorded ? undefined : atMs, volumes };
       }),
   };
 }

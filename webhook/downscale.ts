@@ -19,6 +19,7 @@ import {
 } from './admission-review.ts';
 import { admitByBypass } from './bypass.ts';
 import type { Gate } from './gate.ts';
+import { RetryAfter } from './retry-after.ts';
 import {
   decodeShrink,
   describeShrink,
@@ -26,15 +27,9 @@ import {
   type ShrinkRequest,
 } from './shrink-request.ts';
 
-function denial(target: string, refusal: Refusal): Denial {
-  const { cause, reason } = refusal;
-  const denied = { allowed: false, outcome: cause, deed: `shrink ${target}`, reason } as const;
-  if (!isRetryable(refusal)) return { ...denied, code: 403 };
-  // client-go tries only ten times, and those must outlast a burst.
-  return { ...denied, code: 429, retryAfterSeconds: cause === 'overloaded' ? 5 : 1 };
-}
-
 abstract class ShrinkHandler implements Handler {
+  private readonly retryAfter = new RetryAfter();
+
   constructor(protected readonly context: Context) {}
 
   async answer(request: AdmissionRequest, caller: Caller): Promise<Answer> {
@@ -43,7 +38,7 @@ abstract class ShrinkHandler implements Handler {
   }
 
   refusal(request: AdmissionRequest, refusal: Refusal): Answer {
-    return denial(describeTarget(request), refusal);
+    return this.denial(describeTarget(request), refusal);
   }
 
   protected abstract answerShrink(
@@ -54,7 +49,7 @@ abstract class ShrinkHandler implements Handler {
 
   protected refuse(shrink: ShrinkRequest, request: AdmissionRequest, refusal: Refusal): Answer {
     const { settings } = shrink.workload;
-    const denied = denial(describeShrink(shrink), refusal);
+    const denied = this.denial(describeShrink(shrink), refusal);
     // A slow Temporal may turn out to have no worker, so that is worth an Event too.
     if (!request.dryRun && (denied.code === 403 || refusal.cause === 'temporal')) {
       const message = describeDenial(denied);
@@ -71,6 +66,14 @@ abstract class ShrinkHandler implements Handler {
   protected bypass(shrink: ShrinkRequest, request: AdmissionRequest): Answer {
     const deed = `a shrink ${describeChange(shrink.from, shrink.to)} by ${request.userInfo.username}`;
     return admitByBypass(this.context, shrink.workload, deed, Boolean(request.dryRun));
+  }
+
+  private denial(target: string, refusal: Refusal): Denial {
+    const { cause, reason } = refusal;
+    const denied = { allowed: false, outcome: cause, deed: `shrink ${target}`, reason } as const;
+    if (!isRetryable(refusal)) return { ...denied, code: 403 };
+    const retryAfterSeconds = cause === 'overloaded' ? this.retryAfter.nextSeconds(Date.now()) : 1;
+    return { ...denied, code: 429, retryAfterSeconds };
   }
 }
 

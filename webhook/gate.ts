@@ -26,10 +26,12 @@ export interface Gate {
 interface Pending extends Question {
   caller: Caller;
   answer: (verdict: Verdict) => void;
+  /** Settles when the caller has its final answer, which may come from a downscale. */
+  decided: () => Promise<unknown>;
 }
 
-// Each grant starts a downscale, so this also bounds the work that the worker has in flight.
-const PARALLEL_ASKS = 16;
+// With more in flight, all of them run out of time together, and their callers come back.
+const GROUPS_IN_FLIGHT = 8;
 const MOST_REMEMBERED = 10_000;
 
 const OVERLOADED = refuse('overloaded', 'Zonegate is busy with other requests; try again');
@@ -37,7 +39,7 @@ const OVERLOADED = refuse('overloaded', 'Zonegate is busy with other requests; t
 /** Puts requests to their group, one batch at a time, since a workflow takes only ten updates at once. */
 export class GroupGate implements Gate {
   private readonly batches = new Batcher<void, Pending>();
-  private readonly asks = pLimit(PARALLEL_ASKS);
+  private readonly inFlight = pLimit(GROUPS_IN_FLIGHT);
   /** By workload UID: how its last request went, unless it was admitted. */
   private readonly lastTries = new Map<string, 'refused' | 'unfinished'>();
 
@@ -46,15 +48,23 @@ export class GroupGate implements Gate {
     private readonly reader: GroupReader,
   ) {}
 
-  async ask(group: GroupId, question: Question, caller: Caller): Promise<Decided> {
-    const { temporal } = this.context;
-    const { request, dryRun } = question;
-    const { askedBy, deadlineMs } = request;
+  ask(group: GroupId, question: Question, caller: Caller): Promise<Decided> {
     const answered = new Promise<Verdict>((answer) => {
       const serve = (batch: Pending[]): Promise<void> => this.serve(group, batch);
-      const pending = { ...question, caller, answer };
+      const pending = { ...question, caller, answer, decided: () => decided };
       void this.batches.call(groupWorkflowId(group), serve, [pending]);
     });
+    const decided = this.decide(group, question, answered);
+    return decided;
+  }
+
+  private async decide(
+    group: GroupId,
+    { request, dryRun }: Question,
+    answered: Promise<Verdict>,
+  ): Promise<Decided> {
+    const { temporal } = this.context;
+    const { askedBy, deadlineMs } = request;
     const verdict = (await within(deadlineMs, answered)) ?? refuseUnanswered(temporal);
     if (verdict.kind !== 'downscaling' || dryRun) {
       return { ...verdict, workflowId: groupWorkflowId(group) };
@@ -69,8 +79,7 @@ export class GroupGate implements Gate {
   private async serve(group: GroupId, batch: Pending[]): Promise<void> {
     try {
       const open = await this.answerFromLedger(group, batch);
-      const queuedAtMs = Date.now();
-      if (open.length > 0) await this.asks(() => this.sendToGroup(group, open, queuedAtMs));
+      if (open.length > 0) await this.sendToGroup(group, await this.waitForTurn(open));
     } catch (error) {
       // A call to Temporal may have to read the cluster's ID first.
       const refusal = isTransient(error)
@@ -119,13 +128,26 @@ export class GroupGate implements Gate {
     return { snapshot, ledger, limits: DEFAULT_LIMITS, nowMs: Date.now() };
   }
 
-  private async sendToGroup(group: GroupId, batch: Pending[], queuedAtMs: number): Promise<void> {
+  /** Returns the requests that may go on. Their turn lasts until they are decided. */
+  private async waitForTurn(batch: Pending[]): Promise<Pending[]> {
+    const queuedAtMs = Date.now();
     // Work that starts after half the time has gone in the queue would mostly be wasted.
-    const sent = batch.filter(
-      ({ caller, request }) =>
-        !caller.hasLeft() && Date.now() < (queuedAtMs + request.deadlineMs) / 2,
-    );
-    for (const pending of batch) if (!sent.includes(pending)) pending.answer(OVERLOADED);
+    const latestMs = ({ request }: Pending): number => (queuedAtMs + request.deadlineMs) / 2;
+    const turn = new Promise<true>((begin) => {
+      void this.inFlight(() => {
+        begin(true);
+        return Promise.allSettled(batch.map(({ decided }) => decided()));
+      });
+    });
+    const hasTurn = await within(Math.max(...batch.map(latestMs)), turn);
+    return batch.filter((pending) => {
+      const mayGo = hasTurn && !pending.caller.hasLeft() && Date.now() < latestMs(pending);
+      if (!mayGo) pending.answer(OVERLOADED);
+      return mayGo;
+    });
+  }
+
+  private async sendToGroup(group: GroupId, sent: Pending[]): Promise<void> {
     if (sent.length === 0) return;
     const requests = sent.map(({ request }) => request);
     // A grant may come after its caller has given up, and the retry must find it.

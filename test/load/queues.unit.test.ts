@@ -17,6 +17,7 @@ import { writeCertificate } from '../../sandbox/certificate.ts';
 import { LOOPBACK } from '../../sandbox/ports.ts';
 import { measureAcceptDelays } from '../../webhook/accept-delays.ts';
 import { GroupGate } from '../../webhook/gate.ts';
+import { RetryAfter } from '../../webhook/retry-after.ts';
 import { TRANSIENT } from '../../workflows/contract/activities.ts';
 import { shrink, situation } from '../rules/builders.ts';
 
@@ -82,6 +83,51 @@ test('asks a caller to try again where the API server held up a call to Temporal
   const caller = { deadlineMs, hasLeft: () => false };
   const verdict = await gate.ask(situation().snapshot.group, question, caller);
   expect(verdict).toMatchObject({ cause: 'unreadable', isTransient: true });
+});
+
+test('starts no ninth downscale while the callers of eight still wait for their answer', async () => {
+  const asked: string[] = [];
+  const admits: (() => void)[] = [];
+  const groups = {
+    ask: ({ name }: { name: string }) => {
+      asked.push(name);
+      return Promise.resolve([{ kind: 'downscaling', workflowId: name }]);
+    },
+  };
+  const executeUpdate = () =>
+    new Promise((resolve) => admits.push(() => resolve({ kind: 'admitted' })));
+  const temporal = {
+    before: (_: number, send: () => unknown) => send(),
+    client: { workflow: { getHandle: () => ({ executeUpdate }) } },
+  };
+  const gate = new GroupGate({ groups, temporal } as any, {} as any);
+  const ask = (name: string, patienceMs: number) => {
+    const deadlineMs = Date.now() + patienceMs;
+    const workload = { ...shrink('a').workload, uid: name };
+    const question = { request: { ...shrink('a'), workload, deadlineMs }, dryRun: false };
+    return gate.ask({ namespace: 'mimir', name }, question, { deadlineMs, hasLeft: () => false });
+  };
+
+  const first = Array.from({ length: 8 }, (_, index) => ask(`first-${index}`, 600_000));
+  const patient = ask('patient', 600_000);
+  expect(await ask('hurried', 2000)).toMatchObject({ cause: 'overloaded' });
+  expect(asked).toHaveLength(8);
+
+  admits[0]();
+  while (admits.length < 9) await sleep(10);
+  for (const admit of admits) admit();
+  for (const answer of [...first, patient])
+    expect(await answer).toMatchObject({ kind: 'admitted' });
+  expect(asked.slice(8)).toEqual(['patient']);
+});
+
+test('has the callers of a burst come back eight in a second, and within a minute', () => {
+  const retryAfter = new RetryAfter();
+  const seconds = Array.from({ length: 1000 }, () => retryAfter.nextSeconds(1e6));
+  expect(seconds[0]).toBe(1);
+  expect(seconds.filter((wait) => wait === 20)).toHaveLength(8);
+  expect(seconds.at(-1)).toBe(60);
+  expect(retryAfter.nextSeconds(1e6 + 60_000)).toBe(1);
 });
 
 test('marks the failure of an activity that Temporal did not answer as transient', async () => {
