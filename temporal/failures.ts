@@ -6,6 +6,8 @@ import type { Temporal } from './connection.ts';
 
 // CANCELLED, DEADLINE_EXCEEDED, RESOURCE_EXHAUSTED and UNAVAILABLE.
 const GRPC_SLOW_OR_AWAY: number[] = [1, 4, 8, 14];
+// What the server says to an update, and to a query, whose workflow task a worker finished too late.
+const WORKER_WAS_LATE = /wasn't processed by worker|Workflow Task in failed state/;
 // The client retries at least this often.
 const RECENT_MS = 6 * SECOND_MS;
 
@@ -28,6 +30,7 @@ function rootOf(error: unknown): unknown {
 
 export function isUnanswered(error: unknown): boolean {
   const root = rootOf(error);
+  if (WORKER_WAS_LATE.test(messageOf(root))) return true;
   return isGrpcServiceError(root) && GRPC_SLOW_OR_AWAY.includes(root.code);
 }
 

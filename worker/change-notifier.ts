@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { EventEmitter, once } from 'node:events';
 import pLimit from 'p-limit';
 import type { Context } from '../context/context.ts';
 import { digestOf, isUrgent, type WorkSummary, workSummaryOf } from '../rules/digest.ts';
@@ -16,7 +17,10 @@ import { Timers } from './timers.ts';
 // which a hundred arrive, and the retry, a whole replay, would meet a hundred more.
 const FIRST_GAP_MS = 25;
 const LONGEST_GAP_MS = 400;
-const PARALLEL_SIGNALS = 8;
+// Temporal takes signals far faster than workers reconcile. Hundreds of reconciles at once all
+// outlast their workflow tasks, and are begun again for ever.
+const RECONCILES_IN_FLIGHT = 8;
+const OWN_RECONCILE_MS = 500;
 
 const DEBOUNCE_MS = 750;
 // A downscale ends with a reconcile, and most end within this time.
@@ -33,8 +37,10 @@ interface Watched {
 
 /** Tells group workflows when to reconcile. */
 export class ChangeNotifier {
-  private readonly batches = new Batcher<void>();
-  private readonly signals = pLimit(PARALLEL_SIGNALS);
+  private readonly batches = new Batcher<void, number>();
+  private readonly inFlight = pLimit(RECONCILES_IN_FLIGHT);
+  private readonly haveTurn = new Set<string>();
+  private readonly reconciles = new EventEmitter().setMaxListeners(0);
   private readonly watched = new Map<string, Watched>();
   private readonly timers: Timers;
   private isFailing = false;
@@ -60,13 +66,13 @@ export class ChangeNotifier {
 
     const debounceMs = before?.hasDownscale ? DEBOUNCE_IN_DOWNSCALE_MS : DEBOUNCE_MS;
     this.timers.set(id, !before || isUrgent(before.work, work) ? 0 : debounceMs, () => {
-      const { changedAtMs = 0, reconciledFromMs = 0 } = this.watched.get(id) ?? {};
-      if (reconciledFromMs <= changedAtMs) void this.notify(group);
+      void this.notify(group, this.watched.get(id)?.changedAtMs);
     });
   }
 
   /** A reconcile reads live, so the changes from before it began need no signal any more. */
   recordReconcile({ group, requests }: ReconcileInput, { atMs, ledger }: ReconcileResult): void {
+    this.reconciles.emit(groupWorkflowId(group));
     const watched = this.watched.get(groupWorkflowId(group));
     if (!watched) return;
     watched.hasDownscale = ledger.downscales.length > 0;
@@ -74,23 +80,53 @@ export class ChangeNotifier {
     if (requests.length === 0) watched.reconciledFromMs = atMs;
   }
 
-  /** Keeps trying until Temporal has taken the signal. */
-  notify(group: GroupId): Promise<void> {
-    return this.batches.call(groupWorkflowId(group), async (_, round) => {
-      for (let tries = 1; !this.stopping.aborted && !(await this.trySignal(group)); tries++) {
+  /** Keeps trying until Temporal has taken the signal, or a reconcile has seen the change. */
+  notify(group: GroupId, changedAtMs = Date.now()): Promise<void> {
+    const send = async (changesAtMs: number[], round: number): Promise<void> => {
+      const lastMs = Math.max(...changesAtMs);
+      for (
+        let tries = 1;
+        !this.stopping.aborted && !(await this.trySignal(group, lastMs));
+        tries++
+      ) {
         await sleep(backoffMs(tries, 250, 2 * SECOND_MS), this.stopping);
       }
       await sleep(backoffMs(round, FIRST_GAP_MS, LONGEST_GAP_MS), this.stopping);
+    };
+    return this.batches.call(groupWorkflowId(group), send, [changedAtMs]);
+  }
+
+  /** Returns once the signal is sent. The group keeps its turn until it has reconciled. */
+  private async signalInTurn(group: GroupId, changedAtMs: number): Promise<void> {
+    const { groups } = this.context;
+    const id = groupWorkflowId(group);
+    if (this.hasReconciledSince(id, changedAtMs)) return;
+    if (this.haveTurn.has(id)) return groups.signal(group, changedSignal);
+    return new Promise((sent, failed) => {
+      this.inFlight(async () => {
+        this.stopping.throwIfAborted();
+        if (this.hasReconciledSince(id, changedAtMs)) return sent();
+        const signal = AbortSignal.timeout(OWN_RECONCILE_MS);
+        const reconciled = once(this.reconciles, id, { signal }).catch(() => undefined);
+        await groups.signal(group, changedSignal);
+        this.haveTurn.add(id);
+        sent();
+        // Another worker may have the group. Temporal answers a query only after earlier signals.
+        if (!(await reconciled) && !this.stopping.aborted) await groups.ledger(group);
+      })
+        .catch(failed)
+        .finally(() => this.haveTurn.delete(id));
     });
   }
 
-  private async trySignal(group: GroupId): Promise<boolean> {
-    const { groups, log } = this.context;
+  private hasReconciledSince(id: string, changedAtMs: number): boolean {
+    return (this.watched.get(id)?.reconciledFromMs ?? 0) > changedAtMs;
+  }
+
+  private async trySignal(group: GroupId, changedAtMs: number): Promise<boolean> {
+    const { log } = this.context;
     try {
-      await this.signals(async () => {
-        this.stopping.throwIfAborted();
-        await groups.signal(group, changedSignal);
-      });
+      await this.signalInTurn(group, changedAtMs);
       this.isFailing = false;
     } catch (error) {
       const workflowId = groupWorkflowId(group);

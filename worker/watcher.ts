@@ -8,7 +8,7 @@ import { SECOND_MS } from '../rules/time.ts';
 import { mirrorOf, type Workload, type WorkloadRef } from '../rules/workload.ts';
 import { availableAtMs } from '../rules/zone.ts';
 import { scopesOf } from '../runtime/settings.ts';
-import { sleep } from '../runtime/wait.ts';
+import { sleep, within } from '../runtime/wait.ts';
 import type { WorkerSettings } from '../runtime/worker-settings.ts';
 import { Auditor, hasPreparedPods } from './audit.ts';
 import { StatusWriter } from './status-writer.ts';
@@ -21,6 +21,8 @@ import { Timers } from './timers.ts';
 
 // Long enough for a downscale's own preparation record to be covered by its permit, or gone again.
 const RECORD_AUDIT_MS = 3 * SECOND_MS;
+// A group that never answers must not hold up the others for long.
+const LONGEST_VISIT_WAIT_MS = 2 * SECOND_MS;
 
 interface WatcherEvents {
   /** The group may have changed. */
@@ -118,22 +120,27 @@ export class Watcher {
     return { group, zones: zones.map(withMirrored), budgets, drainingNodes: this.nodes.reasons };
   }
 
-  /** Visits every group once per period, spread over it, so that 200 groups make no burst. */
+  /**
+   * Visits every group once per period, spread over it, so that 200 groups make no burst. A visit
+   * waits for the one before, so a busy worker's period stretches and it adds no load of its own.
+   */
   async repeat(periodMs: number, visit: (group: GroupId) => Promise<void>): Promise<void> {
     const { signal } = this.stopping;
     const isStopped = (): boolean => signal.aborted;
     const visiting = new Set<string>();
+    let last: Promise<unknown> | undefined;
     while (!isStopped()) {
       const groups = this.groupIds();
       if (groups.length === 0) await sleep(Math.min(periodMs, SECOND_MS), signal);
       for (const group of groups) {
-        await sleep(periodMs / groups.length, signal);
+        await Promise.all([sleep(periodMs / groups.length, signal), last]);
         const id = groupWorkflowId(group);
         if (isStopped() || visiting.has(id)) continue;
         visiting.add(id);
-        void visit(group)
+        const visited = visit(group)
           .catch((error: unknown) => this.logFailure(group, error))
           .finally(() => visiting.delete(id));
+        last = within(Date.now() + LONGEST_VISIT_WAIT_MS, visited);
       }
     }
   }

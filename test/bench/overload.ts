@@ -15,15 +15,16 @@ const RETRY_MS = 5000;
 // client-go obeys Retry-After this often in one call, and then its caller sees the error.
 const CLIENT_GO_RETRIES = 10;
 
-const IDLE_PERCENT = 10;
+// Of one core. A worker with nothing to do still resyncs every group.
+const idlePercentWith = (groups: number) => 10 + groups / 25;
 const IDLE_WINDOW_MS = 2000;
 const IDLE_LIMIT_MS = 120_000;
 
 /** The time until the first quiet window began, or undefined if none did. */
-async function msUntilIdle(worker: Service): Promise<number | undefined> {
+async function msUntilIdle(worker: Service, groups: number): Promise<number | undefined> {
   const startedAtMs = Date.now();
   for (let waitedMs = 0; waitedMs < IDLE_LIMIT_MS; waitedMs = Date.now() - startedAtMs) {
-    if ((await cpuPercent([worker], IDLE_WINDOW_MS)) < IDLE_PERCENT) return waitedMs;
+    if ((await cpuPercent([worker], IDLE_WINDOW_MS)) < idlePercentWith(groups)) return waitedMs;
   }
   return undefined;
 }
@@ -31,6 +32,7 @@ async function msUntilIdle(worker: Service): Promise<number | undefined> {
 /** Callers that each ask until they are admitted. A KubeClient would hide their 429s. */
 class Callers {
   private readonly answers = new Map<string, number>();
+  readonly surprises = new Set<string>();
   private readonly transport: Transport;
   private readonly deadlineMs = Date.now() + GIVE_UP_MS;
 
@@ -69,7 +71,8 @@ class Callers {
         contentType: 'application/merge-patch+json',
         signal: AbortSignal.timeout(60_000),
       });
-      await text(response);
+      const body = await text(response);
+      if (![200, 429].includes(response.statusCode!)) this.surprises.add(body.replace(/\d+/g, 'N'));
       return { status: String(response.statusCode), retryAfter: response.headers['retry-after'] };
     } catch {
       return { status: 'no answer' };
@@ -81,7 +84,7 @@ async function shrinkAtOnce(world: World, worker: Service, count: number): Promi
   const names = Array.from({ length: count }, (_, index) => `burst-${index}-zone-a`);
   const zones = names.map((name) => realisticZone(name, 1));
   await deploy(world, zones);
-  await msUntilIdle(worker);
+  await msUntilIdle(worker, count);
 
   let peakMiB = residentMiB([worker]);
   const sampler = setInterval(() => {
@@ -100,7 +103,7 @@ async function shrinkAtOnce(world: World, worker: Service, count: number): Promi
         `${passed} of ${count} passed in ${seconds.toFixed(0)} s (${cost()}${death})`,
       );
     }
-    const idleMs = await msUntilIdle(worker);
+    const idleMs = await msUntilIdle(worker, count);
     const idle =
       idleMs === undefined
         ? `still busy ${IDLE_LIMIT_MS / 1000} s later`
@@ -108,6 +111,7 @@ async function shrinkAtOnce(world: World, worker: Service, count: number): Promi
     return { value: seconds, remark: `${rateOf(count, seconds)}; ${cost()}; ${idle}` };
   } finally {
     clearInterval(sampler);
+    for (const surprise of [...callers.surprises].slice(0, 10)) console.log(`    ${surprise}`);
     callers.close();
   }
 }

@@ -22,10 +22,12 @@ async function signalsWithin(ms: number): Promise<number> {
 
 beforeEach(async () => {
   jest.useFakeTimers({ now: NOW_MS });
-  notifier = new ChangeNotifier({} as any, new AbortController().signal);
-  notifier.notify = async () => void signals++;
+  const groups = { signal: async () => void signals++, ledger: () => new Promise(() => {}) };
+  notifier = new ChangeNotifier({ groups } as any, new AbortController().signal);
   notifier.notifyIfChanged(well);
   await signalsWithin(1000);
+  // This waits out the gap that follows a signal.
+  await notifier.notify(well.group);
 });
 
 afterEach(() => void jest.useRealTimers());
@@ -61,4 +63,14 @@ test('tells at once that a pod has run, even during a downscale', async () => {
   reconcile({ downscales: [{}] });
   notifier.notifyIfChanged(grown);
   expect(await signalsWithin(1)).toBe(1);
+});
+
+test('signals no ninth group until one of eight has reconciled', async () => {
+  const others = Array.from({ length: 20 }, (_, index) => ({ ...well.group, name: `g${index}` }));
+  for (const group of others) notifier.notifyIfChanged({ ...well, group });
+  expect(await signalsWithin(1000)).toBe(7);
+
+  const result = { atMs: Date.now(), ledger: { downscales: [] } };
+  notifier.recordReconcile({ group: others[0], requests: [] } as any, result as any);
+  expect(await signalsWithin(1000)).toBe(1);
 });

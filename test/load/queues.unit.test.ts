@@ -15,6 +15,7 @@ import { TransientError } from '../../runtime/errors.ts';
 import { sleep } from '../../runtime/wait.ts';
 import { writeCertificate } from '../../sandbox/certificate.ts';
 import { LOOPBACK } from '../../sandbox/ports.ts';
+import { refuseFailedCall } from '../../temporal/failures.ts';
 import { measureAcceptDelays } from '../../webhook/accept-delays.ts';
 import { GroupGate } from '../../webhook/gate.ts';
 import { RetryAfter } from '../../webhook/retry-after.ts';
@@ -141,4 +142,17 @@ test('marks the failure of an activity that Temporal did not answer as transient
     guarded({} as any, { describe }).describe({} as never),
   );
   await expect(running).rejects.toMatchObject({ type: TRANSIENT });
+});
+
+test.each([
+  new Error("Workflow Update is rejected because it wasn't processed by worker."),
+  Object.assign(new Error('Unable to query workflow due to Workflow Task in failed state.'), {
+    code: 9,
+    details: '',
+    metadata: {},
+  }),
+])('asks a caller to try again where a worker was late: %s', (cause) => {
+  const temporal = { target: { address: 'temporal:7233' }, unreachableAtMs: 0 };
+  const refusal = refuseFailedCall(temporal as any, new Error('Workflow Update failed', { cause }));
+  expect(refusal).toMatchObject({ cause: 'temporal', isTransient: true });
 });
