@@ -207,8 +207,9 @@ export class Cache {
       group &&
       after.preparationRecord &&
       after.preparationRecord.owner !== before?.preparationRecord?.owner
-    )
+    ) {
       this.listener.recorded(group);
+    }
   }
 
   /** A pod that the break-glass removes has no record, and its exit matters all the more. */

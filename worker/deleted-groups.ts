@@ -57,8 +57,9 @@ export class DeletedGroups {
       if (!this.watcher.isSynced()) continue;
       const running = await this.context.groups.running().catch(() => undefined);
       if (!running) continue;
-      for (const group of running)
+      for (const group of running) {
         if (this.isGone(group)) await this.watcher.notifier.notify(group);
+      }
       return;
     }
   }

@@ -60,7 +60,10 @@ export class PodExits {
       try {
         // Read by name, since a deleted workload is often applied again.
         const current = await context.reader.workload(workload);
-        if (current) return await changeRecords(context, current, change);
+        if (current) {
+          await changeRecords(context, current, change);
+          return;
+        }
       } catch (error) {
         const { namespace } = workload;
         context.log.debug({ namespace }, `Cannot record an exit: ${messageOf(error)}`);

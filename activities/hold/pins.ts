@@ -127,8 +127,9 @@ export async function releaseHold(cluster: Cluster, held: HoldTarget): Promise<s
       done.push(`${nameOf(hpa)} allows ${describeBounds(bounds)} replicas`);
     }
     const record = workload && holdRecordOn(workload.metadata);
-    if (record?.kind === 'count' && workload)
+    if (record?.kind === 'count' && workload) {
       done.push(await restoreCount(cluster, workload, record));
+    }
   });
   return done;
 }

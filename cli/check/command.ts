@@ -22,7 +22,8 @@ function printFindings(findings: Finding[], { output, strict }: CheckOptions): v
 async function run(options: CheckOptions): Promise<void> {
   if (options.filename) {
     const { checkFiles } = await import('./files.ts');
-    return printFindings(await checkFiles(options.filename, options.namespace?.at(-1)), options);
+    printFindings(await checkFiles(options.filename, options.namespace?.at(-1)), options);
+    return;
   }
   const { withSession } = await import('../session.ts');
   const { ClusterCheck } = await import('./cluster.ts');

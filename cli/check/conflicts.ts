@@ -82,6 +82,6 @@ export function checkAutoscaler(
     const isTarget = workload.kind === target?.kind && workload.name === target.name;
     if (!isTarget || workload.namespace !== namespace || !isSet(workload.settings.source)) continue;
     const clash = `scales ${describeWorkload(workload)}, which follows; scale what it follows instead`;
-    report.add('error', `${object.kind} ${namespace ?? ''}/${name} ${clash}`);
+    report.add('error', `${object.kind} ${namespace}/${name} ${clash}`);
   }
 }

@@ -185,8 +185,9 @@ export function lint(
   for (const { source, object } of manifests) {
     checkNativeBudget(report.about(source), object, members, budgets);
   }
-  for (const { source, object } of manifests)
+  for (const { source, object } of manifests) {
     checkAutoscaler(report.about(source), object, members);
+  }
   const findings = [...new Map(report.findings.map((one) => [one.message, one])).values()];
   const workloads = groups.flatMap(({ zones }) => zones.map(({ workload }) => workload));
   const summary = `${counted(workloads.length, 'zone')} in ${counted(groups.length, 'group')}`;

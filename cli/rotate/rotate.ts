@@ -160,8 +160,9 @@ export async function run(
   if (typed.length > 0 && skipped.length > 0) {
     throw new UserError(`Nothing was marked: ${listOf(skipped)}.`);
   }
-  if (skipped.length > 0)
+  if (skipped.length > 0) {
     printStderr(`Leaving out ${counted(skipped.length, 'pod')}: ${listOf(skipped)}.`);
+  }
   if (targets.length === 0) {
     throw new UserError(`No pod that Zonegate can rotate matches in ${describeScope(session)}.`);
   }

@@ -117,8 +117,9 @@ test('starts no ninth downscale while the callers of eight still wait for their 
   admits[0]();
   while (admits.length < 9) await sleep(10);
   for (const admit of admits) admit();
-  for (const answer of [...first, patient])
+  for (const answer of [...first, patient]) {
     expect(await answer).toMatchObject({ kind: 'admitted' });
+  }
   expect(asked.slice(8)).toEqual(['patient']);
 });
 

@@ -143,8 +143,9 @@ export class Downscale {
         if (preparation.stays(read, seen)) this.undo(pod);
         if (!pod.preparationRecord) this.stayed.add(pod);
       }
-      if (zone.pods.some(({ preparationRecord }) => preparationRecord?.owner === order.owner))
+      if (zone.pods.some(({ preparationRecord }) => preparationRecord?.owner === order.owner)) {
         return;
+      }
       if (this.record(read) === 'unclean' && kind === 'done') kind = 'unclean';
     }
     gate.release(this, { kind, reason: 'as the model chose' });

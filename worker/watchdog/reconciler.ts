@@ -70,8 +70,9 @@ export class WatchdogReconciler {
     const isConfigured: IsHeld = (namespace, name) =>
       specs.some((spec) => spec.name === name && appliesTo(spec, namespace));
     for (const { namespace, duty, workflowId } of running.values()) {
-      if (!isConfigured(namespace, duty))
+      if (!isConfigured(namespace, duty)) {
         await watchdogs.stopWatchdog(context.temporal, workflowId);
+      }
     }
     await this.sweep((...key) => isConfigured(...key) || running.has(watchdogWorkflowId(...key)));
   }

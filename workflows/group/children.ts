@@ -144,8 +144,9 @@ export class Children {
     const signal = (): Promise<boolean> => trySignal(id, nextStepSignal, step, this.group);
     let isRunning = id in this.memory.advised && (await signal());
     // A child that was told to finish may still be running, and then takes up the new step.
-    while (child && !isRunning)
+    while (child && !isRunning) {
       isRunning = Boolean(await this.start(id, child)) || (await signal());
+    }
 
     const isOver = step.kind === 'done' || step.kind === 'settled';
     const wait = this.memory.reported[id];

@@ -17,6 +17,7 @@ import { refuseUnreadable, trySignal } from '../calls.ts';
 import type { GroupActivities } from '../contract/activities.ts';
 import {
   acknowledgeSignal,
+  type Ask,
   askUpdate,
   changedSignal,
   groupStatusQuery,
@@ -56,7 +57,9 @@ export async function group(start: GroupStart): Promise<void> {
   });
   setHandler(
     hurrySignal,
-    async (input) => void (await trySignal(rotationWorkflowId(start.group), hurrySignal, input)),
+    async (input) => {
+      await trySignal(rotationWorkflowId(start.group), hurrySignal, input);
+    },
     { description: 'Skips the pacing of the running rotation. Input: "reason"' },
   );
   setHandler(acknowledgeSignal, () => state.acknowledge(), {
@@ -76,7 +79,9 @@ export async function group(start: GroupStart): Promise<void> {
     showDetails();
   });
   setHandler(ledgerQuery, () => state.ledgerView());
-  setHandler(askUpdate, (ask) => state.enqueue(ask), { validator: (ask) => state.validate(ask) });
+  setHandler(askUpdate, (ask) => state.enqueue(ask), {
+    validator: (ask: Ask) => state.validate(ask),
+  });
 
   for (;;) {
     await condition(() => state.hasWork());
