@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { mkdtempSync } from 'node:fs';
 import { availableParallelism, cpus, tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
@@ -7,6 +8,7 @@ import { messageOf } from '../../rules/text.ts';
 import { sleep } from '../../runtime/wait.ts';
 import { ControlPlane } from '../../sandbox/control-plane.ts';
 import { scratchFolder } from '../../sandbox/leftovers.ts';
+import { findProgram } from '../../sandbox/programs.ts';
 import { TemporalServer } from '../../sandbox/temporal.ts';
 import { uniqueName } from '../support/servers.ts';
 import { World } from '../support/world.ts';
@@ -195,6 +197,7 @@ async function measureAll(ours: Subject, wanted: Work[]): Promise<void> {
 
 try {
   console.log(`${availableParallelism()} cores of ${cpus()[0].model}, Node ${process.version}`);
+  console.log(execFileSync(await findProgram('etcd'), ['--version']).toString().split('\n')[0]);
   console.log(`Logs: ${folders.logFolder}`);
   await Promise.all([controlPlane.start(), temporal.start()]);
   const rows = [...WORK, ...OVERLOAD].filter(({ key }) => isWanted(key));

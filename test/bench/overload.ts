@@ -10,7 +10,7 @@ import type { World } from '../support/world.ts';
 import { cpuPercent, residentMiB } from './subjects.ts';
 import { deploy, type Figure, group, rateOf, realisticZone, type Work } from './work.ts';
 
-const GIVE_UP_MS = 240_000;
+const GIVE_UP_MS = 360_000;
 const RETRY_MS = 5000;
 // client-go obeys Retry-After this often in one call, and then its caller sees the error.
 const CLIENT_GO_RETRIES = 10;
