@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import { hasStatus, type KubeClient } from '../kube/client.ts';
+import { ignoring, type KubeClient } from '../kube/client.ts';
 import { parsePod } from '../kube/pod.ts';
 import { pathOf, PODS } from '../kube/resources.ts';
 import { KEYS } from '../rules/keys.ts';
@@ -37,12 +37,9 @@ export function changePreparationRecord(
         [KEYS.preparation]: changed.record && JSON.stringify(changed.record),
       };
       const metadata = { resourceVersion: pod.resourceVersion, annotations };
-      try {
-        const readAtMs = Date.now();
-        return { pod: parsePod(await kube.patch(path, { metadata })), readAtMs };
-      } catch (error) {
-        if (!hasStatus(error, 404, 409)) throw error;
-      }
+      const readAtMs = Date.now();
+      const patched = await kube.patch(path, { metadata }).catch(ignoring(404, 409));
+      if (patched) return { pod: parsePod(patched), readAtMs };
       const current = await kube.find(path);
       if (current === undefined) break;
       pod = parsePod(current);

@@ -44,13 +44,7 @@ async function deletePod(
   } catch (error) {
     if (hasStatus(error, 400, 403, 422)) {
       const message = `Cannot delete ${name}: ${error.message}`;
-      const event = {
-        type: 'Warning',
-        reason: 'RotationFailed',
-        message,
-        topic: 'delete',
-      } as const;
-      await context.events.record(workload, event);
+      await context.events.warning(workload, 'RotationFailed', message, 'delete');
       throw ApplicationFailure.nonRetryable(error.message);
     }
     // Otherwise it is gone already, or replaced.

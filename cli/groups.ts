@@ -1,7 +1,7 @@
 import { parseBudget } from '../kube/budget.ts';
 import type { Context } from '../context/context.ts';
 import { BUDGETS, pathOf, type Resource, WORKLOAD_RESOURCES } from '../kube/resources.ts';
-import { ignoring } from '../kube/statuses.ts';
+import { ignoring } from '../kube/client.ts';
 import { isWorkloadKind, parseWorkload } from '../kube/workload.ts';
 import { groupWorkflowId } from '../rules/ids.ts';
 import { type GroupId, groupOf } from '../rules/snapshot.ts';

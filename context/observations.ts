@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
 import type { Observation } from '../rules/observation.ts';
 import { gistOf, messageOf } from '../rules/text.ts';
 import { MINUTE_MS } from '../rules/time.ts';
@@ -18,8 +19,7 @@ const observed = counter(
 
 /** Puts observations into the log, a metric, an Event and Temporal. Nobody waits for any of that. */
 export class Observations {
-  private period = 0;
-  private readonly recorded = new Set<string>();
+  private readonly recorded = new LRUCache<string, true>({ ttl: PERIOD_MS, ttlAutopurge: true });
 
   constructor(private readonly context: Context) {}
 
@@ -43,12 +43,10 @@ export class Observations {
   /** Undefined for a repeat. */
   private newId({ namespace, name, uid }: EventSubject, topic: string): string | undefined {
     const period = Math.floor(Date.now() / PERIOD_MS);
-    if (period !== this.period) this.recorded.clear();
-    this.period = period;
     const digest = createHash('sha256').update(`${period} ${uid} ${topic}`).digest('hex');
     const workflowId = `observation:${namespace}:${name}:${digest.slice(0, 12)}`;
     if (this.recorded.has(workflowId)) return undefined;
-    this.recorded.add(workflowId);
+    this.recorded.set(workflowId, true);
     return workflowId;
   }
 }

@@ -28,6 +28,13 @@ export function hasStatus(error: unknown, ...statuses: number[]): error is ApiEr
   return error instanceof ApiError && statuses.includes(error.status);
 }
 
+/** For `catch`: turns these answers of the API server into undefined, and throws any other error. */
+export function ignoring(...statuses: number[]): (error: unknown) => undefined {
+  return (error) => {
+    if (!hasStatus(error, ...statuses)) throw error;
+  };
+}
+
 export function isTransient(error: unknown): boolean {
   return error instanceof TransientError || hasStatus(error, 429, 500, 502, 503, 504);
 }
@@ -86,13 +93,8 @@ export class KubeClient {
   }
 
   /** Like `get`, but undefined where the object does not exist. */
-  async find(path: string, options?: CallOptions): Promise<unknown> {
-    try {
-      return await this.get(path, options);
-    } catch (error) {
-      if (hasStatus(error, 404)) return undefined;
-      throw error;
-    }
+  find(path: string, options?: CallOptions): Promise<unknown> {
+    return this.get(path, options).catch(ignoring(404));
   }
 
   async list(path: string, options?: CallOptions): Promise<unknown[]> {

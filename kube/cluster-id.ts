@@ -1,7 +1,6 @@
-import type { KubeClient } from './client.ts';
+import { ignoring, type KubeClient } from './client.ts';
 import { metadataOf } from './metadata.ts';
 import { NAMESPACES, pathOf } from './resources.ts';
-import { ignoring } from './statuses.ts';
 
 /** The UID of kube-system lasts as long as the cluster. Undefined where we may not read it. */
 export async function readClusterId(kube: KubeClient): Promise<string | undefined> {

@@ -1,7 +1,6 @@
 import { z } from 'zod';
-import { hasStatus, type KubeClient } from './client.ts';
+import { hasStatus, ignoring, type KubeClient } from './client.ts';
 import { CONFIG_MAPS, pathOf } from './resources.ts';
-import { ignoring } from './statuses.ts';
 
 const configMapSchema = z.object({
   metadata: z.object({ resourceVersion: z.string().optional() }).default({}),

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
 import { messageOf, truncated } from '../rules/text.ts';
 import type { Log } from '../runtime/log.ts';
@@ -30,8 +31,7 @@ const countSchema = z.object({ count: z.number().default(1) });
 
 /** Posts Kubernetes Events. The same text about the same object is one Event, from any replica. */
 export class EventRecorder {
-  /** Oldest first. */
-  private readonly postedAtMs = new Map<string, number>();
+  private readonly posted = new LRUCache<string, true>({ ttl: REPEAT_AFTER_MS, max: 10_000 });
 
   constructor(
     private readonly kube: KubeClient,
@@ -53,7 +53,8 @@ export class EventRecorder {
     );
     const prefix = subject.name.slice(0, 200).replace(/[.-]+$/, '');
     const name = `${prefix}.${digest.digest('hex').slice(0, 16)}`;
-    if (!this.isDue(name)) return;
+    if (this.posted.has(name)) return;
+    this.posted.set(name, true);
     const about = { namespace: subject.namespace, object: subject.name, reason: text.reason };
     this.log[text.type === 'Warning' ? 'warn' : 'info'](about, text.message);
     try {
@@ -61,16 +62,6 @@ export class EventRecorder {
     } catch (error) {
       this.log.warn(about, `Cannot post an Event: ${messageOf(error)}`);
     }
-  }
-
-  private isDue(name: string): boolean {
-    for (const [known, atMs] of this.postedAtMs) {
-      if (Date.now() - atMs < REPEAT_AFTER_MS) break;
-      this.postedAtMs.delete(known);
-    }
-    if (this.postedAtMs.has(name)) return false;
-    this.postedAtMs.set(name, Date.now());
-    return true;
   }
 
   private async post(eventName: string, subject: EventSubject, text: EventText): Promise<void> {

@@ -1,6 +1,5 @@
 import { setMaxListeners } from 'node:events';
 import { setTimeout } from 'node:timers/promises';
-import { messageOf } from '../rules/text.ts';
 
 /** Sleeps, but returns early and without an error once the signal aborts. */
 export async function sleep(delayMs: number, signal?: AbortSignal): Promise<void> {
@@ -13,22 +12,6 @@ export async function sleep(delayMs: number, signal?: AbortSignal): Promise<void
 export function backoffMs(failures: number, firstMs: number, longestMs: number): number {
   const delayMs = Math.min(longestMs, firstMs * 2 ** Math.max(0, failures - 1));
   return delayMs * (0.75 + Math.random() / 4);
-}
-
-/** Repeats the work until the signal aborts. A failure that only repeats is reported once. */
-export async function keepRepeating(
-  work: () => Promise<void>,
-  pauseMs: number,
-  signal: AbortSignal,
-  report: (failure: string) => void,
-): Promise<void> {
-  let lastFailure: string | undefined;
-  while (!signal.aborted) {
-    const failure = await work().then(() => undefined, messageOf);
-    if (failure !== undefined && failure !== lastFailure) report(failure);
-    lastFailure = failure;
-    await sleep(pauseMs, signal);
-  }
 }
 
 /** Undefined if the deadline comes first. The work itself goes on. */

@@ -1,4 +1,4 @@
-import { hasStatus, type KubeClient } from '../kube/client.ts';
+import { hasStatus, ignoring, type KubeClient } from '../kube/client.ts';
 import {
   apiGroupOf,
   BUDGETS,
@@ -8,7 +8,6 @@ import {
   webhookConfigurations,
   type WebhookType,
 } from '../kube/resources.ts';
-import { ignoring } from '../kube/statuses.ts';
 import { eventually } from './poll.ts';
 
 export interface Registration {

@@ -1,6 +1,7 @@
 import {
   type WorkflowExecutionDescription,
   type WorkflowExecutionInfo,
+  type WorkflowHandle,
   WorkflowNotFoundError,
 } from '@temporalio/client';
 import type { QueryDefinition } from '@temporalio/common';
@@ -32,43 +33,38 @@ export function unlessEnded(error: unknown): undefined {
   if (!(error instanceof WorkflowNotFoundError)) throw error;
 }
 
-/** Returns false if the workflow is not running. */
-async function sendIfRunning(client: TimedClient, send: () => Promise<unknown>): Promise<boolean> {
-  try {
-    await call(client, send);
-    return true;
-  } catch (error) {
-    if (error instanceof WorkflowNotFoundError) return false;
-    throw error;
-  }
+function callOn<T>(
+  client: TimedClient,
+  id: string,
+  send: (handle: WorkflowHandle) => Promise<T>,
+): Promise<T> {
+  return call(client, () => send(client.temporal.client.workflow.getHandle(id)));
 }
 
-/** It never starts the workflow, because only a worker knows the right task queue. */
-export function signalWorkflow(
+/** False if it is not running. It starts none, because only a worker knows the right task queue. */
+export async function signalWorkflow(
   client: TimedClient,
   id: string,
   signal: { name: string },
   ...args: unknown[]
 ): Promise<boolean> {
-  const handle = client.temporal.client.workflow.getHandle(id);
-  return sendIfRunning(client, () => handle.signal(signal.name, ...args));
+  const sending = callOn(client, id, (handle) => handle.signal(signal.name, ...args));
+  return (await sending.then(() => true, unlessEnded)) ?? false;
 }
 
-export function terminateWorkflow(
+export async function terminateWorkflow(
   client: TimedClient,
   id: string,
   reason: string,
-): Promise<boolean> {
-  const handle = client.temporal.client.workflow.getHandle(id);
-  return sendIfRunning(client, () => handle.terminate(reason));
+): Promise<void> {
+  await callOn(client, id, (handle) => handle.terminate(reason)).catch(unlessEnded);
 }
 
 export function describeWorkflow(
   client: TimedClient,
   id: string,
 ): Promise<WorkflowExecutionDescription | undefined> {
-  const handle = client.temporal.client.workflow.getHandle(id);
-  return call(client, () => handle.describe()).catch(unlessEnded);
+  return callOn(client, id, (handle) => handle.describe()).catch(unlessEnded);
 }
 
 /** Returns undefined if no answer comes, for whatever reason. */
@@ -77,12 +73,11 @@ export function tryQuery<T>(
   id: string,
   query: QueryDefinition<T>,
 ): Promise<T | undefined> {
-  const handle = client.temporal.client.workflow.getHandle(id);
-  return call(client, () => handle.query(query)).catch(() => undefined);
+  return callOn(client, id, (handle) => handle.query(query)).catch(() => undefined);
 }
 
 export function workflowResult(client: TimedClient, id: string): Promise<unknown> {
-  return call<unknown>(client, () => client.temporal.client.workflow.getHandle(id).result());
+  return callOn<unknown>(client, id, (handle) => handle.result());
 }
 
 /** Lists the newest first. The timeout applies to each page. */

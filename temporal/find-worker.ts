@@ -63,7 +63,7 @@ async function isServed(caller: Caller, held: HoldTarget): Promise<boolean> {
   if (running) return hasLiveWorker(temporal, running, CALL_TIMEOUT_MS);
 
   // With no workflow to ask, start the hold's own. It ends at once if nothing is held.
-  const { workflowId } = await ensureHoldWorkflow(caller, held);
+  const workflowId = await ensureHoldWorkflow(caller, held);
   if (await hasLiveWorker(temporal, { workflowId, taskQueue }, CALL_TIMEOUT_MS)) return true;
   await terminateWorkflow({ temporal }, workflowId, 'No worker answered');
   return false;

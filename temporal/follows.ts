@@ -13,13 +13,13 @@ export async function recordGrowth(temporal: Temporal, record: GrowthRecord): Pr
   const workload = zoneName(record.workload);
   const attributes = { namespace: group.namespace, group: group.name, workload };
   const summary = `${workload} follows up from ${from} to ${to}`;
-  const start = {
+  await startWorkflow(temporal, {
+    type: WORKFLOW_TYPES.follow,
     workflowId: growthWorkflowId(record.workload, Date.now()),
     args: [record],
     memo: { ...attributes, askedBy, summary },
     deadlineMs: Date.now() + TIMEOUT_MS,
-  };
-  await startWorkflow(temporal, { ...start, summary, attributes }, (options) =>
-    temporal.client.workflow.start(WORKFLOW_TYPES.follow, options),
-  );
+    summary,
+    attributes,
+  });
 }

@@ -3,7 +3,6 @@ import {
   WithStartWorkflowOperation,
   WorkflowClient,
   WorkflowNotFoundError,
-  type WorkflowStartOptions,
 } from '@temporalio/client';
 import type { SignalDefinition } from '@temporalio/common';
 import { z } from 'zod';
@@ -20,7 +19,7 @@ import {
 import { type GroupRef, WORKFLOW_TYPES } from '../workflows/contract/starts.ts';
 import { IS_RUNNING, listWorkflows } from './calls.ts';
 import type { Temporal } from './connection.ts';
-import { startWorkflow } from './start.ts';
+import { type Start, startWorkflow, withStartOptions } from './start.ts';
 
 const DETAILS = [
   'Every downscale, rotation and eviction of this group is granted here, one zone at a time.',
@@ -28,6 +27,19 @@ const DETAILS = [
 ].join(' ');
 
 const memoSchema = z.object({ namespace: z.string(), group: z.string() });
+
+function startOf(group: GroupRef): Start {
+  const { namespace, name, cluster } = group;
+  return {
+    type: WORKFLOW_TYPES.group,
+    workflowId: groupWorkflowId(group),
+    args: [{ group }],
+    summary: `The gate of ${name} in ${namespace}`,
+    staticDetails: DETAILS,
+    attributes: { namespace, group: name },
+    memo: { namespace, group: name, cluster },
+  };
+}
 
 /** Talks to group workflows, and starts one wherever it is needed. */
 export class Groups {
@@ -53,7 +65,7 @@ export class Groups {
   async ask(id: GroupId, requests: Request[]): Promise<Verdict[]> {
     const group = await this.refTo(id);
     const deadlineMs = Math.max(...requests.map((request) => request.deadlineMs));
-    return this.starting(group, deadlineMs, (options) =>
+    return withStartOptions(this.temporal, { ...startOf(group), deadlineMs }, (options) =>
       this.temporal.client.workflow.executeUpdateWithStart(askUpdate, {
         args: [{ requests, cluster: group.cluster }],
         startWorkflowOperation: new WithStartWorkflowOperation(WORKFLOW_TYPES.group, {
@@ -66,16 +78,10 @@ export class Groups {
 
   async signal<Args extends unknown[]>(
     id: GroupId,
-    { name }: SignalDefinition<Args>,
+    signal: SignalDefinition<Args>,
     ...args: Args
   ): Promise<void> {
-    const message = { signal: name, signalArgs: Array.from<unknown>(args) };
-    await this.starting(await this.refTo(id), undefined, (options) =>
-      this.temporal.client.workflow.signalWithStart(WORKFLOW_TYPES.group, {
-        ...options,
-        ...message,
-      }),
-    );
+    await startWorkflow(this.temporal, startOf(await this.refTo(id)), signal, ...args);
   }
 
   /** Undefined where the group's workflow is not running. A query adds nothing to its history. */
@@ -108,22 +114,5 @@ export class Groups {
       }
       throw error;
     }
-  }
-
-  private starting<T>(
-    group: GroupRef,
-    deadlineMs: number | undefined,
-    send: (options: WorkflowStartOptions) => Promise<T>,
-  ): Promise<T> {
-    const { namespace, name, cluster } = group;
-    const start = {
-      workflowId: groupWorkflowId(group),
-      args: [{ group }],
-      summary: `The gate of ${name} in ${namespace}`,
-      staticDetails: DETAILS,
-      attributes: { namespace, group: name },
-      memo: { namespace, group: name, cluster },
-    };
-    return startWorkflow(this.temporal, { ...start, deadlineMs }, send);
   }
 }

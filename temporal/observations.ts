@@ -16,9 +16,10 @@ export async function startObservation(
 ): Promise<void> {
   const { summary, reason, askedBy } = observation;
   const details = [summary, `Why: ${reason}`, `Asked by: ${askedBy}`, 'Nothing was changed.'];
-  const start = {
+  await startWorkflow(temporal, {
+    type: OBSERVATION_WORKFLOW,
     workflowId,
-    workflowIdReusePolicy: 'REJECT_DUPLICATE' as const,
+    workflowIdReusePolicy: 'REJECT_DUPLICATE',
     // It must not stay open for good if the observer is uninstalled first.
     workflowExecutionTimeout: HOUR_MS,
     args: [observation],
@@ -26,10 +27,7 @@ export async function startObservation(
     staticDetails: details.map((line) => `- ${markdownText(line)}`).join('\n'),
     attributes: place,
     memo: { ...place, group: place.group ?? '', summary, askedBy },
-  };
-  await startWorkflow(temporal, start, (options) =>
-    temporal.client.workflow.start(OBSERVATION_WORKFLOW, options),
-  ).catch((error: unknown) => {
+  }).catch((error: unknown) => {
     if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
   });
 }

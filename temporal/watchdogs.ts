@@ -51,6 +51,7 @@ export async function configureWatchdog(caller: Caller, input: WatchdogInput): P
   await endIfStranded(caller, { workflowId, cluster });
   const role = duty.kind === 'probe' ? 'Probe' : 'Restarter of';
   const start = {
+    type: WATCHDOG_WORKFLOWS[duty.kind],
     workflowId,
     args: [input],
     summary: `${role} ${duty.name} in ${namespace}`,
@@ -58,11 +59,7 @@ export async function configureWatchdog(caller: Caller, input: WatchdogInput): P
     attributes: { namespace },
     memo: { namespace, cluster, duty: duty.name, digest },
   };
-  const signal = { signal: configureSignal.name, signalArgs: [input] };
-  const type = WATCHDOG_WORKFLOWS[duty.kind];
-  await startWorkflow(temporal, start, (options) =>
-    temporal.client.workflow.signalWithStart(type, { ...options, ...signal }),
-  );
+  await startWorkflow(temporal, start, configureSignal, input);
 }
 
 export async function stopWatchdog(temporal: Temporal, workflowId: string): Promise<void> {

@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
 import type { Context } from '../context/context.ts';
 import { isTransient } from '../kube/client.ts';
@@ -23,6 +24,8 @@ export interface Gate {
   ask(group: GroupId, question: Question, caller: Caller): Promise<Decided>;
 }
 
+type LastTry = 'refused' | 'unfinished';
+
 interface Pending extends Question {
   caller: Caller;
   answer: (verdict: Verdict) => void;
@@ -32,7 +35,6 @@ interface Pending extends Question {
 
 // With more in flight, all of them run out of time together, and their callers come back.
 const GROUPS_IN_FLIGHT = 8;
-const MOST_REMEMBERED = 10_000;
 
 const OVERLOADED = refuse('overloaded', 'Zonegate is busy with other requests; try again');
 
@@ -41,7 +43,7 @@ export class GroupGate implements Gate {
   private readonly batches = new Batcher<void, Pending>();
   private readonly inFlight = pLimit(GROUPS_IN_FLIGHT);
   /** By workload UID: how its last request went, unless it was admitted. */
-  private readonly lastTries = new Map<string, 'refused' | 'unfinished'>();
+  private readonly lastTries = new LRUCache<string, LastTry>({ max: 10_000 });
 
   constructor(
     private readonly context: Context,
@@ -160,14 +162,11 @@ export class GroupGate implements Gate {
     }
   }
 
-  private lastTry(request: Request): 'refused' | 'unfinished' | undefined {
+  private lastTry(request: Request): LastTry | undefined {
     return request.kind === 'downscale' ? this.lastTries.get(request.workload.uid) : undefined;
   }
 
-  private remember(request: Request, outcome: 'refused' | 'unfinished' | undefined): void {
-    if (request.kind !== 'downscale') return;
-    if (this.lastTries.size > MOST_REMEMBERED) this.lastTries.clear();
-    if (outcome) this.lastTries.set(request.workload.uid, outcome);
-    else this.lastTries.delete(request.workload.uid);
+  private remember(request: Request, outcome: LastTry | undefined): void {
+    if (request.kind === 'downscale') this.lastTries.set(request.workload.uid, outcome);
   }
 }

@@ -1,27 +1,21 @@
 import { findHolds } from '../activities/hold/pins.ts';
 import type { Context } from '../context/context.ts';
 import type { Resource } from '../kube/resources.ts';
-import { messageOf } from '../rules/text.ts';
 import { MINUTE_MS, SECOND_MS } from '../rules/time.ts';
 import { ensureHoldWorkflow } from '../temporal/holds.ts';
+import { Loop } from '../runtime/loop.ts';
 import { scopesOf } from '../runtime/settings.ts';
-import { backoffMs, sleep } from '../runtime/wait.ts';
+import { backoffMs } from '../runtime/wait.ts';
 
 // Each custom kind costs a list. Between searches, only those that have a hold are listed.
 const SEARCH_MS = 10 * MINUTE_MS;
 
 /** Gives every hold in the cluster a workflow, so that a terminated or lost one still expires. */
-export function lookAfterHolds(context: Context): { stop: () => void } {
-  const stopping = new AbortController();
-  void resync(context, stopping.signal);
-  return { stop: () => stopping.abort() };
-}
-
-async function resync(context: Context, signal: AbortSignal): Promise<void> {
+export function lookAfterHolds(context: Context): Loop {
   let customKinds: Resource[] = [];
   let searchedAtMs = 0;
-  for (let failures = 0; !signal.aborted;) {
-    try {
+  return new Loop(context.log, {
+    async work() {
       const searches = Date.now() - searchedAtMs >= SEARCH_MS;
       if (searches) customKinds = await context.discovery.customScalableKinds();
       const heldKinds = new Set<string>();
@@ -33,10 +27,8 @@ async function resync(context: Context, signal: AbortSignal): Promise<void> {
       }
       if (searches) searchedAtMs = Date.now();
       customKinds = customKinds.filter(({ kind }) => heldKinds.has(kind));
-      failures = 0;
-    } catch (error) {
-      if (++failures === 1) context.log.warn(`Cannot look after the holds: ${messageOf(error)}`);
-    }
-    await sleep(failures > 0 ? backoffMs(failures, SECOND_MS, MINUTE_MS) : MINUTE_MS, signal);
-  }
+    },
+    pauseMs: (failures) => (failures > 0 ? backoffMs(failures, SECOND_MS, MINUTE_MS) : MINUTE_MS),
+    failurePrefix: 'Cannot look after the holds: ',
+  });
 }

@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import { hasStatus } from '../kube/client.ts';
 import type { Context } from '../context/context.ts';
 import { readReference } from '../kube/reference.ts';
@@ -19,7 +20,6 @@ interface LastTry {
   /** The workload's, before our write. Undefined where the write was refused. */
   generation?: number;
   failureCount: number;
-  atMs: number;
   retryAtMs: number;
 }
 
@@ -29,7 +29,7 @@ const CONFLICT_RETRY_MS = 100;
 /** Grows followers and mirrors straight from the watch, so that growth never waits for Temporal. */
 export class Growth {
   /** By workload UID. */
-  private readonly tries = new Map<string, LastTry>();
+  private readonly tries = new LRUCache<string, LastTry>({ ttl: MEMORY_MS, ttlAutopurge: true });
   private readonly inFlight = new Set<string>();
 
   constructor(
@@ -39,9 +39,6 @@ export class Growth {
 
   apply(snapshot: Snapshot): void {
     const { group } = snapshot;
-    for (const [uid, { atMs }] of this.tries) {
-      if (Date.now() - atMs > MEMORY_MS) this.tries.delete(uid);
-    }
     for (const zone of snapshot.zones) {
       const target = growthOf(snapshot, zone, Date.now());
       const { workload } = zone;
@@ -66,12 +63,8 @@ export class Growth {
     const competingWriter =
       last?.generation !== undefined && replicasWriter !== OUR_MANAGER ? replicasWriter : undefined;
     const isRepeat = last && (competingWriter !== undefined || last.generation === undefined);
-    const attempt = {
-      count: target.count,
-      failureCount: isRepeat ? last.failureCount : 0,
-      atMs: Date.now(),
-      retryAtMs: 0,
-    };
+    const failureCount = isRepeat ? last.failureCount : 0;
+    const attempt = { count: target.count, failureCount, retryAtMs: 0 };
     try {
       if (!(await this.isStillWanted(workload, target))) return SECOND_MS;
       // The precondition keeps a stale cache, or a second worker, from writing.

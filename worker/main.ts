@@ -10,7 +10,7 @@ import { DeletedGroups } from './deleted-groups.ts';
 import { PodExits } from './pod-exits.ts';
 import { GroupMetrics } from './group-metrics.ts';
 import { sweep } from './sweep.ts';
-import { installRuntime, TemporalWorker } from './temporal-worker.ts';
+import { installRuntime, startMainWorker } from './temporal-worker.ts';
 import { EmptyVolumes } from './volumes.ts';
 import { startWatchdog } from './watchdog/index.ts';
 import { Watcher } from './watcher.ts';
@@ -57,7 +57,7 @@ export async function startWorker(
   const watcher = new Watcher(context, settings);
   new GroupMetrics(context, watcher).start(settings.resyncMs);
   const workerContext = createWorkerContext(context, settings, watcher);
-  const worker = new TemporalWorker(context, createActivities(workerContext));
+  const worker = startMainWorker(context, createActivities(workerContext));
   const jobs = new ZoneJobs(watcher, context.log);
   for (const part of [
     new EmptyVolumes(workerContext, jobs),
@@ -73,7 +73,7 @@ export async function startWorker(
   return {
     unready: () => (watcher.isSynced() ? worker.unready() : 'listing workloads and pods'),
     async stop() {
-      holds.stop();
+      void holds.stop();
       await Promise.all([watchdog.stop(), worker.stop()]);
       watcher.stop();
     },

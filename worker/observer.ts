@@ -12,11 +12,11 @@ import { SECOND_MS } from '../rules/time.ts';
 import { mirrorOf } from '../rules/workload.ts';
 import type { Service } from '../runtime/health-server.ts';
 import { scopesOf } from '../runtime/settings.ts';
-import { sleep } from '../runtime/wait.ts';
+import { Loop } from '../runtime/loop.ts';
 import type { WorkerSettings } from '../runtime/worker-settings.ts';
 import { Cache } from './cache.ts';
 import { DrainingNodes } from './nodes.ts';
-import { installRuntime, TemporalWorker } from './temporal-worker.ts';
+import { installRuntime, startMainWorker } from './temporal-worker.ts';
 
 const ROUND_MS = 500;
 // Neither a mirrored resource nor the end of a wait shows in a watch.
@@ -39,13 +39,13 @@ export function startObserver(context: Context, settings: WorkerSettings): Servi
 }
 
 class Observer implements Service {
-  private readonly stopping = new AbortController();
+  private readonly loop: Loop;
   private readonly watched = new Map<string, Watched>();
   private readonly caches: Cache[];
   private readonly nodes: DrainingNodes;
   private readonly reader: GroupReader;
   private readonly observations: Observations;
-  private readonly worker: TemporalWorker;
+  private readonly worker: Service;
 
   constructor(
     private readonly context: Context,
@@ -63,8 +63,8 @@ class Observer implements Service {
       Promise.resolve(this.nodes.reasons);
     this.reader = new GroupReader({ ...context, markers, drainingNodes });
     this.observations = new Observations(context);
-    this.worker = new TemporalWorker(context, {});
-    void this.run();
+    this.worker = startMainWorker(context, {});
+    this.loop = new Loop(context.log, { work: () => this.observeDue(), pauseMs: () => ROUND_MS });
   }
 
   /** Ignores Temporal, since an unready pod would take its webhooks out of service too. */
@@ -74,7 +74,7 @@ class Observer implements Service {
   }
 
   async stop(): Promise<void> {
-    this.stopping.abort();
+    void this.loop.stop();
     for (const part of [...this.caches, this.nodes]) part.stop();
     await this.worker.stop();
   }
@@ -85,17 +85,13 @@ class Observer implements Service {
     else this.watched.set(groupWorkflowId(group), { group, dueAtMs: 0, recorded: [] });
   }
 
-  private async run(): Promise<void> {
-    const { signal } = this.stopping;
-    while (!signal.aborted) {
-      for (const watched of [...this.watched.values()]) {
-        if (watched.dueAtMs > Date.now()) continue;
-        watched.dueAtMs = Date.now() + this.settings.resyncMs;
-        await this.observe(watched).catch((error: unknown) =>
-          this.context.log.warn(watched.group, `Cannot read the group: ${messageOf(error)}`),
-        );
-      }
-      await sleep(ROUND_MS, signal);
+  private async observeDue(): Promise<void> {
+    for (const watched of [...this.watched.values()]) {
+      if (watched.dueAtMs > Date.now()) continue;
+      watched.dueAtMs = Date.now() + this.settings.resyncMs;
+      await this.observe(watched).catch((error: unknown) =>
+        this.context.log.warn(watched.group, `Cannot read the group: ${messageOf(error)}`),
+      );
     }
   }
 

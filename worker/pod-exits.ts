@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import { changeRecords } from '../activities/records.ts';
 import type { WorkerContext } from '../activities/context.ts';
 import { type PodExit, podExitOf, mergedExits, uncleanAmong } from '../rules/exits.ts';
@@ -16,8 +17,11 @@ const MEMORY_MS = DAY_MS;
 
 /** Records how leaving pods exit. Only a watch sees the code before the pod is deleted. */
 export class PodExits {
-  /** By the downscale that prepared the pods, least recently updated first. */
-  private readonly byOwner = new Map<string, PodExit[]>();
+  /** By the downscale that prepared the pods. */
+  private readonly byOwner = new LRUCache<string, PodExit[]>({
+    ttl: MEMORY_MS,
+    ttlAutopurge: true,
+  });
   private readonly writes = new Batcher<void, PodExit>();
 
   constructor(private readonly stopping: AbortSignal) {}
@@ -28,19 +32,10 @@ export class PodExits {
 
   add(context: WorkerContext, workload: Workload, lastSeen: Pod): void {
     const exit = podExitOf(workload, lastSeen, context.now());
-    if (lastSeen.preparationRecord) this.remember(lastSeen.preparationRecord.owner, exit);
+    const owner = lastSeen.preparationRecord?.owner;
+    if (owner !== undefined) this.byOwner.set(owner, [...this.of(owner), exit]);
     if (uncleanAmong(workload, [exit]).length === 0) return;
     void this.writes.call(workload.uid, (all) => this.record(context, workload, all), [exit]);
-  }
-
-  private remember(owner: string, exit: PodExit): void {
-    for (const [other, known] of this.byOwner) {
-      if (exit.atMs - (known.at(-1)?.atMs ?? 0) < MEMORY_MS) break;
-      this.byOwner.delete(other);
-    }
-    const earlier = this.of(owner);
-    this.byOwner.delete(owner);
-    this.byOwner.set(owner, [...earlier, exit]);
   }
 
   /** Writes at once and without Temporal, so that the record outlives this worker. */

@@ -5,13 +5,15 @@ import {
   NativeConnection,
   Runtime,
   Worker,
+  type WorkerOptions,
 } from '@temporalio/worker';
 import type { Context } from '../context/context.ts';
 import { messageOf } from '../rules/text.ts';
 import type { Service } from '../runtime/health-server.ts';
 import type { Log } from '../runtime/log.ts';
+import { Loop } from '../runtime/loop.ts';
 import { beforeScrape, readiness } from '../runtime/metrics.ts';
-import { backoffMs, sleep } from '../runtime/wait.ts';
+import { backoffMs } from '../runtime/wait.ts';
 import { bufferIntoRegistry, measureReconciles } from './temporal-metrics.ts';
 
 const BUNDLE = fileURLToPath(new URL('../workflow-bundle.js', import.meta.url));
@@ -46,44 +48,32 @@ export function installRuntime(log: Log): void {
   });
 }
 
-/** Runs Temporal's worker, and starts it again whenever it cannot connect or gives up. */
+type Options = Omit<WorkerOptions, 'connection' | 'namespace'>;
+
+/** Runs one of Temporal's workers, and starts it again whenever it cannot connect or gives up. */
 export class TemporalWorker implements Service {
   private worker?: Worker;
-  private trouble?: string;
-  private readonly stopping = new AbortController();
-  private readonly running: Promise<void>;
+  private readonly loop: Loop;
 
   constructor(
     private readonly context: Context,
-    private readonly activities: object,
+    private readonly options: Options,
   ) {
-    this.running = this.keepRunning();
-    beforeScrape(() => readiness.set({ role: 'worker' }, Number(this.unready() === undefined)));
+    this.loop = new Loop(context.log, {
+      work: () => this.run(),
+      pauseMs: (failures) => backoffMs(failures, 250, 2000),
+      failurePrefix: `Cannot work for Temporal at ${context.temporal.target.address}: `,
+    });
   }
 
   unready(): string | undefined {
     if (this.worker?.getState() === 'RUNNING') return undefined;
-    return this.trouble ?? `connecting to Temporal at ${this.context.temporal.target.address}`;
+    return this.loop.failure ?? `connecting to Temporal at ${this.context.temporal.target.address}`;
   }
 
-  async stop(): Promise<void> {
-    this.stopping.abort();
+  stop(): Promise<void> {
     if (this.worker?.getState() === 'RUNNING') this.worker.shutdown();
-    await this.running;
-  }
-
-  private async keepRunning(): Promise<void> {
-    const { signal } = this.stopping;
-    for (let failures = 1; !signal.aborted; failures++) {
-      try {
-        await this.run();
-      } catch (error) {
-        const trouble = `Cannot work for Temporal at ${this.context.temporal.target.address}: ${messageOf(error)}`;
-        if (trouble !== this.trouble) this.context.log.warn(trouble);
-        this.trouble = trouble;
-      }
-      await sleep(backoffMs(failures, 250, 2000), signal);
-    }
+    return this.loop.stop();
   }
 
   private async run(): Promise<void> {
@@ -92,34 +82,39 @@ export class TemporalWorker implements Service {
     const connection = await NativeConnection.connect(target);
     try {
       await temporal.registerAttributes();
-      this.worker = await Worker.create({
-        ...PATIENT_ACTIVATIONS,
-        connection,
-        namespace,
-        taskQueue: temporal.taskQueue,
-        workflowBundle: { codePath: BUNDLE },
-        activities: this.activities,
-        interceptors: { activity: [measureReconciles] },
-        // Most activities only wait, for a pod or for a write.
-        maxConcurrentActivityTaskExecutions: 1000,
-        maxCachedWorkflows: 1000,
-        // A task that waits a second for a slot leaves the sticky queue, and its workflow is replayed.
-        maxConcurrentWorkflowTaskExecutions: 400,
-        maxConcurrentWorkflowTaskPolls: 40,
-        // How long a workflow waits for a worker that has died before another may take it.
-        stickyQueueScheduleToStartTimeout: '1s',
-        maxHeartbeatThrottleInterval: '1s',
-        // Every activity is safe to repeat, so one that takes longer moves to another worker.
-        shutdownGraceTime: '3s',
-        shutdownForceTime: '15s',
-      });
-      log.info({ namespace, taskQueue: temporal.taskQueue }, 'Working for Temporal');
-      this.trouble = undefined;
+      this.worker = await Worker.create({ ...this.options, connection, namespace });
+      log.info({ namespace, taskQueue: this.options.taskQueue }, 'Working for Temporal');
+      this.loop.failure = undefined;
       const done = this.worker.run();
-      if (this.stopping.signal.aborted) this.worker.shutdown();
+      if (this.loop.signal.aborted) this.worker.shutdown();
       await done;
     } finally {
       await connection.close();
     }
   }
+}
+
+/** The worker of the main task queue, which runs every workflow. */
+export function startMainWorker(context: Context, activities: object): TemporalWorker {
+  const worker = new TemporalWorker(context, {
+    ...PATIENT_ACTIVATIONS,
+    taskQueue: context.temporal.taskQueue,
+    workflowBundle: { codePath: BUNDLE },
+    activities,
+    interceptors: { activity: [measureReconciles] },
+    // Most activities only wait, for a pod or for a write.
+    maxConcurrentActivityTaskExecutions: 1000,
+    maxCachedWorkflows: 1000,
+    // A task that waits a second for a slot leaves the sticky queue, and its workflow is replayed.
+    maxConcurrentWorkflowTaskExecutions: 400,
+    maxConcurrentWorkflowTaskPolls: 40,
+    // How long a workflow waits for a worker that has died before another may take it.
+    stickyQueueScheduleToStartTimeout: '1s',
+    maxHeartbeatThrottleInterval: '1s',
+    // Every activity is safe to repeat, so one that takes longer moves to another worker.
+    shutdownGraceTime: '3s',
+    shutdownForceTime: '15s',
+  });
+  beforeScrape(() => readiness.set({ role: 'worker' }, Number(worker.unready() === undefined)));
+  return worker;
 }

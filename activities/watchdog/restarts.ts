@@ -1,5 +1,5 @@
 import type { Context } from '../../context/context.ts';
-import { hasStatus } from '../../kube/client.ts';
+import { ignoring } from '../../kube/client.ts';
 import { pathTo } from '../../kube/objects.ts';
 import { PODS } from '../../kube/resources.ts';
 import { crashLoopingPods } from '../../kube/watchdog/dependants.ts';
@@ -18,13 +18,9 @@ export async function restartPods(
   for (const metadata of (await crashLoopingPods(kube, namespace, podSelectors)).slice(0, most)) {
     const { name, uid, resourceVersion } = metadata;
     const pod = { resource: PODS, metadata };
-    try {
-      // A pod that has changed since it was read may just have recovered.
-      await kube.remove(pathTo(pod), { preconditions: { uid, resourceVersion } });
-    } catch (error) {
-      if (hasStatus(error, 404, 409)) continue;
-      throw error;
-    }
+    // A pod that has changed since it was read may just have recovered.
+    const preconditions = { uid, resourceVersion };
+    if (!(await kube.remove(pathTo(pod), { preconditions }).catch(ignoring(404, 409)))) continue;
     deleted.push(name);
     restarts.inc({ namespace, service });
     const message = `Deleted crash-looping pod ${name}, as Service ${service} is ready`;

@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
 import { sleep } from '@temporalio/activity';
-import { Gauge } from 'prom-client';
 import type { Context } from '../../context/context.ts';
 import { Informer } from '../../kube/informer.ts';
 import {
@@ -20,7 +19,7 @@ import {
   type Streak,
   type Verdict,
 } from '../../rules/watchdog/verdict.ts';
-import { registry } from '../../runtime/metrics.ts';
+import { beforeScrape, gauge } from '../../runtime/metrics.ts';
 import type { Readiness, WatchdogWaits } from '../../workflows/contract/watchdog.ts';
 import { reportProblems } from './events.ts';
 import { probeOnce } from './probe.ts';
@@ -33,15 +32,11 @@ const THROTTLED_DELAY_MS = 10 * SECOND_MS;
 
 const probing = new Set<{ namespace: string; probe: string; verdict: string }>();
 
-new Gauge({
-  name: 'zonegate_watchdog_verdict',
-  help: 'The verdict of each probe that runs in this worker.',
-  labelNames: ['namespace', 'probe', 'verdict'],
-  registers: [registry],
-  collect() {
-    this.reset();
-    for (const labels of probing) this.set(labels, 1);
-  },
+const HELP = 'The verdict of each probe that runs in this worker.';
+const verdicts = gauge('zonegate_watchdog_verdict', HELP, ['namespace', 'probe', 'verdict']);
+beforeScrape(() => {
+  verdicts.reset();
+  for (const labels of probing) verdicts.set(labels, 1);
 });
 
 function delayAfter(probe: Probe, streak: Streak): number {

@@ -5,7 +5,7 @@ import { UserError } from '../../runtime/errors.ts';
 import { untilNoConflict } from '../../kube/conflicts.ts';
 import { type Cluster, pathTo } from '../../kube/objects.ts';
 import { pathOf, type Resource } from '../../kube/resources.ts';
-import { ignoring } from '../../kube/statuses.ts';
+import { ignoring } from '../../kube/client.ts';
 import {
   autoscalersOf,
   type Hpa,

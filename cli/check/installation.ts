@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { Context } from '../../context/context.ts';
 import { metadataSchema } from '../../kube/metadata.ts';
 import { DEPLOYMENTS, pathOf } from '../../kube/resources.ts';
-import { ignoring } from '../../kube/statuses.ts';
+import { ignoring } from '../../kube/client.ts';
 import { listInScope } from '../groups.ts';
 import { DEFAULT_TLS_SECRET, translateRolloutOperatorFlags } from '../rollout-operator-flags.ts';
 

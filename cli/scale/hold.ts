@@ -1,10 +1,9 @@
 import { z } from 'zod';
 import { readHold } from '../../activities/hold/pins.ts';
 import type { Subject } from '../subject.ts';
-import type { KubeClient } from '../../kube/client.ts';
+import { ignoring, type KubeClient } from '../../kube/client.ts';
 import { readClusterId } from '../../kube/cluster-id.ts';
 import { readScale } from '../../kube/scale.ts';
-import { ignoring } from '../../kube/statuses.ts';
 import { holdWorkflowId } from '../../rules/ids.ts';
 import type { HoldTarget, HoldTerms } from '../../rules/autoscale/hold.ts';
 import { labelOf } from '../../rules/autoscale/references.ts';

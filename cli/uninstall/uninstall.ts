@@ -1,4 +1,4 @@
-import { hasStatus } from '../../kube/client.ts';
+import { ignoring } from '../../kube/client.ts';
 import { readPause, STATE_CONFIG_MAP } from '../../kube/group-backup.ts';
 import { CONFIG_MAPS, pathOf } from '../../kube/resources.ts';
 import { groupWorkflowId } from '../../rules/ids.ts';
@@ -174,12 +174,9 @@ async function closeWorkflows(session: Uninstall, timeout: number): Promise<void
     ...scopesOf(session.settings).flatMap((scope) => scope ?? []),
   ];
   for (const namespace of new Set(namespaces)) {
-    try {
-      await kube.remove(pathOf(CONFIG_MAPS, namespace, STATE_CONFIG_MAP));
-      print(`Deleted ConfigMap ${namespace}/${STATE_CONFIG_MAP}, and with it every pause.`);
-    } catch (error) {
-      if (!hasStatus(error, 404)) throw error;
-    }
+    const path = pathOf(CONFIG_MAPS, namespace, STATE_CONFIG_MAP);
+    if (!(await kube.remove(path).catch(ignoring(404)))) continue;
+    print(`Deleted ConfigMap ${namespace}/${STATE_CONFIG_MAP}, and with it every pause.`);
   }
   print(...section('Left', [...holds.left, ...(await leftovers(session, groups))]));
 }

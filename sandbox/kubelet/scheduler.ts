@@ -1,6 +1,5 @@
-import type { KubeClient } from '../../kube/client.ts';
+import { ignoring, type KubeClient } from '../../kube/client.ts';
 import { pathOf, PODS, VOLUME_CLAIMS } from '../../kube/resources.ts';
-import { ignoring } from '../../kube/statuses.ts';
 import { type NodeObject, type PodObject, type Taint, ZONE_LABEL } from './objects.ts';
 
 export function selects(pod: PodObject, node: NodeObject): boolean {

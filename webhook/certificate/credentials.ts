@@ -6,7 +6,7 @@ import { SECOND_MS } from '../../rules/time.ts';
 import { UserError } from '../../runtime/errors.ts';
 import { certificateExpiry } from '../../runtime/metrics.ts';
 import type { KeyPair } from '../../runtime/self-signed.ts';
-import { keepRepeating } from '../../runtime/wait.ts';
+import { Loop } from '../../runtime/loop.ts';
 import { CertificateKeeper, type SelfSignedSettings } from './keeper.ts';
 import { certificatesIn, expiryMs, leafOf } from './pem.ts';
 
@@ -50,7 +50,7 @@ async function readClientCa(file: string): Promise<string> {
 export class Credentials {
   private keeper?: CertificateKeeper;
   private applied: Partial<KeyPair> & { ca?: string } = {};
-  private readonly stopping = new AbortController();
+  private polls: Loop[] = [];
 
   constructor(
     private readonly context: Context,
@@ -68,9 +68,8 @@ export class Credentials {
     }
     if ('certFile' in source) loaders.push(async () => this.apply(await readPair(source)));
     for (const load of loaders) await load();
-    const warn = (failure: string): void => this.context.log.warn(failure);
-    for (const load of loaders) void keepRepeating(load, FILE_POLL_MS, this.stopping.signal, warn);
-
+    const pauseMs = (): number => FILE_POLL_MS;
+    this.polls = loaders.map((work) => new Loop(this.context.log, { work, pauseMs }));
     if ('secret' in source) {
       this.keeper = new CertificateKeeper(this.context, source, (pair) => this.apply(pair));
     }
@@ -81,7 +80,7 @@ export class Credentials {
   }
 
   stop(): void {
-    this.stopping.abort();
+    for (const poll of this.polls) void poll.stop();
     this.keeper?.stop();
   }
 

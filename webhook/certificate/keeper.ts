@@ -1,9 +1,9 @@
-import { hasStatus } from '../../kube/client.ts';
 import type { Context } from '../../context/context.ts';
-import { messageOf } from '../../rules/text.ts';
+import { untilNoConflict } from '../../kube/conflicts.ts';
 import { SECOND_MS } from '../../rules/time.ts';
+import { Loop } from '../../runtime/loop.ts';
 import type { KeyPair } from '../../runtime/self-signed.ts';
-import { backoffMs, sleep } from '../../runtime/wait.ts';
+import { backoffMs } from '../../runtime/wait.ts';
 import { type Configuration, Configurations } from './configurations.ts';
 import {
   bundleWith,
@@ -30,9 +30,7 @@ const LEAST_GAP_MS = 250;
  */
 export class CertificateKeeper {
   private readonly configurations?: Configurations;
-  private readonly stopping = new AbortController();
-  private wakeUp = new AbortController();
-  private lastError?: string;
+  private readonly loop: Loop;
   private isServing = false;
   private trusted?: { ca: string; sinceMs: number };
 
@@ -41,50 +39,28 @@ export class CertificateKeeper {
     private readonly settings: SelfSignedSettings,
     private readonly serve: (pair: KeyPair) => void,
   ) {
-    const { injectCa, namespace } = settings;
-    const onChange = (): void => this.wakeUp.abort();
+    const { injectCa, namespace, secret, lifetimeMs } = settings;
+    const pollMs = Math.min(LONGEST_POLL_MS, lifetimeMs / 30);
+    this.loop = new Loop(context.log, {
+      work: () => untilNoConflict(() => this.reconcile()),
+      pauseMs: (failures) => (failures > 0 ? backoffMs(failures, 100, pollMs) : pollMs),
+      leastGapMs: LEAST_GAP_MS,
+      failurePrefix: `Cannot keep the certificate of Secret ${namespace}/${secret}: `,
+    });
+    const onChange = (): void => this.loop.wake();
     if (injectCa) this.configurations = new Configurations(context, namespace, onChange);
-    void this.run();
   }
 
   /** A later error leaves it ready, since the certificate that it serves still works. */
   unready(): string | undefined {
     if (this.isServing && this.trusted) return undefined;
     const step = this.isServing ? 'listing webhook configurations' : 'preparing the certificate';
-    return this.lastError ?? step;
+    return this.loop.failure ?? step;
   }
 
   stop(): void {
-    this.stopping.abort();
-    this.wakeUp.abort();
+    void this.loop.stop();
     this.configurations?.stop();
-  }
-
-  private async run(): Promise<void> {
-    const { signal } = this.stopping;
-    const pollMs = Math.min(LONGEST_POLL_MS, this.settings.lifetimeMs / 30);
-    let failures = 0;
-    while (!signal.aborted) {
-      this.wakeUp = new AbortController();
-      try {
-        await this.reconcile();
-        failures = 0;
-        this.lastError = undefined;
-        await sleep(pollMs, this.wakeUp.signal);
-      } catch (error) {
-        if (!hasStatus(error, 409)) this.report(error);
-        await sleep(backoffMs(++failures, 100, pollMs), this.wakeUp.signal);
-      }
-      await sleep(LEAST_GAP_MS, signal);
-    }
-  }
-
-  private report(error: unknown): void {
-    if (this.stopping.signal.aborted) return;
-    const { namespace, secret } = this.settings;
-    const lastError = `Cannot keep the certificate of Secret ${namespace}/${secret}: ${messageOf(error)}`;
-    if (lastError !== this.lastError) this.context.log.warn(lastError);
-    this.lastError = lastError;
   }
 
   private async reconcile(): Promise<void> {

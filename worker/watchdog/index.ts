@@ -1,5 +1,4 @@
 import { isDeepStrictEqual } from 'node:util';
-import { NativeConnection, Worker } from '@temporalio/worker';
 import { guarded } from '../../activities/index.ts';
 import { watchdogWaits } from '../../activities/watchdog/waits.ts';
 import type { Context } from '../../context/context.ts';
@@ -7,9 +6,11 @@ import { type ConfigFile, parseConfig, readConfigFile } from '../../kube/watchdo
 import { SECOND_MS } from '../../rules/time.ts';
 import { UserError } from '../../runtime/errors.ts';
 import type { Service } from '../../runtime/health-server.ts';
+import { Loop } from '../../runtime/loop.ts';
 import { counter } from '../../runtime/metrics.ts';
-import { keepRepeating, sleep } from '../../runtime/wait.ts';
+import { sleep } from '../../runtime/wait.ts';
 import { waitsQueueOf } from '../../workflows/contract/watchdog.ts';
+import { TemporalWorker } from '../temporal-worker.ts';
 import { WatchdogReconciler } from './reconciler.ts';
 
 // The files are polled: a mounted ConfigMap changes by a swap of links that file watches miss.
@@ -37,64 +38,41 @@ export async function startWatchdog(
   // At the start there is no good configuration to fall back on.
   if (first.errors.length > 0) throw new UserError([`${REFUSED}.`, ...first.errors].join('\n  '));
   const reconciler = new WatchdogReconciler(context, first.specs);
-  const stopping = new AbortController();
-  const { signal } = stopping;
 
-  async function reloadOnChange(): Promise<void> {
-    while (!signal.aborted) {
-      await sleep(POLL_MS, signal);
-      const changed = await read();
-      if (isDeepStrictEqual(changed, files)) continue;
-      // A file that is only half written may still be valid.
-      await sleep(SETTLE_MS, signal);
-      if (!isDeepStrictEqual(changed, await read())) continue;
-      files = changed;
-      const { specs, errors, warnings } = parseConfig(files);
-      for (const warning of warnings) log.warn(warning);
-      reloads.inc({ outcome: errors.length > 0 ? 'refused' : 'accepted' });
-      if (errors.length > 0) {
-        log.error(`${REFUSED}, and the last good one stays: ${errors.join('; ')}`);
-      } else {
-        log.info('Reloaded the watchdog configuration');
-        reconciler.reconfigure(specs);
-      }
+  async function reloadIfChanged(): Promise<void> {
+    const changed = await read();
+    if (isDeepStrictEqual(changed, files)) return;
+    // A file that is only half written may still be valid.
+    await sleep(SETTLE_MS);
+    if (!isDeepStrictEqual(changed, await read())) return;
+    files = changed;
+    const { specs, errors, warnings } = parseConfig(files);
+    for (const warning of warnings) log.warn(warning);
+    reloads.inc({ outcome: errors.length > 0 ? 'refused' : 'accepted' });
+    if (errors.length > 0) {
+      log.error(`${REFUSED}, and the last good one stays: ${errors.join('; ')}`);
+    } else {
+      log.info('Reloaded the watchdog configuration');
+      reconciler.reconfigure(specs);
     }
   }
 
-  void reconciler.run(signal);
-  if (paths.length > 0) void reloadOnChange();
-  const waiting = paths.length > 0 ? keepServingWaits(context, signal) : undefined;
+  const reloading = new Loop(log, { work: reloadIfChanged, pauseMs: () => POLL_MS });
+  const waits = paths.length > 0 ? serveWaits(context) : undefined;
   return {
     async stop() {
-      stopping.abort();
-      await waiting;
+      reconciler.stop();
+      await Promise.all([reloading.stop(), waits?.stop()]);
     },
   };
 }
 
-function keepServingWaits(context: Context, signal: AbortSignal): Promise<void> {
-  const warn = (failure: string): void => context.log.warn(`The watchdog cannot probe: ${failure}`);
-  return keepRepeating(() => serveWaits(context, signal), SECOND_MS, signal, warn);
-}
-
-async function serveWaits(context: Context, signal: AbortSignal): Promise<void> {
-  const { target, taskQueue } = context.temporal;
-  const { namespace, ...address } = target;
-  const connection = await NativeConnection.connect(address);
-  try {
-    const worker = await Worker.create({
-      connection,
-      namespace,
-      taskQueue: waitsQueueOf(taskQueue),
-      activities: guarded(context, { ...watchdogWaits(context) }),
-      maxConcurrentActivityTaskExecutions: WAIT_SLOTS,
-      // Every wait sends heartbeats for as long as it lives, so they are most of Temporal's load.
-      maxHeartbeatThrottleInterval: '4s',
-    });
-    await worker.runUntil(async () => {
-      while (!signal.aborted) await sleep(60 * SECOND_MS, signal);
-    });
-  } finally {
-    await connection.close();
-  }
+function serveWaits(context: Context): Service {
+  return new TemporalWorker(context, {
+    taskQueue: waitsQueueOf(context.temporal.taskQueue),
+    activities: guarded(context, { ...watchdogWaits(context) }),
+    maxConcurrentActivityTaskExecutions: WAIT_SLOTS,
+    // Every wait sends heartbeats for as long as it lives, so they are most of Temporal's load.
+    maxHeartbeatThrottleInterval: '4s',
+  });
 }

@@ -1,12 +1,12 @@
 import { createHash } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
 import { type IsHeld, restoreAbandoned } from '../../activities/watchdog/scaling.ts';
 import type { Context } from '../../context/context.ts';
 import { watchdogWorkflowId } from '../../rules/ids.ts';
-import { messageOf } from '../../rules/text.ts';
 import { MINUTE_MS, SECOND_MS } from '../../rules/time.ts';
 import { appliesTo, refLabel, type WatchdogSpec } from '../../rules/watchdog/model.ts';
+import { Loop } from '../../runtime/loop.ts';
 import { scopesOf } from '../../runtime/settings.ts';
-import { sleep } from '../../runtime/wait.ts';
 import * as watchdogs from '../../temporal/watchdogs.ts';
 import { NamespaceFinder } from './namespaces.ts';
 
@@ -23,48 +23,41 @@ export class WatchdogReconciler {
   private readonly finder: NamespaceFinder;
   private readonly reportedIdle = new Set<string>();
   /** The configurations that were sent so recently that Temporal's list may not show them yet. */
-  private readonly justSent = new Map<string, { digest: string; atMs: number }>();
-  private wakeUp = new AbortController();
+  private readonly justSent = new LRUCache<string, string>({
+    ttl: LIST_LAG_MS,
+    ttlAutopurge: true,
+  });
+  private readonly loop: Loop;
   private sweptAtMs = 0;
 
   constructor(
     private readonly context: Context,
     private specs: WatchdogSpec[],
   ) {
-    this.finder = new NamespaceFinder(context, () => this.wakeUp.abort());
+    this.finder = new NamespaceFinder(context, () => this.loop.wake());
+    this.loop = new Loop(context.log, {
+      work: async () => this.reconcile(await context.clusterId()),
+      pauseMs: (failures) => (this.specs.length === 0 && failures === 0 ? SWEEP_MS : RESYNC_MS),
+      leastGapMs: COALESCE_MS,
+      failurePrefix: 'Cannot look after the watchdogs: ',
+    });
   }
 
   reconfigure(specs: WatchdogSpec[]): void {
     this.specs = specs;
     this.sweptAtMs = 0;
-    this.wakeUp.abort();
+    this.loop.wake();
   }
 
-  async run(signal: AbortSignal): Promise<void> {
-    signal.addEventListener('abort', () => this.wakeUp.abort());
-    let failing = false;
-    while (!signal.aborted) {
-      this.wakeUp = new AbortController();
-      try {
-        await this.reconcile(await this.context.clusterId());
-        failing = false;
-      } catch (error) {
-        if (!failing) this.context.log.warn(`Cannot look after the watchdogs: ${messageOf(error)}`);
-        failing = true;
-      }
-      await sleep(this.specs.length === 0 && !failing ? SWEEP_MS : RESYNC_MS, this.wakeUp.signal);
-      await sleep(COALESCE_MS, signal);
-    }
-    this.finder.track([]);
+  /** Does not wait for a reconcile, which may hang on a server that is away. */
+  stop(): void {
+    void this.loop.stop().then(() => this.finder.track([]));
   }
 
   private async reconcile(cluster: string | undefined): Promise<void> {
     const { specs, context } = this;
     this.finder.track(specs);
     const running = await watchdogs.runningWatchdogs(context.temporal, cluster);
-    for (const [workflowId, { atMs }] of this.justSent) {
-      if (Date.now() - atMs > LIST_LAG_MS) this.justSent.delete(workflowId);
-    }
     for (const spec of specs) await this.configure(spec, cluster, running);
 
     const isConfigured: IsHeld = (namespace, name) =>
@@ -91,9 +84,9 @@ export class WatchdogReconciler {
     }
     for (const namespace of namespaces) {
       const workflowId = watchdogWorkflowId(namespace, spec.name);
-      if ((this.justSent.get(workflowId) ?? running.get(workflowId))?.digest === digest) continue;
+      if ((this.justSent.get(workflowId) ?? running.get(workflowId)?.digest) === digest) continue;
       await watchdogs.configureWatchdog(this.context, { namespace, cluster, duty: spec, digest });
-      this.justSent.set(workflowId, { digest, atMs: Date.now() });
+      this.justSent.set(workflowId, digest);
     }
     if (namespaces.size > 0 || !found.isSynced || this.reportedIdle.has(digest)) return;
     this.reportedIdle.add(digest);
