@@ -197,7 +197,11 @@ async function measureAll(ours: Subject, wanted: Work[]): Promise<void> {
 
 try {
   console.log(`${availableParallelism()} cores of ${cpus()[0].model}, Node ${process.version}`);
-  console.log(execFileSync(await findProgram('etcd'), ['--version']).toString().split('\n')[0]);
+  console.log(
+    execFileSync(await findProgram('etcd'), ['--version'])
+      .toString()
+      .split('\n')[0],
+  );
   console.log(`Logs: ${folders.logFolder}`);
   await Promise.all([controlPlane.start(), temporal.start()]);
   const rows = [...WORK, ...OVERLOAD].filter(({ key }) => isWanted(key));
