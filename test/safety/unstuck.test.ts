@@ -260,6 +260,8 @@ test.concurrent(
   withZonegate(async (world) => {
     await world.deploy(replicaSet('cache', { replicas: 2 }));
     const [exiting, refusing] = world.kubelet.pods().map(({ name }) => name);
+    // The exit changes the ReplicaSet's status, so the API server asks again after the refusal.
+    world.kubelet.answer(refusing, { method: 'POST', status: 404 });
     const letRefuse = world.kubelet.answer(refusing, { method: 'POST', hang: true, status: 404 });
     const scaling = meanwhile(
       responseOf(world.patch('replicaset/cache', { spec: { replicas: 0 } })),
