@@ -26,6 +26,14 @@ export class Batcher<T, Item = never> {
     return batch.next.result;
   }
 
+  /** Lets the running call take over items that wait for the next, where staleness does no harm. */
+  takeWaiting(key: string, isWanted: (item: Item) => boolean): Item[] {
+    const items = this.batches.get(key)?.next?.items ?? [];
+    const waiting = items.splice(0);
+    items.push(...waiting.filter((item) => !isWanted(item)));
+    return waiting.filter(isWanted);
+  }
+
   private begin(key: string, call: Call<T, Item>, items: Item[], round: number): Promise<T> {
     const result = call(items, round);
     const end = (): void => {

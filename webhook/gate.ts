@@ -38,6 +38,10 @@ const GROUPS_IN_FLIGHT = 8;
 
 const OVERLOADED = refuse('overloaded', 'Zonegate is busy with other requests; try again');
 
+function isRealEviction({ request, dryRun }: Question): boolean {
+  return request.kind === 'eviction' && !dryRun;
+}
+
 /** Puts requests to their group, one batch at a time, since a workflow takes only ten updates at once. */
 export class GroupGate implements Gate {
   private readonly batches = new Batcher<void, Pending>();
@@ -111,7 +115,13 @@ export class GroupGate implements Gate {
     if (!others.some(isPreviewed)) return others;
 
     const verdicts = await this.readSituation(group, view).then(
-      (situation) => preview(situation, others),
+      (situation) => {
+        // The rest of a drain has arrived meanwhile. A read that began before it can only cost a retry.
+        const late = this.batches.takeWaiting(groupWorkflowId(group), isRealEviction);
+        batch.push(...late);
+        others.push(...late);
+        return preview(situation, others);
+      },
       (error: unknown) => others.map(() => refuseUnreadable(`group ${group.name}`, error)),
     );
     return others.filter((pending, index) => {

@@ -20,7 +20,7 @@ import { measureAcceptDelays } from '../../webhook/accept-delays.ts';
 import { GroupGate } from '../../webhook/gate.ts';
 import { RetryAfter } from '../../webhook/retry-after.ts';
 import { TRANSIENT } from '../../workflows/contract/activities.ts';
-import { shrink, situation } from '../rules/builders.ts';
+import { budget, eviction, shrink, situation } from '../rules/builders.ts';
 
 test('does not send a queued read whose caller has run out of time', async () => {
   const paths: unknown[] = [];
@@ -121,6 +121,29 @@ test('starts no ninth downscale while the callers of eight still wait for their 
     expect(await answer).toMatchObject({ kind: 'admitted' });
   }
   expect(asked.slice(8)).toEqual(['patient']);
+});
+
+test('asks the group once for the evictions that arrive during one preview', async () => {
+  const { snapshot, ledger } = situation({ budgets: [budget({ maxUnavailable: { pods: 2 } })] });
+  const asked: string[][] = [];
+  const groups = {
+    ledger: () => Promise.resolve({ restored: true, ledger }),
+    ask: (_: unknown, requests: { pod: string }[]) => {
+      asked.push(requests.map(({ pod }) => pod));
+      return Promise.resolve(requests.map(() => ({ kind: 'granted' })));
+    },
+  };
+  const reader = { group: () => Promise.resolve(snapshot) };
+  const gate = new GroupGate({ groups } as any, reader as any);
+  const deadlineMs = Date.now() + 60_000;
+  const evict = (pod: string) => {
+    const question = { request: { ...eviction(pod), deadlineMs }, dryRun: false };
+    return gate.ask(snapshot.group, question, { deadlineMs, hasLeft: () => false });
+  };
+
+  const verdicts = await Promise.all([evict('a-0'), evict('a-1'), evict('a-2'), evict('b-0')]);
+  expect(verdicts.map(({ kind }) => kind)).toEqual(['granted', 'granted', 'refused', 'refused']);
+  expect(asked).toEqual([['a-0', 'a-1']]);
 });
 
 test('has the callers of a burst come back eight in a second, and within a minute', () => {
