@@ -70,6 +70,7 @@ async function bundleWorkflows() {
   const { code } = await bundleWorkflowCode({
     workflowsPath: join(process.cwd(), 'dist/workflows/index.js'),
     payloadConverterPath: join(process.cwd(), 'dist/workflows/payload-converter.js'),
+    workflowInterceptorModules: [join(process.cwd(), 'dist/workflows/interceptors.js')],
     logger: new DefaultLogger('ERROR'),
   });
   await writeFile(BUNDLE, code);

@@ -5,7 +5,9 @@ import {
   WorkflowNotFoundError,
 } from '@temporalio/client';
 import type { QueryDefinition } from '@temporalio/common';
+import { messageOf } from '../rules/text.ts';
 import type { ConnectionSettings } from '../runtime/settings.ts';
+import { QUERY_AHEAD_OF_TASK } from '../workflows/contract/messages.ts';
 import { CALL_TIMEOUT_MS, type Temporal } from './connection.ts';
 
 export type WorkflowInfo = Omit<WorkflowExecutionInfo, 'raw'>;
@@ -67,13 +69,21 @@ export function describeWorkflow(
   return callOn(client, id, (handle) => handle.describe()).catch(unlessEnded);
 }
 
+/** Temporal holds the second query back until the workflow task that the first overtook is done. */
+export function queryWorkflow<T>(handle: WorkflowHandle, query: QueryDefinition<T>): Promise<T> {
+  return handle.query(query).catch((error: unknown) => {
+    if (!messageOf(error).includes(QUERY_AHEAD_OF_TASK)) throw error;
+    return handle.query(query);
+  });
+}
+
 /** Returns undefined if no answer comes, for whatever reason. */
 export function tryQuery<T>(
   client: TimedClient,
   id: string,
   query: QueryDefinition<T>,
 ): Promise<T | undefined> {
-  return callOn(client, id, (handle) => handle.query(query)).catch(() => undefined);
+  return callOn(client, id, (handle) => queryWorkflow(handle, query)).catch(() => undefined);
 }
 
 export function workflowResult(client: TimedClient, id: string): Promise<unknown> {

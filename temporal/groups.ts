@@ -4,7 +4,7 @@ import {
   WorkflowClient,
   WorkflowNotFoundError,
 } from '@temporalio/client';
-import type { SignalDefinition } from '@temporalio/common';
+import type { QueryDefinition, SignalDefinition } from '@temporalio/common';
 import { z } from 'zod';
 import { groupWorkflowId } from '../rules/ids.ts';
 import type { GroupId } from '../rules/snapshot.ts';
@@ -17,7 +17,7 @@ import {
   type LedgerView,
 } from '../workflows/contract/messages.ts';
 import { type GroupRef, WORKFLOW_TYPES } from '../workflows/contract/starts.ts';
-import { IS_RUNNING, listWorkflows } from './calls.ts';
+import { IS_RUNNING, listWorkflows, queryWorkflow } from './calls.ts';
 import type { Temporal } from './connection.ts';
 import { type Start, startWorkflow, withStartOptions } from './start.ts';
 
@@ -86,11 +86,11 @@ export class Groups {
 
   /** Undefined where the group's workflow is not running. A query adds nothing to its history. */
   ledger(id: GroupId, deadlineMs?: number): Promise<LedgerView | undefined> {
-    return this.query(id, ledgerQuery.name, deadlineMs);
+    return this.query(id, ledgerQuery, deadlineMs);
   }
 
   status(id: GroupId, deadlineMs?: number): Promise<GroupStatus | undefined> {
-    return this.query(id, groupStatusQuery.name, deadlineMs);
+    return this.query(id, groupStatusQuery, deadlineMs);
   }
 
   /** The groups that have a workflow on our task queue, whether or not they still exist. */
@@ -104,10 +104,14 @@ export class Groups {
     });
   }
 
-  private async query<T>(id: GroupId, name: string, deadlineMs?: number): Promise<T | undefined> {
+  private async query<T>(
+    id: GroupId,
+    query: QueryDefinition<T>,
+    deadlineMs?: number,
+  ): Promise<T | undefined> {
     const handle = this.ofOpenRuns.getHandle(groupWorkflowId(id));
     try {
-      return await this.temporal.before(deadlineMs, () => handle.query<T>(name));
+      return await this.temporal.before(deadlineMs, () => queryWorkflow(handle, query));
     } catch (error) {
       if (error instanceof WorkflowNotFoundError || error instanceof QueryRejectedError) {
         return undefined;

@@ -21,6 +21,9 @@ export interface ChildStatus {
 }
 export const childStatusQuery = defineQuery<ChildStatus>('status');
 
+/** The message with which any workflow fails a query that will succeed if it is sent again. */
+export const QUERY_AHEAD_OF_TASK = 'the query overtook a workflow task; send it again';
+
 // To a group.
 export interface Change {
   /** The group's entries in `zonegate-state` are missing, and must be written again. */
