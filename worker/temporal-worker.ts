@@ -14,6 +14,7 @@ import type { Log } from '../runtime/log.ts';
 import { Loop } from '../runtime/loop.ts';
 import { beforeScrape, readiness } from '../runtime/metrics.ts';
 import { backoffMs } from '../runtime/wait.ts';
+import { QUERY_AHEAD_OF_TASK } from '../workflows/contract/messages.ts';
 import { bufferIntoRegistry, measureReconciles } from './temporal-metrics.ts';
 
 const BUNDLE = fileURLToPath(new URL('../workflow-bundle.js', import.meta.url));
@@ -25,14 +26,13 @@ const PATIENT_ACTIVATIONS = { isolateExecutionTimeout: '10m' };
 function forward(log: Log, { level, message, meta }: LogEntry): void {
   // The watchdog's second worker has only activities, on purpose.
   if (message.startsWith('No workflows registered')) return;
-  const { workflowId, activityType, error } = (meta ?? {}) as Record<string, unknown>;
-  const fields = {
-    workflowId,
-    activityType,
-    error: error === undefined ? undefined : messageOf(error),
-  };
+  const { workflowId, runId, activityType, ...rest } = (meta ?? {}) as Record<string, unknown>;
+  // The SDK's core calls it a failure, and knows a workflow only by its run.
+  const cause = rest.error ?? rest.failure;
+  const error = cause === undefined ? undefined : messageOf(cause);
+  const fields = { workflowId, runId, activityType, error };
   // A pod that is not prepared yet is a failed attempt to Temporal, but routine to an operator.
-  const isRoutine = message === 'Activity failed';
+  const isRoutine = message === 'Activity failed' || error?.includes(QUERY_AHEAD_OF_TASK);
   log[isRoutine ? 'info' : level === 'ERROR' ? 'error' : 'warn'](fields, message);
 }
 

@@ -105,6 +105,8 @@ test.concurrent(
     await eventually(async () => {
       expect(await valueOf(worker, 'zonegate_nondeterminism_errors_total')).toBeGreaterThan(0);
     });
+    const { runId } = await workflow.describe();
+    await eventually(() => expect(worker.log()).toMatch(new RegExp(`${runId}.*Nondeterminism`)));
 
     await eventually(async () =>
       expect(await valueOf(worker, 'zonegate_temporal_reachable')).toBe(1),
