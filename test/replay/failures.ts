@@ -32,9 +32,10 @@ export async function replayAll(client: Client, query?: string) {
     histories.push({ name: `${workflowId} (${histories.length})`, workflowId, history });
   }
   const codePath = join(PACKAGE_ROOT, 'dist/workflow-bundle.js');
-  const failures = Object.entries(await failuresOf(histories, { codePath }));
+  const failures = await failuresOf(histories, { codePath });
   return {
     workflowIds: histories.map(({ workflowId }) => workflowId),
-    failures: failures.map(([name, { message }]) => `${name}: ${message}`),
+    failures: Object.entries(failures).map(([name, { message }]) => `${name}: ${message}`),
+    failed: histories.filter(({ name }) => name in failures),
   };
 }

@@ -1,6 +1,7 @@
 import { appendFileSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { historyToJSON } from '@temporalio/common/proto-utils';
 import { messageOf } from '../../rules/text.ts';
 import { sleep } from '../../runtime/wait.ts';
 import { eventually } from '../../sandbox/poll.ts';
@@ -39,7 +40,7 @@ export interface SoakReport {
   /** How many writes had each outcome, whoever was to blame. */
   writes: Record<string, number>;
   violations: Violation[];
-  /** Kept after a violation, with every process's log and the evidence. */
+  /** Kept after a violation, with every process's log, the evidence and what did not replay. */
   logFolder?: string;
 }
 
@@ -63,7 +64,7 @@ export async function soak(options: SoakOptions): Promise<SoakReport> {
   let report: SoakReport;
   try {
     const stage = await buildStage(logFolder, cleanup, options.main);
-    report = await new Soak(stage, options, say).run();
+    report = await new Soak(stage, options, logFolder, say).run();
     writeFileSync(join(logFolder, 'evidence.json'), JSON.stringify(stage.evidence));
   } finally {
     await cleanup.run().catch((error) => say(`Cannot clean up: ${messageOf(error)}`));
@@ -80,6 +81,7 @@ class Soak {
   constructor(
     private readonly stage: Stage,
     private readonly options: SoakOptions,
+    private readonly logFolder: string,
     private readonly say: (text: string) => void,
   ) {}
 
@@ -105,6 +107,9 @@ class Soak {
     await watch.catchUp();
 
     const replayed = await replayAll(world.client);
+    for (const { name, history } of replayed.failed) {
+      writeFileSync(join(this.logFolder, `${name}.json`), historyToJSON(history!));
+    }
     const judgements = GROUPS.map((group) =>
       (group.ofDeployments ? judgeDeployments : judge)(group, evidence),
     );
