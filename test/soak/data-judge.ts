@@ -49,7 +49,9 @@ export function judgeData(group: string, evidence: Evidence, grants: Grants): Ju
 
   // Nobody can foresee the first copy of a write being left behind. The second is Zonegate's doing.
   const losses = evidence.losses.flatMap(({ holders, how, atMs, ...loss }) => {
-    const blamed = seen.filter(
+    // A write is recorded again when another holder leaves, so a later shrink is judged then.
+    const earlier = seen.filter(({ removal }) => removal.atMs <= atMs);
+    const blamed = earlier.filter(
       (one) => holders.some(({ uid }) => uid === one.uid) && !isAcknowledged(one, atMs),
     );
     if (loss.group !== group || blamed.length < 2) return [];

@@ -207,6 +207,11 @@ const scenarios: [string, string[], (scenario: Scenario) => unknown, Partial<Ter
     (scenario) => scenario.shrink(A).wait(COOLDOWN_MS).shrink(B).lose(),
   ],
   [
+    'a loss before the second shrink',
+    [],
+    (scenario) => scenario.shrink(A).lose().wait(COOLDOWN_MS).shrink(B),
+  ],
+  [
     'unready pods replaced in two zones',
     ['one zone', 'one zone', 'lost data'],
     (scenario) => replaceBoth(scenario, {}),
