@@ -33,8 +33,10 @@ interface Pending extends Question {
   decided: () => Promise<unknown>;
 }
 
-// With more in flight, all of them run out of time together, and their callers come back.
-const GROUPS_IN_FLIGHT = 8;
+// Groups that start together share their lists and writes.
+const GROUPS_IN_BURST = 64;
+// Under lasting load, more than these run out of time together, and their callers come back.
+const GROUPS_UNDER_LOAD = 8;
 
 const OVERLOADED = refuse('overloaded', 'Zonegate is busy with other requests; try again');
 
@@ -45,7 +47,7 @@ function isRealEviction({ request, dryRun }: Question): boolean {
 /** Puts requests to their group, one batch at a time, since a workflow takes only ten updates at once. */
 export class GroupGate implements Gate {
   private readonly batches = new Batcher<void, Pending>();
-  private readonly inFlight = pLimit(GROUPS_IN_FLIGHT);
+  private readonly inFlight = pLimit(GROUPS_IN_BURST);
   /** By workload UID: how its last request went, unless it was admitted. */
   private readonly lastTries = new LRUCache<string, LastTry>({ max: 10_000 });
 
@@ -145,6 +147,9 @@ export class GroupGate implements Gate {
     const queuedAtMs = Date.now();
     // Work that starts after half the time has gone in the queue would mostly be wasted.
     const latestMs = ({ request }: Pending): number => (queuedAtMs + request.deadlineMs) / 2;
+    const { activeCount } = this.inFlight;
+    if (activeCount === 0) this.inFlight.concurrency = GROUPS_IN_BURST;
+    if (activeCount === GROUPS_IN_BURST) this.inFlight.concurrency = GROUPS_UNDER_LOAD;
     const turn = new Promise<true>((begin) => {
       void this.inFlight(() => {
         begin(true);

@@ -5,6 +5,7 @@ import { createServer as createHttpsServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
 import { connect, type TLSSocket } from 'node:tls';
 import { expect, test } from '@jest/globals';
 import { asyncLocalStorage as activityContext } from '@temporalio/activity';
@@ -86,7 +87,7 @@ test('asks a caller to try again where the API server held up a call to Temporal
   expect(verdict).toMatchObject({ cause: 'unreadable', isTransient: true });
 });
 
-test('starts no ninth downscale while the callers of eight still wait for their answer', async () => {
+test('lets a burst of 64 groups start, and only 8 at a time once more arrive', async () => {
   const asked: string[] = [];
   const admits: (() => void)[] = [];
   const groups = {
@@ -109,18 +110,32 @@ test('starts no ninth downscale while the callers of eight still wait for their 
     return gate.ask({ namespace: 'mimir', name }, question, { deadlineMs, hasLeft: () => false });
   };
 
-  const first = Array.from({ length: 8 }, (_, index) => ask(`first-${index}`, 600_000));
-  const patient = ask('patient', 600_000);
-  expect(await ask('hurried', 2000)).toMatchObject({ cause: 'overloaded' });
-  expect(asked).toHaveLength(8);
+  const burst = (prefix: string) =>
+    Array.from({ length: 64 }, (_, index) => ask(`${prefix}-${index}`, 600_000));
+  const admitAll = async (answers: Promise<unknown>[]) => {
+    for (const admit of admits.splice(0)) admit();
+    for (const answer of answers) expect(await answer).toMatchObject({ kind: 'admitted' });
+  };
 
-  admits[0]();
-  while (admits.length < 9) await sleep(10);
-  for (const admit of admits) admit();
-  for (const answer of [...first, patient]) {
-    expect(await answer).toMatchObject({ kind: 'admitted' });
-  }
-  expect(asked.slice(8)).toEqual(['patient']);
+  const first = burst('first');
+  const patient = ask('patient', 600_000);
+  expect(await ask('hurried', 200)).toMatchObject({ cause: 'overloaded' });
+  expect(asked).toHaveLength(64);
+
+  for (const admit of admits.splice(0, 56)) admit();
+  expect(await ask('hurried', 200)).toMatchObject({ cause: 'overloaded' });
+  expect(asked).toHaveLength(64);
+
+  admits.shift()!();
+  while (admits.length < 8) await sleep(10);
+  await admitAll([...first, patient]);
+  expect(asked.slice(64)).toEqual(['patient']);
+
+  await setImmediate();
+  const second = burst('second');
+  await setImmediate();
+  expect(asked).toHaveLength(129);
+  await admitAll(second);
 });
 
 test('asks the group once for the evictions that arrive during one preview', async () => {
