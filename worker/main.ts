@@ -60,7 +60,7 @@ export async function startWorker(
   const worker = startMainWorker(context, createActivities(workerContext));
   const jobs = new ZoneJobs(watcher, context.log);
   for (const part of [
-    new EmptyVolumes(workerContext, jobs),
+    new EmptyVolumes(workerContext, jobs, (group, afterMs) => watcher.lookAfter(group, afterMs)),
     new BackgroundUndo(workerContext, jobs),
   ]) {
     watcher.events.on('look', (snapshot) => part.apply(snapshot));

@@ -1,11 +1,14 @@
 import { changeRecords } from '../activities/records.ts';
 import type { WorkerContext } from '../activities/context.ts';
-import type { Snapshot, Zone } from '../rules/snapshot.ts';
-import { MINUTE_MS } from '../rules/time.ts';
+import type { GroupId, Pod, Snapshot, Zone } from '../rules/snapshot.ts';
+import { MINUTE_MS, SECOND_MS } from '../rules/time.ts';
 import { changedVolumes, volumeOf } from '../rules/volumes.ts';
 import type { Workload } from '../rules/workload.ts';
 import { unusedOrdinals } from '../rules/zone.ts';
 import type { ZoneJobs } from './zone-jobs.ts';
+
+// A pod that starts this soon needs no record, and writing one would hold up the growth that made it.
+const TIME_TO_START_MS = 2 * SECOND_MS;
 
 /**
  * Keeps the record of which volumes hold no data. It works from the watch, because the webhook
@@ -20,17 +23,30 @@ export class EmptyVolumes {
   constructor(
     private readonly context: WorkerContext,
     private readonly jobs: ZoneJobs,
+    private readonly lookAgain: (group: GroupId, afterMs: number) => void,
   ) {}
 
   apply({ group, zones }: Snapshot): void {
     for (const zone of zones.filter(({ workload }) => workload.claimTemplates.length > 0)) {
       const { uid } = zone.workload;
       this.trackUsed(zone);
-      const waiting = unstartedPodsKey(zone);
+      const waiting = this.slowPodsKey(group, zone);
       if (waiting === '') this.checked.delete(uid);
       const isDue = this.used.has(uid) || waiting !== (this.checked.get(uid) ?? '');
       this.jobs.offer(group, uid, isDue ? () => this.record(zone.workload, waiting) : undefined);
     }
+  }
+
+  /** Changes when a claim may have been bound: when its pod gets a node, and each minute before. */
+  private slowPodsKey(group: GroupId, zone: Zone): string {
+    const nowMs = this.context.now();
+    const keys = [];
+    for (const { uid, node, createdAtMs } of unrecordedPods(zone)) {
+      const leftMs = createdAtMs + TIME_TO_START_MS - nowMs;
+      if (leftMs > 0) this.lookAgain(group, leftMs);
+      else keys.push(`${uid} ${node ?? Math.floor(nowMs / MINUTE_MS)}`);
+    }
+    return keys.sort().join();
   }
 
   private trackUsed({ workload, pods }: Zone): void {
@@ -62,12 +78,8 @@ export class EmptyVolumes {
   }
 }
 
-/** Changes when a claim may have been bound: when its pod gets a node, and each minute before. */
-function unstartedPodsKey({ workload, pods }: Zone): string {
-  const minute = Math.floor(Date.now() / MINUTE_MS);
-  return pods
-    .filter(({ hasRun, ordinal }) => !hasRun && volumeOf(workload, ordinal).emptyAtMs === undefined)
-    .map(({ uid, node }) => `${uid} ${node ?? minute}`)
-    .sort()
-    .join();
+function unrecordedPods({ workload, pods }: Zone): Pod[] {
+  return pods.filter(
+    ({ hasRun, ordinal }) => !hasRun && volumeOf(workload, ordinal).emptyAtMs === undefined,
+  );
 }

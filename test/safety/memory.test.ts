@@ -149,7 +149,8 @@ test.concurrent(
       const claim = await world.get(`persistentvolumeclaims/data-${TOP}`);
       expect(claim.status.phase).toBe('Bound');
       expect(Date.now() - Date.parse(claim.metadata.creationTimestamp)).toBeGreaterThan(3000);
-      expect((await groupStatus(world)).zones).toMatchObject([{ replicas: 2 }]);
+      const { annotations } = (await world.get(`sts/${A}`)).metadata;
+      expect(annotations).toHaveProperty(['zonegate.io/volumes']);
     });
     const { uid } = world.kubelet.pod(TOP);
     await world.remove(`pod/${TOP}`);
