@@ -63,14 +63,15 @@ async function eventTypes(group: TestGroup): Promise<string[]> {
 }
 
 /** One signal arrives between a query and its worker, and another before the workflow task. */
-async function overtakeTask(headStartMs: number) {
+async function overtakeTask() {
   const group = await groupWithoutWorker();
   const answer = queryWorkflow(group.handle, groupStatusQuery);
-  await sleep(headStartMs);
+  // Temporal does not show when a query has reached the task queue.
+  await sleep(500);
   await group.handle.signal('changed');
   const { options, open } = oneTaskFirst();
   const status = await withWorker(group, options, async () => {
-    await Promise.race([answer, sleep(2 * headStartMs)]);
+    await Promise.race([answer, sleep(1000)]);
     await group.handle.signal('changed');
     open();
     await answer;
@@ -85,10 +86,8 @@ async function overtakeTask(headStartMs: number) {
 
 test('writes a history that replays although a query overtook a workflow task', async () => {
   let overtaken;
-  // Temporal does not show when a query has reached the task queue.
-  for (let headStartMs = 500; !overtaken; headStartMs *= 2) {
-    overtaken = await overtakeTask(headStartMs);
-  }
+  // Temporal hands out the query before the task in about one try of three.
+  while (!overtaken) overtaken = await overtakeTask();
   const { group, answers } = overtaken;
   expect(answers).toMatchObject([{ zones: [{ name: 'a' }] }, { zones: [{ name: 'a' }] }]);
   const { workflowId } = group.handle;
