@@ -97,6 +97,14 @@ function goneOrdinals({ input: { order, stored }, zone, exits }: Outcome): numbe
   return ordinalsLeaving(order.from, order.to).filter((one) => exited.has(one) || !stays(one));
 }
 
+/** The leaving ordinals whose pods may have been replaced, record and all, while no worker watched. */
+function replacedUnseen({ input: { order, stored }, zone, undo }: Outcome): number[] {
+  const isOriginal = ({ uid, createdAtMs }: Pod): boolean =>
+    undo.seen.has(uid) || (!stored && createdAtMs <= order.grantedAtMs);
+  const original = ordinalsIn(zone.pods.filter(isOriginal));
+  return ordinalsLeaving(order.from, order.to).filter((ordinal) => !original.has(ordinal));
+}
+
 function isConfirmed({ code, hasRestarted }: PodExit): boolean {
   return code !== undefined && !hasRestarted;
 }
@@ -153,7 +161,7 @@ function recordsAfter(outcome: Outcome, live: Workload): Records {
     const isFlushed = input.stored?.wasPrepared && unclean.length === 0;
     records.volumes = changedVolumes(
       live,
-      [byDelete ? [...gone, ...called] : [], { prepared: true }],
+      [byDelete ? [...gone, ...called, ...replacedUnseen(outcome)] : [], { prepared: true }],
       [isFlushed ? flushedOrdinals(outcome, gone) : [], { emptyAtMs: nowMs }],
     );
   }

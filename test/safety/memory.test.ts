@@ -16,6 +16,7 @@ import {
   lastDownscaleOf,
   scaleOnce,
   scaleTo,
+  vetoShrinks,
 } from '../support/gate.ts';
 import {
   budget,
@@ -86,6 +87,49 @@ test.concurrent(
     // A 405 only clears the record: the pod is not marked, and holds nothing.
     expect(await annotationsOf(world, `${A}-2`)).toEqual({});
     expect(await groupStatus(world)).toMatchObject({ permits: [], waits: [], problems: [] });
+  }),
+);
+
+test.concurrent(
+  'sends DELETE to a pod that replaced a prepared one while no worker watched',
+  withOwnZonegate({ combined: true }, async (world) => {
+    world.kubelet.marksVolumes = true;
+    await world.deploy(zone(A, { replicas: 2, claims: true }));
+    const letStop = world.kubelet.keepTerminating(TOP);
+    await expectShrinks(world, A, 1);
+    await eventually(async () => expect(await lastDownscaleOf(world, A)).toBeDefined());
+    await world.worker.kill();
+    letStop();
+    await world.settled();
+    await eventually(() => world.patch(A, { spec: { replicas: 2 } }));
+    await world.settled();
+    expect(world.kubelet.prepared()).toEqual([TOP]);
+
+    await world.worker.start();
+    expect(await resultOf(world, A)).toMatchObject({ kind: 'done' });
+    await eventually(() => expect(world.kubelet.prepared()).toEqual([]));
+  }),
+);
+
+test.concurrent(
+  'sends DELETE to such a pod too where the shrink was never stored',
+  withOwnZonegate({ combined: true }, async (world) => {
+    world.kubelet.marksVolumes = true;
+    await world.deploy(zone(A, { replicas: 2, claims: true }));
+    const answerAgain = world.kubelet.answer(TOP, { method: 'DELETE', status: 503 });
+    await vetoShrinks(world, A);
+    await scaleOnce(world, A, 1);
+    await eventually(() => expect(callsOf(world, 'DELETE')).toContain(TOP));
+    await world.worker.kill();
+    const { uid } = world.kubelet.pod(TOP);
+    await world.remove(`pod/${TOP}`);
+    await eventually(() => expect(world.kubelet.pod(TOP).uid).not.toBe(uid));
+    await world.settled();
+    expect(world.kubelet.prepared()).toEqual([TOP]);
+
+    answerAgain();
+    await world.worker.start();
+    await eventually(() => expect(world.kubelet.prepared()).toEqual([]));
   }),
 );
 
