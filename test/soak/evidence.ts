@@ -13,6 +13,7 @@ export interface ZoneVersion {
   replicas: number;
   /** Whether the controller has acted on this spec. */
   observed: boolean;
+  deleting?: boolean;
   template?: string;
   /** The end of its break-glass. */
   bypassUntilMs?: number;

@@ -246,6 +246,20 @@ const scenarios: [string, string[], (scenario: Scenario) => unknown, Partial<Ter
     (scenario) => marked(unready(scenario)).remove(`${A}-0`, false),
   ],
   [
+    'the deletion of a new pod while its StatefulSet is deleted',
+    [],
+    (scenario) =>
+      scenario
+        .store(A, 3, { deleting: true })
+        .pod(`${A}-2`, { ready: false })
+        .remove(`${A}-2`, false),
+  ],
+  [
+    'the deletion of a ready pod while its StatefulSet is deleted',
+    ['one zone'],
+    (scenario) => scenario.store(A, 2, { deleting: true }).remove(`${A}-1`, false),
+  ],
+  [
     'a refusal that makes kubectl retry for minutes',
     ['reason'],
     (scenario) => scenario.admit(A, undefined, { allowed: false, code: 409, message: A }),

@@ -11,6 +11,7 @@ function zoneVersion({ metadata, spec, status }: any): ZoneVersion {
     name: metadata.name,
     replicas: spec.replicas,
     observed: status.observedGeneration === metadata.generation,
+    deleting: metadata.deletionTimestamp !== undefined,
     template: status.updateRevision,
     bypassUntilMs: Date.parse(metadata.annotations['zonegate.io/bypass-until']) || undefined,
     uncleanExits: metadata.annotations['zonegate.io/unclean-exits'],
