@@ -136,9 +136,12 @@ export function readState(kube: KubeClient, namespace: string): Promise<ConfigMa
   return reads.call(namespace, () => readConfigMap(kube, namespace, STATE_CONFIG_MAP));
 }
 
-export async function readMemory(kube: KubeClient, group: GroupId): Promise<Memory> {
-  const { entries } = await readState(kube, group.namespace);
+export function memoryIn({ entries }: ConfigMap, group: GroupId): Memory {
   return entryIn(entries, group, 'memory', memorySchema) ?? emptyMemory();
+}
+
+export async function readMemory(kube: KubeClient, group: GroupId): Promise<Memory> {
+  return memoryIn(await readState(kube, group.namespace), group);
 }
 
 /** Whether the entries that this ledger needs are there. */
@@ -184,9 +187,10 @@ export function memoryText(memory: Memory | undefined): string | null {
 
 /** The ledger that a new workflow starts from. Its downscales have lost their group, so are abandoned. */
 export async function readBackup(kube: KubeClient, group: GroupId, nowMs: number): Promise<Ledger> {
-  const { entries } = await readState(kube, group.namespace);
+  const state = await readState(kube, group.namespace);
+  const { entries } = state;
   const permits = entryIn(entries, group, 'permits', permitsSchema);
-  const memory = entryIn(entries, group, 'memory', memorySchema) ?? emptyMemory();
+  const memory = memoryIn(state, group);
   const downscales = (permits?.downscales ?? [])
     .filter(({ order }) => order.workload.namespace === group.namespace)
     .map(({ zone, order }): DownscalePermit => ({

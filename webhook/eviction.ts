@@ -1,14 +1,15 @@
 import { z } from 'zod';
 import { readBudgets } from '../kube/budget.ts';
 import type { Context } from '../context/context.ts';
-import { readMemory } from '../kube/group-backup.ts';
+import { memoryIn, readState, storedGroups } from '../kube/group-backup.ts';
 import type { GroupReader } from '../kube/group-reader.ts';
 import { metadataOf } from '../kube/metadata.ts';
 import { parsePod } from '../kube/pod.ts';
 import { pathOf, PODS } from '../kube/resources.ts';
-import type { ZoneGroup } from '../kube/zone-group.ts';
+import { type ZoneGroup, zoneGroupNamed } from '../kube/zone-group.ts';
 import { isFreeToEvict, leavingRefusal } from '../rules/eviction.ts';
 import { KEYS } from '../rules/keys.ts';
+import type { ZoneMemory } from '../rules/ledger.ts';
 import { type Parsed, valueOr } from '../rules/parsed.ts';
 import { type Budget, groupOf, type Pod, selects, zoneGroupBudgetOver } from '../rules/snapshot.ts';
 import { gistOf, listOf } from '../rules/text.ts';
@@ -75,10 +76,10 @@ export class EvictionHandler implements Handler {
     const owner = await this.ownerOf(pod);
     const implied = owner && zoneGroupBudgetOver(owner, valueOr(budgets, []));
     if (!isGuarded && !implied) {
-      const former = !owner && (await this.formerGroupOf(pod, labels, valueOr(zoneGroups, [])));
+      const former = !owner && (await this.formerGroupOf(pod, labels, zoneGroups));
       if (!former) return PASS;
       const reason = `ZoneGroup ${former} guards it, and its StatefulSet is gone; apply that again`;
-      return this.refusal(request, refuse('unreadable', reason));
+      return this.refusal(request, refuse('unreadable', zoneGroups.ok ? reason : zoneGroups.error));
     }
     // An Eviction need not have its pod's UID, so its name is all that can be checked.
     if (nameSchema.safeParse(request.object).data?.metadata.name !== name) {
@@ -129,22 +130,18 @@ export class EvictionHandler implements Handler {
   private async formerGroupOf(
     { namespace, owner }: Pod,
     labels: Record<string, string>,
-    zoneGroups: readonly ZoneGroup[],
+    zoneGroups: Parsed<ZoneGroup[]>,
   ): Promise<string | undefined> {
     if (owner && owner.kind !== 'StatefulSet') return undefined;
-    for (const { name } of zoneGroups.map(({ metadata }) => metadata)) {
-      if (labels[KEYS.group] === name) return name;
-      const { zones } = await readMemory(this.context.kube, { namespace, name });
-      if (
-        zones.some(
-          ({ podLabels }) =>
-            Object.keys(podLabels).length > 0 && selects({ matchLabels: podLabels }, labels),
-        )
-      ) {
-        return name;
-      }
-    }
-    return undefined;
+    const isGuarded = (name: string): boolean => !!zoneGroupNamed(zoneGroups, namespace, name);
+    const labelled = labels[KEYS.group];
+    if (labelled !== undefined && isGuarded(labelled)) return labelled;
+    const state = await readState(this.context.kube, namespace);
+    const hadPod = ({ podLabels: matchLabels }: ZoneMemory): boolean =>
+      Object.keys(matchLabels).length > 0 && selects({ matchLabels }, labels);
+    return storedGroups(state, namespace).find(
+      ({ group }) => isGuarded(group.name) && memoryIn(state, group).zones.some(hadPod),
+    )?.group.name;
   }
 
   private async ownerOf({ namespace, owner }: Pod): Promise<Workload | undefined> {
