@@ -58,6 +58,11 @@ export class KeyReader {
     return this.parse(this.inSpec(path) ?? this.inPreset(path), format);
   }
 
+  /** The object's own label or annotation, even where a field of its ZoneGroup is set. */
+  ownValue<T>(key: string, format: Format<T>): T | undefined {
+    return this.parse(this.own(key), format);
+  }
+
   has(key: Key): boolean {
     return this.find(key) !== undefined;
   }

@@ -124,6 +124,16 @@ function readPacing(keys: KeyReader): Pacing {
   return Object.fromEntries(Object.entries(pacing).filter(([, value]) => value !== undefined));
 }
 
+/** The later time counts, so that a field which has expired does not hide the annotation. */
+function readBypassUntil(keys: KeyReader): number | undefined {
+  const fieldMs = keys.field('bypassUntil', TIME);
+  if (fieldMs === undefined) return keys.ownValue(KEYS.bypassUntil, TIME);
+  // A mistyped annotation must not switch the field off.
+  const own = keys.setting(() => keys.ownValue(KEYS.bypassUntil, TIME) ?? 0);
+  if (!own.ok) keys.warnings.push(own.error);
+  return Math.max(fieldMs, valueOr(own, 0));
+}
+
 export function readSettings(
   keys: KeyReader,
   { kind, name, namedPorts }: Pick<Workload, 'kind' | 'name' | 'namedPorts'>,
@@ -140,7 +150,7 @@ export function readSettings(
     maxStep: keys.setting(() => keys.field('downscale.maxStep', POSITIVE_COUNT)),
     minTimeMs: read(KEYS.minTime, DURATION, 0),
     lastDownscaleMs: read(KEYS.lastDownscale, TIME, undefined),
-    bypassUntilMs: read(KEYS.bypassUntil, TIME, undefined),
+    bypassUntilMs: keys.setting(() => readBypassUntil(keys)),
     fence: valueOr(read(KEYS.fence, TEXT, undefined), undefined),
     source: keys.setting(() => readSource(keys, name)),
     forcedReplicas: read(KEYS.forceReplicas, COUNT, undefined),

@@ -11,6 +11,7 @@ import { blockedByPin, pinOf } from '../../rules/pin.ts';
 import { reconcile } from '../../rules/reconcile.ts';
 import { planRotation } from '../../rules/rotation.ts';
 import { HOUR_MS, MINUTE_MS } from '../../rules/time.ts';
+import { faultsOf, isBypassed } from '../../rules/workload.ts';
 import { deployment } from '../support/manifests.ts';
 import { chartZones } from '../zonegroup/steps.ts';
 import { unsettledReasons } from '../../rules/settled.ts';
@@ -26,18 +27,45 @@ const counted = (count: number) => ({
   source: valid({ kind: 'zoneGroup' as const, name: 'ingester', count }),
 });
 
+function zoneUnder(spec: object, keys: object) {
+  const [zone] = JSON.parse(JSON.stringify(chartZones(keys)));
+  zone.metadata.namespace = 'mimir';
+  const zoneGroup = parseZoneGroup({ metadata: { namespace: 'mimir', name: 'ingester' }, spec });
+  return withZoneGroup(parseWorkload('StatefulSet', zone)!, valid([zoneGroup]));
+}
+
 test.each([
   [{}, {}, 12 * HOUR_MS],
   [{ cooldown: '2h' }, {}, 2 * HOUR_MS],
   [{ cooldown: '2h' }, { downscale: { cooldown: '1h' } }, HOUR_MS],
   [{ cooldown: '2h' }, { downscale: { cooldown: '0s' } }, 0],
 ])('lets a field beat a key, and a key the preset: %j, %j', (keys, fields, cooldownMs) => {
-  const [zone] = JSON.parse(JSON.stringify(chartZones(keys)));
-  zone.metadata.namespace = 'mimir';
-  const spec = { preset: 'mimir-ingester', ...fields };
-  const zoneGroup = parseZoneGroup({ metadata: { namespace: 'mimir', name: 'ingester' }, spec });
-  const { settings } = withZoneGroup(parseWorkload('StatefulSet', zone)!, valid([zoneGroup]));
+  const { settings } = zoneUnder({ preset: 'mimir-ingester', ...fields }, keys);
   expect(settings.minTimeMs).toEqual(valid(cooldownMs));
+});
+
+describe('the break-glass', () => {
+  const past = new Date(NOW_MS - HOUR_MS).toISOString();
+  const future = new Date(NOW_MS + HOUR_MS).toISOString();
+  const zoneWith = (bypassUntil?: string, annotation?: string) =>
+    zoneUnder({ bypassUntil }, { annotations: { 'zonegate.io/bypass-until': annotation } });
+
+  test.each([
+    [past, future, true],
+    [future, past, true],
+    [future, 'soon', true],
+    [future, undefined, true],
+    [undefined, future, true],
+    [past, past, false],
+    [past, 'soon', false],
+    [past, undefined, false],
+  ])('lasts until the later of the field %s and the annotation %s', (field, annotation, isOn) => {
+    expect(isBypassed(zoneWith(field, annotation), NOW_MS)).toBe(isOn);
+  });
+
+  test('reports a mistyped annotation beside an expired field', () => {
+    expect(faultsOf(zoneWith(past, 'soon'))).toEqual([expect.stringContaining('until="soon"')]);
+  });
 });
 
 test('refuses a shrink by more than maxStep', () => {
@@ -153,11 +181,7 @@ describe('a cancelled shrink', () => {
 
 test("keeps a preset's delay where a key changes its length", () => {
   const annotations = { 'grafana.com/rollout-delayed-downscale': '1h' };
-  const [zone] = JSON.parse(JSON.stringify(chartZones({ annotations })));
-  zone.metadata.namespace = 'mimir';
-  const spec = { preset: 'mimir-ingester-ingest-storage' };
-  const zoneGroup = parseZoneGroup({ metadata: { namespace: 'mimir', name: 'ingester' }, spec });
-  const { settings } = withZoneGroup(parseWorkload('StatefulSet', zone)!, valid([zoneGroup]));
+  const { settings } = zoneUnder({ preset: 'mimir-ingester-ingest-storage' }, { annotations });
   expect(settings.delay).toMatchObject({ value: { lengthMs: HOUR_MS } });
 });
 
