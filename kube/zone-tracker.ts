@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { invalid, type Parsed, valid } from '../rules/parsed.ts';
-import type { Zone } from '../rules/snapshot.ts';
+import { withSettings, type Zone } from '../rules/snapshot.ts';
 import { quoted } from '../rules/text.ts';
 import { parseTime } from '../rules/time.ts';
 import type { WorkloadRef } from '../rules/workload.ts';
@@ -52,8 +52,7 @@ export function withTrackedDownscale(zone: Zone, tracked: TrackedDownscales): Zo
   const time = tracked.ok ? tracked.value.get(workload.name) : tracked;
   if (!time) return zone;
   const lastDownscaleMs = later(workload.settings.lastDownscaleMs, time);
-  const settings = { ...workload.settings, lastDownscaleMs };
-  return { ...zone, workload: { ...workload, settings } };
+  return withSettings(zone, { lastDownscaleMs });
 }
 
 export async function writeTracker(

@@ -79,18 +79,14 @@ export function ringMismatches(
   return { inactive, podless: podless.slice(0, MOST_PODLESS) };
 }
 
-function mismatchesOf({ application }: Snapshot): RingMismatches | undefined {
-  return application?.ring && valueOr(application.ring, undefined);
-}
-
 /** The ring's members that have no pod. Undefined where the ring is unknown. */
-export function podlessMembers(snapshot: Snapshot): string[] | undefined {
-  return mismatchesOf(snapshot)?.podless.map(({ name }) => name);
+export function podlessMembers({ application }: Snapshot): string[] | undefined {
+  return valueOr(application?.ring, undefined)?.podless.map(({ name }) => name);
 }
 
 /** Attaches the ring's mismatches to their zones, except for acknowledged members. */
 export function withRing(snapshot: Snapshot, acknowledged: readonly string[]): Snapshot {
-  const ring = mismatchesOf(snapshot);
+  const ring = valueOr(snapshot.application?.ring, undefined);
   if (!ring) return snapshot;
   const podless = ring.podless.filter(({ name }) => !acknowledged.includes(name));
   // A member whose zone is unknown counts against every zone.

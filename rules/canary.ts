@@ -26,8 +26,7 @@ interface Trial extends Canary {
 }
 
 function trialOf({ snapshot, ledger }: Situation): Trial | undefined {
-  const setting = snapshot.zones[0]?.workload.settings.canary;
-  const canary = setting && valueOr(setting, undefined);
+  const canary = valueOr(snapshot.zones[0]?.workload.settings.canary, undefined);
   const release = ledger.memory?.release;
   if (!canary || !release || release.isPastCanary) return undefined;
   const zones = snapshot.zones.filter(
@@ -124,8 +123,7 @@ function blockedBySoak({ nowMs, isHurried }: Situation, trial: Trial): Refusal |
 function blockedByApproval({ snapshot }: Situation, trial: Trial): Refusal | undefined {
   const { revision, isApproved } = trial.release;
   if (!trial.needsApproval || isApproved) return undefined;
-  const setting = zoneGroupOf(snapshot)?.approvedRelease;
-  const other = setting && valueOr(setting, undefined);
+  const other = valueOr(zoneGroupOf(snapshot)?.approvedRelease, undefined);
   const annotate = `annotate its ZoneGroup with ${ZONE_GROUP_KEYS.approve}=${revision}`;
   const stale = other === undefined ? '' : ` in place of ${quoted(other)}`;
   const ways = `run "zonegate approve ${snapshot.group.name}", or ${annotate}${stale}`;
@@ -201,7 +199,7 @@ export function withCanaryProgress(situation: Situation, zone: Zone, batch: Cana
 export function nextSoakCheckMs(situation: Situation): number | undefined {
   const trial = trialOf(situation);
   if (!situation.snapshot.application || trial?.release.wellSinceMs === undefined) return undefined;
-  const pacing = trial.zones[0] && valueOr(trial.zones[0].workload.settings.pacing, undefined);
-  const intervalMs = pacing?.healthIntervalMs ?? HEALTH_INTERVAL_MS;
+  const pacing = valueOr(trial.zones[0]?.workload.settings.pacing, {});
+  const intervalMs = pacing.healthIntervalMs ?? HEALTH_INTERVAL_MS;
   return blockedBySoak(situation, trial) && situation.nowMs + intervalMs;
 }

@@ -1,7 +1,7 @@
 import { podlessMemberRemedy } from './application.ts';
 import { KEYS } from './keys.ts';
 import { downscalePermitOf, type Pause, type Situation } from './ledger.ts';
-import { valid, valueOr } from './parsed.ts';
+import { valueOr } from './parsed.ts';
 import { livePodPermits } from './permits.ts';
 import {
   allZones,
@@ -125,8 +125,7 @@ export function blockedByStaleStatus({ name }: Zone): Refusal {
 
 /** When an unready pod stops waiting for other zones' unready pods, where the user allows that. */
 export function overdueAtMs({ snapshot }: Situation, zone: Zone, pod: Pod): number | undefined {
-  const setting = sharedSetting(snapshot, 'replaceUnreadyAfterMs', zone) ?? valid(undefined);
-  const afterMs = valueOr(setting, undefined);
+  const afterMs = valueOr(sharedSetting(snapshot, 'replaceUnreadyAfterMs', zone), undefined);
   return afterMs && pod.unreadySinceMs && pod.unreadySinceMs + afterMs;
 }
 

@@ -1,16 +1,11 @@
 import { tooOldAtMs } from './candidates.ts';
 import { KEYS } from './keys.ts';
 import { valid, valueOr } from './parsed.ts';
-import type { Pod, Snapshot, Zone } from './snapshot.ts';
-import { inRange, type Range, type WorkloadSettings } from './workload.ts';
+import { type Pod, withSettings, type Zone } from './snapshot.ts';
+import { inRange, type Range } from './workload.ts';
 import { activePods, isStateful, leavingPods, ordinalsOf, podName } from './zone.ts';
 
 // These functions stand in for Kubernetes' controllers, as if they acted at once and never failed.
-
-export function withZone(snapshot: Snapshot, changed: Zone): Snapshot {
-  const zones = snapshot.zones.map((zone) => (zone.name === changed.name ? changed : zone));
-  return { ...snapshot, zones };
-}
 
 function newPod(zone: Zone, ordinal: number, nowMs: number, replaced?: Pod): Pod {
   const { namespace, updateRevision: revision } = zone.workload;
@@ -47,11 +42,6 @@ export function resized(zone: Zone, to: Range, nowMs: number): Zone {
     .filter((ordinal) => !inRange(workload.range, ordinal))
     .map((ordinal) => newPod(zone, ordinal, nowMs));
   return { ...zone, workload: { ...workload, range: to }, pods: [...staying, ...added] };
-}
-
-function withSettings(zone: Zone, changed: Partial<WorkloadSettings>): Zone {
-  const settings = { ...zone.workload.settings, ...changed };
-  return { ...zone, workload: { ...zone.workload, settings } };
 }
 
 export function withLastDownscale(zone: Zone, nowMs: number): Zone {

@@ -7,13 +7,12 @@ import {
   withoutAging,
   withReplaced,
   withSourceAt,
-  withZone,
 } from './forecast-effects.ts';
 import { downscalePermitOf, type Situation } from './ledger.ts';
 import { applyMemory } from './memory.ts';
 import { valueOr } from './parsed.ts';
 import { reconcile, type Reconciliation } from './reconcile.ts';
-import { findZone, type Zone } from './snapshot.ts';
+import { findZone, withZone, type Zone } from './snapshot.ts';
 import { growthOf } from './target.ts';
 import { formatDuration } from './time.ts';
 import type { Refusal, Request } from './verdict.ts';

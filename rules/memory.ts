@@ -12,7 +12,7 @@ import {
 } from './ledger.ts';
 import { isSet, valid, valueOr } from './parsed.ts';
 import { placesInReleases, releaseUnderWay } from './release.ts';
-import { findZone, type Snapshot, type Zone, zoneGroupOf } from './snapshot.ts';
+import { findZone, type Snapshot, withSettings, type Zone, zoneGroupOf } from './snapshot.ts';
 import { DAY_MS, MINUTE_MS, SECOND_MS } from './time.ts';
 import { changedVolumes, type VolumeChange } from './volumes.ts';
 import {
@@ -108,20 +108,19 @@ function detectShrinks(situation: Situation, zone: Zone): ShrinkState {
 function unacknowledged(exits: readonly UncleanExit[] = [], memory: Memory): UncleanExit[] {
   return exits.filter(({ atMs }) => atMs > (memory.acknowledgedAtMs ?? 0));
 }
+
 function unlessEmpty<T>(list: T[]): T[] | undefined {
   return list.length > 0 ? list : undefined;
 }
 
 function withRecords(zone: Zone, records: Records): Zone {
   const { lastDownscaleMs, volumes, uncleanExits, cancelled } = records;
-  const settings = {
-    ...zone.workload.settings,
+  return withSettings(zone, {
     ...(lastDownscaleMs !== undefined && { lastDownscaleMs: valid(lastDownscaleMs) }),
     ...(volumes && { volumes: valid(volumes) }),
     ...(uncleanExits && { uncleanExits: valid(uncleanExits) }),
     ...(cancelled !== undefined && { cancelled: valid(cancelled ?? undefined) }),
-  };
-  return { ...zone, workload: { ...zone.workload, settings } };
+  });
 }
 
 /** A deleted ZoneGroup ends no cooldown, so the length that it set stays while one runs or is due. */
@@ -135,7 +134,7 @@ function withLastingCooldown(situation: Situation, zone: Zone): Zone | undefined
     isCoolingDown(situation, detectShrinks(situation, one).lastDownscaleMs);
   if (ledger.downscales.length === 0 && !snapshot.zones.some(isRunning)) return undefined;
   const minTimeMs = valid(Math.max(known.minTimeMs, valueOr(settings.minTimeMs, 0)));
-  return { ...zone, workload: { ...zone.workload, settings: { ...settings, minTimeMs } } };
+  return withSettings(zone, { minTimeMs });
 }
 
 interface MergedZone {
@@ -218,8 +217,7 @@ function absentZones(situation: Situation, memory: Memory): ZoneMemory[] {
 
 /** The time in the ZoneGroup's annotation, while that is about now. */
 function annotatedAcknowledgementMs({ snapshot, nowMs }: Situation): number {
-  const setting = zoneGroupOf(snapshot)?.acknowledgedAtMs;
-  const atMs = (setting && valueOr(setting, undefined)) ?? 0;
+  const atMs = valueOr(zoneGroupOf(snapshot)?.acknowledgedAtMs, 0) ?? 0;
   const isRecent = atMs > nowMs - ACKNOWLEDGEMENT_LIFETIME_MS && atMs < nowMs + CLOCK_SKEW_MS;
   // `date` prints whole seconds.
   return isRecent ? atMs + SECOND_MS : 0;

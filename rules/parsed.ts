@@ -9,9 +9,9 @@ export function invalid(error: string): Parsed<never> {
   return { ok: false, error };
 }
 
-/** For callers that a bad value must not block, because it is reported elsewhere. */
-export function valueOr<T>(parsed: Parsed<T>, fallback: T): T {
-  return parsed.ok ? parsed.value : fallback;
+/** For callers that a bad or absent value must not block. A bad one is reported elsewhere. */
+export function valueOr<T>(parsed: Parsed<T> | undefined, fallback: T): T {
+  return parsed?.ok ? parsed.value : fallback;
 }
 
 /** A value that cannot be parsed counts as set, so that a typo never turns a guard off. */

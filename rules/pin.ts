@@ -1,6 +1,6 @@
 import type { Situation } from './ledger.ts';
 import { valueOr } from './parsed.ts';
-import { findZone, type Snapshot } from './snapshot.ts';
+import { findZone, type Snapshot, withZone } from './snapshot.ts';
 import { askedTargetOf, type Target } from './target.ts';
 import { SECOND_MS } from './time.ts';
 import { type Refusal, refuse } from './verdict.ts';
@@ -24,14 +24,13 @@ export function pinOf(snapshot: Snapshot, wanted: Workload, nowMs: number): Pin 
   const to = wanted.range;
   if (stored?.workload.range.first !== to.first) return undefined;
   const zone = { ...stored, workload: { ...stored.workload, settings: wanted.settings } };
-  const zones = snapshot.zones.map((one) => (one === stored ? zone : one));
-  const target = askedTargetOf({ ...snapshot, zones }, zone, nowMs);
-  // Without a source that can be read, nothing would remember the wish.
+  const target = askedTargetOf(withZone(snapshot, zone), zone, nowMs);
+  // Without a source that can be read, nothing would shrink the zone later.
   if (!target?.ok) return undefined;
   if (to.count >= target.value.count && dataHolders(stored, to).length === 0) return undefined;
   const isAheadOfLeader =
     valueOr(wanted.settings.source, undefined)?.kind === 'leader' &&
-    zones.every(({ workload }) => workload.range.count > to.count);
+    snapshot.zones.every(({ workload }) => workload.range.count > to.count);
   return { ...target.value, isAheadOfLeader };
 }
 

@@ -71,8 +71,8 @@ export function releaseUnderWay(
   // The generation tells two releases of the same template apart.
   const revision = `${revisionOf(first) ?? ''}-${first.workload.generation}`;
   const release = known?.number === number ? known : { number, revision };
-  const annotated = zoneGroupOf(snapshot)?.approvedRelease;
-  const approvals = [approvedRelease, annotated && valueOr(annotated, undefined)];
+  const annotated = valueOr(zoneGroupOf(snapshot)?.approvedRelease, undefined);
+  const approvals = [approvedRelease, annotated];
   return approvals.includes(release.revision) ? { ...release, isApproved: true } : release;
 }
 

@@ -242,6 +242,16 @@ export function findZone({ zones }: Snapshot, name: string): Zone | undefined {
   return zones.find((zone) => zone.name === name);
 }
 
+export function withZone(snapshot: Snapshot, changed: Zone): Snapshot {
+  const zones = snapshot.zones.map((zone) => (zone.name === changed.name ? changed : zone));
+  return { ...snapshot, zones };
+}
+
+export function withSettings(zone: Zone, changed: Partial<WorkloadSettings>): Zone {
+  const settings = { ...zone.workload.settings, ...changed };
+  return { ...zone, workload: { ...zone.workload, settings } };
+}
+
 /** The zones that still count, with or without their workloads. */
 export function allZones({ zones, orphaned = [] }: Snapshot): Zone[] {
   return [...zones, ...orphaned];
