@@ -1,6 +1,6 @@
 import { blockedByHealthQuery } from './application.ts';
 import { type Candidate, isRolledByUs } from './candidates.ts';
-import { disruptionOf, takenNames } from './disruption.ts';
+import { disruptionOf, takenNames, waitingFor } from './disruption.ts';
 import { ZONE_GROUP_KEYS } from './keys.ts';
 import { type Ledger, memoryOf, type ReleaseMemory, type Situation } from './ledger.ts';
 import { valueOr } from './parsed.ts';
@@ -12,7 +12,7 @@ import { listOf, quoted } from './text.ts';
 import { formatDuration, formatTime, SECOND_MS } from './time.ts';
 import { type Refusal, refuse } from './verdict.ts';
 import { type Canary, inRange } from './workload.ts';
-import { isOutdated } from './zone.ts';
+import { isOutdated, isRolloutPaused } from './zone.ts';
 
 // A release stops after its canary, until that has been well for the soak and, if asked, is approved.
 
@@ -32,7 +32,7 @@ function trialOf({ snapshot, ledger }: Situation): Trial | undefined {
   const zones = snapshot.zones.filter(
     (zone) =>
       isRolledByUs(zone) &&
-      !valueOr(zone.workload.settings.rolloutPaused, false) &&
+      !isRolloutPaused(zone) &&
       releaseNumberOf(memoryOf(ledger, zone.name)) === release.number,
   );
   return { ...canary, release, zones };
@@ -89,10 +89,9 @@ function troubleOf(situation: Situation, trial: Trial): Refusal | undefined {
       .filter((name) => !untouched.includes(name))
       .concat(toCome);
   });
-  const waiting = `${listOf(pending.sort())} must be available first`;
   return (
     blockedByCrash(trial) ??
-    (pending.length > 0 ? refuse('budget', waiting) : undefined) ??
+    (pending.length > 0 ? waitingFor(pending) : undefined) ??
     trial.zones.map((zone) => blockedByHealthQuery(situation, zone)).find(Boolean)
   );
 }

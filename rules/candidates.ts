@@ -4,7 +4,7 @@ import { firstPostOf, isDead } from './pod.ts';
 import type { Pod, Snapshot, Zone } from './snapshot.ts';
 import { formatDuration } from './time.ts';
 import { inRange } from './workload.ts';
-import { hasExitedForGood, isOutdated, isStateful } from './zone.ts';
+import { hasExitedForGood, isOutdated, isRolloutPaused, isStateful } from './zone.ts';
 
 /** A pod that a rotation must replace. */
 export interface Candidate {
@@ -60,7 +60,7 @@ function candidateFor(
     const why = 'prepared for a shutdown that was called off';
     return { pod, why, needsNoPermit: isDead(workload, pod) || isOutOfService };
   }
-  if (valueOr(workload.settings.rolloutPaused, false)) return undefined;
+  if (isRolloutPaused(zone)) return undefined;
   const isNewReplacement = (entryOf(memory.replacing, pod.name) ?? pod.uid) !== pod.uid;
   const isExempt = !isStateful(zone) || isNewReplacement || memory.exempt.includes(pod.uid);
   const markOrDrain = isExempt ? undefined : markOrDrainReason(snapshot, zone, pod);

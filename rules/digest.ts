@@ -2,7 +2,7 @@ import { candidatesOf, markOrDrainReason } from './candidates.ts';
 import { emptyLedger } from './ledger.ts';
 import { isDead } from './pod.ts';
 import { type Pod, type Snapshot, type Zone, zoneGroupOf } from './snapshot.ts';
-import { targetOf } from './target.ts';
+import { shrinkTargetOf } from './target.ts';
 import { downPods, isOutdated, rangeThatRan } from './zone.ts';
 
 function podDigest(snapshot: Snapshot, zone: Zone, pod: Pod): unknown[] {
@@ -44,9 +44,8 @@ export function workSummaryOf(snapshot: Snapshot, nowMs: number): WorkSummary {
     snapshot.zones.reduce((total, zone) => total + count(zone), 0);
   const seen = { snapshot, ledger: emptyLedger(), nowMs };
   const due = snapshot.zones.flatMap((zone) => {
-    const target = targetOf(snapshot, zone, nowMs);
-    const { count } = zone.workload.range;
-    return target?.ok && target.value.count < count ? [[zone.name, count, target.value.count]] : [];
+    const target = shrinkTargetOf(snapshot, zone, nowMs);
+    return target ? [[zone.name, zone.workload.range.count, target.count]] : [];
   });
   return {
     ran: sum((zone) => rangeThatRan(zone).count),

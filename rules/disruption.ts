@@ -52,6 +52,7 @@ export function blockedByPause(situation: Situation): Refusal | undefined {
 function podsWithPermits(situation: Situation, { name }: Zone): string[] {
   return livePodPermits(situation).flatMap(({ zone, pod }) => (zone === name ? pod : []));
 }
+
 /** The names of the pods that a downscale in progress is taking away. */
 export function leavingNames({ ledger }: Situation, zone: Zone): Set<string> {
   const permit = downscalePermitOf(ledger, zone.name);
@@ -66,6 +67,10 @@ export function leavingNames({ ledger }: Situation, zone: Zone): Set<string> {
 export function takenNames(situation: Situation, zone: Zone): Set<string> {
   const down = downPods(zone, situation.nowMs).map(({ name }) => name);
   return new Set([...down, ...podsWithPermits(situation, zone), ...leavingNames(situation, zone)]);
+}
+
+export function waitingFor(pods: Iterable<string>): Refusal {
+  return refuse('budget', `${listOf([...pods].sort())} must be available first`);
 }
 
 export function isUpdatingItself(zone: Zone): boolean {

@@ -22,7 +22,7 @@ import { livePodPermits } from './permits.ts';
 import { blockedByPin } from './pin.ts';
 import { describeFailedPreparation } from './pod.ts';
 import { findZone, type Snapshot, type Zone } from './snapshot.ts';
-import { isDueToShrink, targetOf } from './target.ts';
+import { shrinkTargetOf, targetOf } from './target.ts';
 import { counted, listOf, quoted } from './text.ts';
 import { formatDuration, formatTime, MINUTE_MS } from './time.ts';
 import { type DownscaleRequest, type Refusal, refuse } from './verdict.ts';
@@ -35,7 +35,14 @@ import {
   type Workload,
   zoneName,
 } from './workload.ts';
-import { dataHolders, downPods, isOutdated, leavingPods, rangeThatRan } from './zone.ts';
+import {
+  dataHolders,
+  downPods,
+  hasOutdatedPods,
+  isRolloutPaused,
+  leavingPods,
+  rangeThatRan,
+} from './zone.ts';
 
 export type Shrink = Pick<DownscaleRequest, 'workload' | 'from' | 'to' | 'byFollower'>;
 
@@ -68,11 +75,10 @@ export function zoneToShrink(snapshot: Snapshot, shrink: Shrink, nowMs: number):
 
 function blockedByRollout(situation: Situation, zone: Zone): Refusal | undefined {
   if (blockedByPin(situation)) return undefined;
-  const rolling = situation.snapshot.zones.find((other) => {
-    const isPaused = valueOr(other.workload.settings.rolloutPaused, false);
-    if (other === zone || !isRolledByUs(other) || isPaused) return false;
-    return other.pods.some((pod) => isOutdated(other, pod));
-  });
+  const rolling = situation.snapshot.zones.find(
+    (other) =>
+      other !== zone && isRolledByUs(other) && !isRolloutPaused(other) && hasOutdatedPods(other),
+  );
   if (!rolling) return undefined;
   return refuse('zone-disrupted', `${rolling.name} is in a rollout; try again when it has ended`);
 }
@@ -151,7 +157,7 @@ function blockedByMaxStep(zone: Zone, to: Range): Refusal | undefined {
 function blockedByTurn({ snapshot, ledger, nowMs }: Situation, zone: Zone): Refusal | undefined {
   if (valueOr(zone.workload.settings.source, undefined)?.kind !== 'zoneGroup') return undefined;
   const due = snapshot.zones
-    .filter((one) => isDueToShrink(snapshot, one, nowMs) && !blockedByNoDownscale(one.workload))
+    .filter((one) => shrinkTargetOf(snapshot, one, nowMs) && !blockedByNoDownscale(one.workload))
     .sort((one, other) => other.workload.range.count - one.workload.range.count);
   const isDown = (one: Zone): boolean =>
     !downscalePermitOf(ledger, one.name) && downPods(one, nowMs).length > 0;

@@ -8,7 +8,7 @@ import type { Situation } from './ledger.ts';
 import { valueOr } from './parsed.ts';
 import { describeFailedPreparation, describePendingUndo, describeUnreadable } from './pod.ts';
 import type { Pod, Zone } from './snapshot.ts';
-import { targetOf } from './target.ts';
+import { shrinkTargetOf, targetOf } from './target.ts';
 import { listOf } from './text.ts';
 import { describeWorkload, faultsOf } from './workload.ts';
 import { isStateful } from './zone.ts';
@@ -31,10 +31,8 @@ function budgetProblems({ snapshot: { budgets } }: Situation, zone: Zone): strin
 }
 
 function competingWriterProblems(situation: Situation, zone: Zone): string[] {
-  const { snapshot, nowMs } = situation;
-  const target = targetOf(snapshot, zone, nowMs);
-  if (!target?.ok || target.value.count >= zone.workload.range.count) return [];
-  const writer = competingWriterOf(situation, zone, target.value.count);
+  const target = shrinkTargetOf(situation.snapshot, zone, situation.nowMs);
+  const writer = target && competingWriterOf(situation, zone, target.count);
   if (writer === undefined) return [];
   return [`${describeWorkload(zone.workload)}: ${describeCompetingWriter(writer)}`];
 }

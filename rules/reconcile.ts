@@ -20,6 +20,7 @@ import {
   type Situation,
 } from './ledger.ts';
 import { applyMemory, type Records, withMarksOfDownscales } from './memory.ts';
+import { valueOr } from './parsed.ts';
 import { livePodPermits, unspentPodPermits } from './permits.ts';
 import { withRecoveries } from './preparation.ts';
 import { type Problem, problemsOf } from './problems.ts';
@@ -32,7 +33,7 @@ import { askedTargetOf, type Target, targetOf } from './target.ts';
 import { SECOND_MS } from './time.ts';
 import { type Refusal, refuse, type Request, type Verdict } from './verdict.ts';
 import { refOf, type WorkloadRef, zoneName } from './workload.ts';
-import { availableAtMs, availableCount } from './zone.ts';
+import { availableAtMs, availableCount, isRolloutPaused } from './zone.ts';
 
 const LONGEST_POLL_MS = 30 * SECOND_MS;
 
@@ -142,7 +143,6 @@ function reportOn(situation: Situation, zone: Zone): ZoneReport {
   const { snapshot, nowMs } = situation;
   const target = targetOf(snapshot, zone, nowMs);
   const cooldown = blockedByCooldown(situation, zone);
-  const { rolloutPaused } = zone.workload.settings;
   return {
     name: zone.name,
     workload: refOf(zone.workload),
@@ -151,8 +151,8 @@ function reportOn(situation: Situation, zone: Zone): ZoneReport {
     toRotate: candidatesOf(situation, zone).length,
     revision: revisionOf(zone),
     pending: pendingIn(situation, zone),
-    rolloutPaused: rolloutPaused.ok && rolloutPaused.value,
-    target: target?.ok ? target.value : undefined,
+    rolloutPaused: isRolloutPaused(zone),
+    target: valueOr(target, undefined),
     cooldown: cooldown?.cause === 'cooldown' ? cooldown : undefined,
     follow: nextFollowStep(situation, zone),
     problems: problemsOf(situation, zone),

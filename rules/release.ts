@@ -3,7 +3,7 @@ import { valueOr } from './parsed.ts';
 import { allZones, type Pod, type Zone, zoneGroupOf } from './snapshot.ts';
 import { listOf } from './text.ts';
 import { type Refusal, refuse } from './verdict.ts';
-import { downPods, isOutdated } from './zone.ts';
+import { downPods, hasOutdatedPods } from './zone.ts';
 
 // A release is one round of new pod templates. Revisions are per StatefulSet and zones are updated
 // seconds apart, so each zone's first change joins the release under way, and a second begins a new one.
@@ -13,9 +13,7 @@ type Place = Pick<ZoneMemory, 'revision' | 'release' | 'ranWhole'>;
 function isHealthyAndUpToDate({ snapshot, nowMs }: Situation): boolean {
   const answers = Object.values(snapshot.application?.queries ?? {});
   const isSettled = (zone: Zone): boolean =>
-    zone.workload.statusIsCurrent &&
-    downPods(zone, nowMs).length === 0 &&
-    !zone.pods.some((pod) => isOutdated(zone, pod));
+    zone.workload.statusIsCurrent && downPods(zone, nowMs).length === 0 && !hasOutdatedPods(zone);
   if (snapshot.orphaned?.length) return false;
   return answers.every(({ kind }) => kind === 'passed') && snapshot.zones.every(isSettled);
 }
@@ -78,9 +76,8 @@ export function releaseUnderWay(
 
 /** Whether the zone is returning to its revision from when the group was last healthy. */
 export function isRollingBack({ ledger }: Situation, zone: Zone): boolean {
-  const { updateRevision } = zone.workload;
-  const isReturn = memoryOf(ledger, zone.name)?.ranWhole === updateRevision;
-  return isReturn && zone.pods.some((pod) => isOutdated(zone, pod));
+  const isReturn = memoryOf(ledger, zone.name)?.ranWhole === zone.workload.updateRevision;
+  return isReturn && hasOutdatedPods(zone);
 }
 
 /** While a pod fails on a release, no pod of another zone is rotated onto it or an earlier one. */

@@ -9,25 +9,24 @@ import {
 } from './canary.ts';
 import { type Candidate, candidatesOf } from './candidates.ts';
 import {
-  disruptionOf,
   blockedByOtherZone,
   blockedByPause,
   blockedByStaleStatus,
+  disruptionOf,
   isOverdue,
   leavingNames,
   takenNames,
+  waitingFor,
   withWaysOut,
 } from './disruption.ts';
 import type { Decision, Situation } from './ledger.ts';
-import { valueOr } from './parsed.ts';
 import { livePodPermits, withPodPermit } from './permits.ts';
 import { blockedByPin } from './pin.ts';
 import { blockedByRelease, isRollingBack } from './release.ts';
 import { findZone, type Zone } from './snapshot.ts';
-import { listOf } from './text.ts';
 import { type Refusal, refuse, type RotationRequest } from './verdict.ts';
 import { maxUnavailablePods, type Pacing } from './workload.ts';
-import { isOutdated } from './zone.ts';
+import { isOutdated, isRolloutPaused } from './zone.ts';
 
 // Keeps a batch's permits far below the size limits of a payload and of a ConfigMap.
 const LARGEST_BATCH = 250;
@@ -69,10 +68,6 @@ export function pacingOf(situation: Situation, zone: Zone): Pacing | Refusal {
   }
   // A bad release may be why the health query fails, so the query must not block a rollback.
   return isRollingBack(situation, zone) ? { ...merged, healthQuery: undefined } : merged;
-}
-
-function waitingFor(taken: Set<string>): Refusal {
-  return refuse('budget', `${listOf([...taken].sort())} must be available first`);
 }
 
 /** The pods that a downscale, an eviction or an earlier batch is already taking. */
@@ -150,7 +145,7 @@ function planWithoutPermit(situation: Situation, work: readonly Work[]): Rotatio
 
 function planWithNoCandidates(situation: Situation): RotationPlan {
   const zone = findZone(situation.snapshot, situation.ledger.rotation.zone ?? '');
-  if (!zone || valueOr(zone.workload.settings.rolloutPaused, false)) return { kind: 'done' };
+  if (!zone || isRolloutPaused(zone)) return { kind: 'done' };
   const taken = takenNames(situation, zone);
   if (taken.size === 0) return { kind: 'done' };
   return { kind: 'held', zone, by: blockedByCrashedCanary(situation) ?? waitingFor(taken) };

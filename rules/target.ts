@@ -94,10 +94,10 @@ export function targetOf(
   return valid({ ...asked.value, count: range.count, cancelledCount });
 }
 
-/** Whether the zone has more pods than its source asks for. */
-export function isDueToShrink(snapshot: Snapshot, zone: Zone, nowMs: number): boolean {
+/** The zone's target, where that is lower than its count. */
+export function shrinkTargetOf(snapshot: Snapshot, zone: Zone, nowMs: number): Target | undefined {
   const target = targetOf(snapshot, zone, nowMs);
-  return target?.ok === true && target.value.count < zone.workload.range.count;
+  return target?.ok && target.value.count < zone.workload.range.count ? target.value : undefined;
 }
 
 /** Growth needs no permit, and neither a pause nor a cooldown blocks it. */

@@ -1,3 +1,4 @@
+import { valueOr } from './parsed.ts';
 import { hasExited } from './pod.ts';
 import type { Pod, Zone } from './snapshot.ts';
 import { SECOND_MS } from './time.ts';
@@ -25,6 +26,10 @@ export interface LeavingPod {
 
 export function isStateful({ workload }: Zone): boolean {
   return workload.kind === 'StatefulSet';
+}
+
+export function isRolloutPaused({ workload }: Zone): boolean {
+  return valueOr(workload.settings.rolloutPaused, false);
 }
 
 export function podName({ workload }: Pick<Zone, 'workload'>, ordinal: number): string {
@@ -95,6 +100,10 @@ export function availableCount(zone: Zone, nowMs: number): number {
 
 export function isOutdated({ workload }: Zone, pod: Pod): boolean {
   return workload.updateRevision !== undefined && pod.revision !== workload.updateRevision;
+}
+
+export function hasOutdatedPods(zone: Zone): boolean {
+  return zone.pods.some((pod) => isOutdated(zone, pod));
 }
 
 /** The pods that leave if the range becomes `to`. A missing pod counts if it has a volume. */
