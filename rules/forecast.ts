@@ -1,5 +1,5 @@
 import { withSoakStart } from './canary.ts';
-import type { BatchStep, ShrinkStep } from './next-step.ts';
+import { type BatchStep, requestFor, type ShrinkStep } from './next-step.ts';
 import {
   caughtUp,
   resized,
@@ -48,7 +48,7 @@ export interface PacingWait {
 
 // This is enough to rotate three zones of the largest size one pod at a time.
 const MAX_ROUNDS = 50_000;
-const REQUESTER = { askedBy: 'plan', deadlineMs: Infinity };
+const ASKED_BY = 'plan';
 
 /** Simulates a group under the real rules, with pods that start and stop at once. */
 export function forecast(start: Situation, change?: PlannedChange, pacing?: PacingWait): Step[] {
@@ -59,15 +59,12 @@ function leavingNames(zone: Zone, to: Range): string[] {
   return leavingPods(zone, to).map(({ name }) => name);
 }
 
-interface Blocker {
-  zone: string;
-  reason: string;
-  untilMs?: number;
-}
+type Blocker = Pick<Refusal, 'reason' | 'untilMs'>;
 
+/** Each round tries the possible actions in turn. An action returns whether it changed anything. */
 class Forecast {
   private readonly steps: Step[] = [];
-  private blockers: Blocker[] = [];
+  private blockers: (Blocker & { zone: string })[] = [];
   /** When the delay of each zone's delayed downscale ends. */
   private readonly retiredAtMs = new Map<string, number>();
   private lastBatch?: { zone: string; atMs: number };
@@ -112,7 +109,7 @@ class Forecast {
     return true;
   }
 
-  private block(zone: string, { reason, untilMs }: Pick<Refusal, 'reason' | 'untilMs'>): false {
+  private block(zone: string, { reason, untilMs }: Blocker): false {
     this.blockers.push({ zone, reason, untilMs });
     return false;
   }
@@ -193,9 +190,8 @@ class Forecast {
   private follow({ zones }: Reconciliation): boolean {
     return zones.some(({ name, follow, target, replicas }) => {
       if (target?.growthWaitsFor !== undefined && target.count > replicas) {
-        return this.block(name, {
-          reason: `it grows once all pods of ${target.growthWaitsFor} are ready`,
-        });
+        const reason = `it grows once all pods of ${target.growthWaitsFor} are ready`;
+        return this.block(name, { reason });
       }
       if (follow.kind === 'settled') return false;
       if (follow.kind === 'unknown') return this.block(name, follow.heldBy);
@@ -224,13 +220,12 @@ class Forecast {
     const { range: from, settings } = zone.workload;
     const to = { ...from, count };
     const byFollower = source !== undefined;
+    const shrink = { workload: refOf(zone.workload), from, to, byFollower };
     const request: Request = {
       kind: 'downscale',
-      workload: refOf(zone.workload),
-      from,
-      to,
-      byFollower,
-      ...REQUESTER,
+      ...shrink,
+      askedBy: ASKED_BY,
+      deadlineMs: Infinity,
     };
     const [verdict] = reconcile(this.situation, [request]).verdicts;
     if (verdict?.kind === 'refused') {
@@ -258,14 +253,7 @@ class Forecast {
       return rotation.by.cause === 'approval' ? this.approve(name) : this.block(name, rotation.by);
     }
     if (!this.isBatchDue(rotation)) return false;
-    const request: Request = {
-      kind: 'rotation',
-      zone: name,
-      mending: rotation.mending,
-      afterBatches: rotation.batches,
-      ...REQUESTER,
-    };
-    const { verdicts, ledger } = reconcile(this.situation, [request]);
+    const { verdicts, ledger } = reconcile(this.situation, [requestFor(rotation, ASKED_BY)]);
     const pods = verdicts.flatMap((verdict) => (verdict.kind === 'granted' ? verdict.pods : []));
     if (pods.length === 0) return false;
 

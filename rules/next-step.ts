@@ -7,8 +7,15 @@ import { pacingOf, planRotation, type RotationPlan } from './rotation.ts';
 import { findZone, type Zone } from './snapshot.ts';
 import { targetOf } from './target.ts';
 import { listOf } from './text.ts';
-import { type Grant, type Refusal, refuse } from './verdict.ts';
-import { type Delay, type Pacing, type Range, refOf, type WorkloadRef } from './workload.ts';
+import { type Grant, type Refusal, refuse, type RotationRequest } from './verdict.ts';
+import {
+  type Delay,
+  type Pacing,
+  type Range,
+  refOf,
+  type WorkloadRef,
+  zoneName,
+} from './workload.ts';
 import { downPods, rangeThatRan } from './zone.ts';
 
 // A next step tells a child workflow what to try. Unless it carries a grant, the child must ask.
@@ -65,17 +72,26 @@ interface BlockedStep extends RotationWork {
 
 export type RotationStep = BatchStep | BlockedStep | { kind: 'done' };
 
+/** What a rotation asks its group for, in order to carry out a step. */
+export function requestFor(step: BatchStep, askedBy: string): RotationRequest {
+  const { workload, mending, batches: afterBatches } = step;
+  const zone = zoneName(workload);
+  return { kind: 'rotation', zone, mending, afterBatches, askedBy, deadlineMs: Infinity };
+}
+
+function unknownStep(error: string): FollowStep {
+  return { kind: 'unknown', heldBy: refuse('bad-value', error) };
+}
+
 export function nextFollowStep(situation: Situation, zone: Zone): FollowStep {
   const { range: from, settings } = zone.workload;
   const target = targetOf(situation.snapshot, zone, situation.nowMs);
-  if (target && !target.ok) return { kind: 'unknown', heldBy: refuse('bad-value', target.error) };
+  if (target && !target.ok) return unknownStep(target.error);
   if (!target || target.value.count >= from.count) return { kind: 'settled', count: from.count };
 
   const { forcedReplicas, delay } = settings;
-  if (!forcedReplicas.ok) {
-    return { kind: 'unknown', heldBy: refuse('bad-value', forcedReplicas.error) };
-  }
-  if (!delay.ok) return { kind: 'unknown', heldBy: refuse('bad-value', delay.error) };
+  if (!forcedReplicas.ok) return unknownStep(forcedReplicas.error);
+  if (!delay.ok) return unknownStep(delay.error);
 
   const { source } = target.value;
   const maxStep = valueOr(settings.maxStep, undefined) ?? Infinity;

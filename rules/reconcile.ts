@@ -1,7 +1,8 @@
 import {
+  type FollowStep,
   nextFollowStep,
   nextRotationStep,
-  type FollowStep,
+  requestFor,
   type RotationStep,
 } from './next-step.ts';
 import { describeApplicationProblems } from './application.ts';
@@ -32,7 +33,7 @@ import { type ApplicationHealth, findZone, type Zone, zoneGroupOf } from './snap
 import { askedTargetOf, type Target, targetOf } from './target.ts';
 import { SECOND_MS } from './time.ts';
 import { type Refusal, refuse, type Request, type Verdict } from './verdict.ts';
-import { refOf, type WorkloadRef, zoneName } from './workload.ts';
+import { refOf, type WorkloadRef } from './workload.ts';
 import { availableAtMs, availableCount, isRolloutPaused } from './zone.ts';
 
 const LONGEST_POLL_MS = 30 * SECOND_MS;
@@ -226,16 +227,7 @@ export function reconcileAndGrant(seen: Situation, requests: readonly Request[])
   const { batchWaitMs, zoneSoakMs, window, healthQuery } = step.pacing;
   if (!step.mending && [batchWaitMs, zoneSoakMs, window, healthQuery].some(Boolean)) return result;
 
-  const granted = reconcile(seen, [
-    {
-      kind: 'rotation',
-      zone: zoneName(step.workload),
-      mending: step.mending,
-      afterBatches: step.batches,
-      askedBy: rotationWorkflowId(seen.snapshot.group),
-      deadlineMs: Infinity,
-    },
-  ]);
+  const granted = reconcile(seen, [requestFor(step, rotationWorkflowId(seen.snapshot.group))]);
   const [grant] = granted.verdicts;
   if (grant?.kind !== 'granted') return result;
   return { ...granted, verdicts: [], rotation: { ...step, grant } };

@@ -6,7 +6,7 @@ import type { Cause } from './verdict.ts';
 import { type WorkloadKind, zoneName } from './workload.ts';
 
 /** Waits that only the waiting workflow knows of. */
-export type OwnCause = 'batch-wait' | 'stalled' | 'unanswered' | 'window';
+type OwnCause = 'batch-wait' | 'stalled' | 'unanswered' | 'window';
 
 export interface Wait {
   cause: Cause | OwnCause | 'leader-not-ready';
@@ -21,6 +21,22 @@ export interface ReportedWait extends Wait {
   zone: string;
 }
 
+export interface ZoneStatus {
+  name: string;
+  kind: WorkloadKind;
+  replicas: number;
+  available: number;
+  toRotate: number;
+  rolloutPaused: boolean;
+  revision?: string;
+  /** Why it is not settled. */
+  pending?: string;
+  target?: number;
+  follows?: string;
+  /** Why its last downscale did not hold. It goes with a success, `resume`, or two hours. */
+  lastFailure?: { at: string; reason: string };
+}
+
 /** The answer to a group's `status` query. It is public, and its times are RFC 3339. */
 export interface GroupStatus {
   namespace: string;
@@ -32,21 +48,7 @@ export interface GroupStatus {
   zoneGroup?: { uid: string; generation: number };
   /** The release that is under way. */
   release?: { revision: string; isApproved: boolean };
-  zones: {
-    name: string;
-    kind: WorkloadKind;
-    replicas: number;
-    available: number;
-    toRotate: number;
-    rolloutPaused: boolean;
-    revision?: string;
-    /** Why it is not settled. */
-    pending?: string;
-    target?: number;
-    follows?: string;
-    /** Why its last downscale did not hold. It goes with a success, `resume`, or two hours. */
-    lastFailure?: { at: string; reason: string };
-  }[];
+  zones: ZoneStatus[];
   permits: { kind: string; zone: string; pods: string; holder: string; lapsesAt?: string }[];
   waits: { operation: Operation; zone: string; cause: string; reason: string; until?: string }[];
   problems: { zone?: string; reason?: string; message: string }[];
@@ -54,7 +56,7 @@ export interface GroupStatus {
   running: string[];
 }
 
-export interface StatusSources {
+interface StatusSources {
   group: GroupId;
   ledger: Ledger;
   lastResult?: Pick<Reconciliation, 'zones' | 'rotation' | 'zoneGroup' | 'atMs'>;
@@ -73,13 +75,8 @@ function timeOf(timeMs: number | undefined): string | undefined {
   return timeMs === undefined ? undefined : new Date(timeMs).toISOString();
 }
 
-function waitsOfZone({
-  name: zone,
-  follow,
-  cooldown,
-  target,
-  replicas,
-}: ZoneReport): ReportedWait[] {
+function waitsOfZone(report: ZoneReport): ReportedWait[] {
+  const { name: zone, follow, cooldown, target, replicas } = report;
   const blocker = follow.kind === 'settled' ? undefined : follow.heldBy;
   const waits: ReportedWait[] = blocker ? [{ ...blocker, operation: 'follow', zone }] : [];
   if (cooldown && blocker?.cause !== 'cooldown') {
@@ -98,10 +95,8 @@ function waitsOfZone({
 }
 
 /** The waits that a reconcile finds. */
-export function waitsOf({
-  zones,
-  rotation,
-}: Pick<Reconciliation, 'zones' | 'rotation'>): ReportedWait[] {
+export function waitsOf(result: Pick<Reconciliation, 'zones' | 'rotation'>): ReportedWait[] {
+  const { zones, rotation } = result;
   const waits = zones.flatMap(waitsOfZone);
   if (rotation.kind !== 'held') return waits;
   return [...waits, { ...rotation.by, operation: 'rotation', zone: rotation.workload.name }];
@@ -126,20 +121,29 @@ function permitsOf({ downscales, pods }: Ledger, nowMs: number): GroupStatus['pe
   ];
 }
 
-function lastFailureOf(
-  { setbacks }: Ledger,
-  zone: string,
-): GroupStatus['zones'][number]['lastFailure'] {
-  const failure = entryOf(setbacks, zone);
-  return failure && { at: new Date(failure.lastAtMs).toISOString(), reason: failure.reason };
+function zoneStatusOf({ setbacks }: Ledger, zone: ZoneReport): ZoneStatus {
+  const failure = entryOf(setbacks, zone.name);
+  return {
+    name: zone.name,
+    kind: zone.workload.kind,
+    replicas: zone.replicas,
+    available: zone.available,
+    toRotate: zone.toRotate,
+    rolloutPaused: zone.rolloutPaused,
+    revision: zone.revision,
+    pending: zone.pending,
+    target: zone.target?.count,
+    follows: zone.target?.source,
+    lastFailure: failure && {
+      at: new Date(failure.lastAtMs).toISOString(),
+      reason: failure.reason,
+    },
+  };
 }
 
 /** The unclean exits of a deleted zone still block the other zones. */
-function exitsOfDeletedZones({
-  group,
-  ledger,
-  lastResult,
-}: StatusSources): GroupStatus['problems'] {
+function exitsOfDeletedZones(sources: StatusSources): GroupStatus['problems'] {
+  const { group, ledger, lastResult } = sources;
   return (ledger.memory?.zones ?? []).flatMap(({ workload, uncleanExits }) => {
     const zone = zoneName(workload);
     if (!uncleanExits || lastResult?.zones.some(({ name }) => name === zone)) return [];
@@ -164,31 +168,7 @@ export function statusOf(sources: StatusSources): GroupStatus {
     },
     zoneGroup: lastResult?.zoneGroup,
     release: release && { revision: release.revision, isApproved: release.isApproved ?? false },
-    zones: zones.map(
-      ({
-        name,
-        workload,
-        replicas,
-        available,
-        toRotate,
-        rolloutPaused,
-        revision,
-        pending,
-        target,
-      }) => ({
-        name,
-        kind: workload.kind,
-        replicas,
-        available,
-        toRotate,
-        rolloutPaused,
-        revision,
-        pending,
-        target: target?.count,
-        follows: target?.source,
-        lastFailure: lastFailureOf(ledger, name),
-      }),
-    ),
+    zones: zones.map((zone) => zoneStatusOf(ledger, zone)),
     permits: permitsOf(ledger, lastResult?.atMs ?? 0),
     waits: [...(lastResult ? waitsOf(lastResult) : []), ...reported].map(
       ({ operation, zone, cause, reason, untilMs }) => ({

@@ -1,5 +1,5 @@
 import { askedWaits, unsettledReasons } from './settled.ts';
-import { type GroupStatus, isTrouble } from './status.ts';
+import { type GroupStatus, isTrouble, type ZoneStatus } from './status.ts';
 import { truncated } from './text.ts';
 
 const LONGEST_MESSAGE = 2000;
@@ -7,7 +7,7 @@ const MOST_WAITS = 50;
 
 type Phase = 'Settled' | 'Scaling' | 'Rotating' | 'Waiting' | 'Paused' | 'Degraded';
 
-export interface Condition {
+interface Condition {
   type: string;
   status: 'True' | 'False';
   reason: string;
@@ -22,10 +22,7 @@ export interface ZoneGroupStatus {
   revision?: string;
   phase: Phase;
   wait?: string;
-  zones: Pick<
-    GroupStatus['zones'][number],
-    'name' | 'replicas' | 'available' | 'target' | 'toRotate' | 'revision'
-  >[];
+  zones: Pick<ZoneStatus, 'name' | 'replicas' | 'available' | 'target' | 'toRotate' | 'revision'>[];
   waits: GroupStatus['waits'];
   conditions: Condition[];
 }
@@ -36,7 +33,7 @@ export interface Fault {
   message: string;
 }
 
-export interface ZoneGroupFacts {
+interface ZoneGroupFacts {
   hasReplicas: boolean;
   /** Selects the first zone's pods, because an HPA multiplies by the pods that it finds. */
   selector?: string;
@@ -69,10 +66,10 @@ function isRoutine({ cause }: GroupStatus['waits'][number]): boolean {
   return ['budget', 'busy', 'turn', 'zone-disrupted'].includes(cause);
 }
 
-function activityOf({ zones, running }: GroupStatus, isHeld: boolean): Phase {
+function activityOf({ zones, running }: GroupStatus, isBlocked: boolean): Phase {
   const isRunning = (kind: string): boolean => running.some((id) => id.startsWith(`${kind}:`));
   if (isRunning('downscale')) return 'Scaling';
-  if (isHeld) return 'Waiting';
+  if (isBlocked) return 'Waiting';
   if (isRunning('rotation')) return 'Rotating';
   const isOffTarget = zones.some(({ replicas, target = replicas }) => target !== replicas);
   return isOffTarget ? 'Scaling' : 'Waiting';
@@ -101,9 +98,9 @@ export function zoneGroupStatusOf(status: GroupStatus, facts: ZoneGroupFacts): Z
   const [unsettled] = unsettledReasons({ ...status, waits });
   const faults = [...facts.faults, ...faultsIn(status)];
   const [fault] = faults;
-  const held = waits.find((wait) => !isRoutine(wait));
-  const activity = unsettled === undefined ? 'Settled' : activityOf(status, held !== undefined);
-  const reason = activity === 'Waiting' && held ? pascalCase(held.cause) : activity;
+  const blocker = waits.find((wait) => !isRoutine(wait));
+  const activity = unsettled === undefined ? 'Settled' : activityOf(status, blocker !== undefined);
+  const reason = activity === 'Waiting' && blocker ? pascalCase(blocker.cause) : activity;
   const isProgressing = unsettled !== undefined && zones.length > 0 && !paused;
   const total = (name: 'available' | 'replicas'): number =>
     zones.reduce((sum, zone) => sum + zone[name], 0);
@@ -114,7 +111,7 @@ export function zoneGroupStatusOf(status: GroupStatus, facts: ZoneGroupFacts): Z
     available: `${total('available')}/${total('replicas')}`,
     revision: release?.revision ?? zones[0]?.revision,
     phase: fault ? 'Degraded' : paused ? 'Paused' : activity,
-    wait: held?.reason ?? fault?.message ?? waits[0]?.reason ?? unsettled,
+    wait: blocker?.reason ?? fault?.message ?? waits[0]?.reason ?? unsettled,
     zones: zones.map(({ name, replicas, available, target, toRotate, revision }) => ({
       name,
       replicas,
