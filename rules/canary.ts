@@ -9,14 +9,12 @@ import { applicationOf } from './pod.ts';
 import { isRollingBack, releaseNumberOf } from './release.ts';
 import { type Pod, type Zone, zoneGroupOf } from './snapshot.ts';
 import { listOf, quoted } from './text.ts';
-import { formatDuration, formatTime, SECOND_MS } from './time.ts';
+import { formatDuration, formatTime } from './time.ts';
 import { type Refusal, refuse } from './verdict.ts';
-import { type Canary, inRange } from './workload.ts';
+import { type Canary, DEFAULT_HEALTH_INTERVAL_MS, inRange } from './workload.ts';
 import { isOutdated, isRolloutPaused } from './zone.ts';
 
 // A release stops after its canary, until that has been well for the soak and, if asked, is approved.
-
-const HEALTH_INTERVAL_MS = 30 * SECOND_MS;
 
 /** A release that has not gone past its canary. */
 interface Trial extends Canary {
@@ -199,6 +197,6 @@ export function nextSoakCheckMs(situation: Situation): number | undefined {
   const trial = trialOf(situation);
   if (!situation.snapshot.application || trial?.release.wellSinceMs === undefined) return undefined;
   const pacing = valueOr(trial.zones[0]?.workload.settings.pacing, {});
-  const intervalMs = pacing.healthIntervalMs ?? HEALTH_INTERVAL_MS;
+  const intervalMs = pacing.healthIntervalMs ?? DEFAULT_HEALTH_INTERVAL_MS;
   return blockedBySoak(situation, trial) && situation.nowMs + intervalMs;
 }

@@ -33,7 +33,7 @@ export interface Ledger {
   polling?: { trouble: string; sinceMs: number };
 }
 
-export interface FollowedCount {
+interface FollowedCount {
   count: number;
   generation: number;
   /** When another writer was last found to have raised it again. */

@@ -8,8 +8,7 @@ import { listOf } from './text.ts';
 import { formatDuration } from './time.ts';
 import type { Refusal } from './verdict.ts';
 
-export type ObservedOutcome =
-  'would-admit' | 'would-refuse' | 'would-act' | 'would-wait' | 'problem';
+type ObservedOutcome = 'would-admit' | 'would-refuse' | 'would-act' | 'would-wait' | 'problem';
 
 /** What an enforcing installation would have done. */
 export interface Observation {

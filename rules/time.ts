@@ -16,8 +16,8 @@ const UNIT_MS: Record<string, number> = {
   y: 365 * DAY_MS,
 };
 
-// Keeps every sum of a time and a duration within what Date and Temporal's timers accept.
-const LONGEST_MS = 100 * 365 * DAY_MS;
+/** Keeps every sum of a time and a duration within what Date and Temporal's timers accept. */
+export const LONGEST_DURATION_MS = 100 * 365 * DAY_MS;
 
 /** Reads both Go's durations (`1.5h`) and Prometheus's (`1d`). Undefined if it is neither. */
 export function parseDuration(text: string): number | undefined {
@@ -30,7 +30,7 @@ export function parseDuration(text: string): number | undefined {
     if (amount === undefined) return undefined;
     totalMs += Number(amount) * (UNIT_MS[unit] ?? 0);
   } while (term.lastIndex < typed.length);
-  return totalMs <= LONGEST_MS ? Math.ceil(totalMs) : undefined;
+  return totalMs <= LONGEST_DURATION_MS ? Math.ceil(totalMs) : undefined;
 }
 
 export function formatDuration(durationMs: number): string {

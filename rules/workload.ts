@@ -1,4 +1,5 @@
 import { isSet, type Parsed, valueOr } from './parsed.ts';
+import { SECOND_MS } from './time.ts';
 
 export type WorkloadKind = 'StatefulSet' | 'Deployment' | 'ReplicaSet';
 
@@ -181,6 +182,8 @@ export interface Pacing {
   window?: MaintenanceWindow;
   stallAfterMs?: number;
 }
+
+export const DEFAULT_HEALTH_INTERVAL_MS = 30 * SECOND_MS;
 
 /** A workload's name within its group. StatefulSets are the usual zones and go by name alone. */
 export function zoneName({ kind, name }: Pick<WorkloadRef, 'kind' | 'name'>): string {

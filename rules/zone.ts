@@ -9,7 +9,7 @@ import { inRange, type Range } from './workload.ts';
 /** Limits the work that a mistyped count can cause. A larger zone counts as disrupted. */
 export const MOST_PODS_PER_ZONE = 10_000;
 
-export interface DownPod {
+interface DownPod {
   name: string;
   /** Completes "<pod> is ...". */
   state: string;

@@ -78,7 +78,7 @@ export async function stopWatchdog(temporal: Temporal, workflowId: string): Prom
 }
 
 /** A waiting activity that a worker has taken, and that its workflow still wants. */
-export interface StartedWait {
+interface StartedWait {
   workflowId: string;
   runId: string;
   activityId: string;

@@ -17,7 +17,7 @@ const MOST_MESSAGES = 100;
 export type ConfigFile = { path: string; text: string } | { path: string; failure: string };
 
 /** The specs may be used only if there are no errors. Each message names file, path and cause. */
-export interface WatchdogConfig {
+interface WatchdogConfig {
   specs: WatchdogSpec[];
   errors: string[];
   warnings: string[];

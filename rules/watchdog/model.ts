@@ -14,7 +14,7 @@ export interface TargetRef {
   selector?: string;
 }
 
-export interface ScaleStep {
+interface ScaleStep {
   delayMs: number;
   /** The targets that go first, as positions in the probe's list. */
   after: number[];

@@ -4,7 +4,7 @@ import { type Probe, refKey, refLabel, type Target, type TargetRef } from './mod
 /** `stay` leaves every count as it is, while the verdict is unknown or lowering is paused. */
 export type Direction = 'down' | 'up' | 'stay';
 
-export type NamedRef = TargetRef & { name: string };
+type NamedRef = TargetRef & { name: string };
 
 /** A target that the watchdog holds at zero, and the count that it had. */
 export interface Lowered {

@@ -3,7 +3,7 @@ import { refKey, refLabel } from './model.ts';
 import type { Action } from './plan.ts';
 
 /** Since when an action has been wanted, and how often it was tried, in the present direction. */
-export interface ActionTiming {
+interface ActionTiming {
   wantedAtMs?: number;
   unblockedAtMs?: number;
   tries: number;

@@ -1,28 +1,20 @@
 import * as is from '../shapes.ts';
-import { DAY_MS } from '../time.ts';
+import { LONGEST_DURATION_MS } from '../time.ts';
 import { MOST_TARGETS, type Probe, type Restarter, type Target, type TargetRef } from './model.ts';
 
-// The longest that a file can give. Far longer ones would overflow a Date.
-const LONGEST_MS = 100 * 365 * DAY_MS;
-
-const delay = is.between(0, LONGEST_MS);
-const period = is.between(1, LONGEST_MS);
+const delay = is.between(0, LONGEST_DURATION_MS);
+const period = is.between(1, LONGEST_DURATION_MS);
 const name = is.optional(is.text);
 const step = { delayMs: delay, after: is.list(is.count) };
 
 const target = is.fields<Target>({
-  ref: is.fields<TargetRef>({
-    group: is.either(is.text, is.oneOf('')),
-    kind: is.text,
-    name,
-    selector: name,
-  }),
+  ref: is.fields<TargetRef>({ group: is.string, kind: is.text, name, selector: name }),
   scaled: is.flag,
   optional: is.flag,
   replicas: is.optional(is.count),
   up: is.fields(step),
   // It is the sum of a delay and a timeout for each earlier level.
-  down: is.fields({ ...step, patienceMs: is.between(0, 2 * MOST_TARGETS * LONGEST_MS) }),
+  down: is.fields({ ...step, patienceMs: is.between(0, 2 * MOST_TARGETS * LONGEST_DURATION_MS) }),
 });
 
 const probe = is.fields<Probe>({

@@ -43,7 +43,7 @@ export function hasChanged(known: Verdict, found: Verdict): boolean {
   return known.kind !== found.kind || unknownCauseOf(known) !== unknownCauseOf(found);
 }
 
-export interface NodeLease {
+interface NodeLease {
   node: string;
   renewedAtMs: number;
 }

@@ -1,7 +1,7 @@
 import { proxyActivities } from '@temporalio/workflow';
 import type { BatchStep } from '../../rules/next-step.ts';
-import { formatDuration, formatTime, SECOND_MS } from '../../rules/time.ts';
-import type { Pacing } from '../../rules/workload.ts';
+import { formatDuration, formatTime } from '../../rules/time.ts';
+import { DEFAULT_HEALTH_INTERVAL_MS, type Pacing } from '../../rules/workload.ts';
 import { type Requeue, requeueFor } from '../group-link.ts';
 import type { RotationActivities } from '../contract/activities.ts';
 import type { GroupRef, RotationProgress } from '../contract/starts.ts';
@@ -11,8 +11,6 @@ const { checkHealth, findWindow } = proxyActivities<RotationActivities>({
   startToCloseTimeout: '30s',
   heartbeatTimeout: '8s',
 });
-
-const HEALTH_INTERVAL_MS = 30 * SECOND_MS;
 
 /** The pacing that a batch must still wait for, although the group would grant it. */
 export async function paceBefore(
@@ -67,7 +65,7 @@ async function unhealthy(
   pacing: Pacing,
   zone: string,
 ): Promise<Requeue | undefined> {
-  const { healthQuery: query, healthIntervalMs = HEALTH_INTERVAL_MS } = pacing;
+  const { healthQuery: query, healthIntervalMs = DEFAULT_HEALTH_INTERVAL_MS } = pacing;
   if (query === undefined) return undefined;
   const purpose = summary(`Check the health gate before ${zone}`);
   const health = await checkHealth.executeWithOptions(purpose, [{ group, query }]);
