@@ -77,7 +77,7 @@ export async function stopWatchdog(temporal: Temporal, workflowId: string): Prom
   await signalWorkflow({ temporal }, workflowId, stopSignal);
 }
 
-/** A waiting activity that a worker has taken, and that its workflow still wants. */
+/** A long-running activity that a worker has started, and that its workflow has not cancelled. */
 interface StartedWait {
   workflowId: string;
   runId: string;

@@ -18,20 +18,16 @@ export async function reportProblems(
   targets: LiveTargets,
   problems: TargetProblem[],
 ): Promise<void> {
-  const messageOf = ({ kind, ref, reason }: TargetProblem): string =>
+  const describe = ({ kind, ref, reason }: TargetProblem): string =>
     `Probe ${probe.name} ${kind === 'skipped' ? 'skips' : 'cannot scale'} ${refLabel(ref)}: ${reason}`;
-  const reported = new Set(known.remarks.map(messageOf));
-  for (const problem of problems.filter((it) => !reported.has(messageOf(it)))) {
-    const message = messageOf(problem);
+  const reported = new Set(known.remarks.map(describe));
+  for (const problem of problems.filter((it) => !reported.has(describe(it)))) {
+    const message = describe(problem);
     const target = targetIn(targets, problem.ref);
     if (problem.kind === 'skipped') log.info({ namespace }, message);
     else if (!target) log.warn({ namespace }, message);
-    else await events.record(subjectAt(target.object), warning('WatchdogRefused', message));
+    else await events.warning(subjectAt(target.object), 'WatchdogRefused', message);
   }
-}
-
-function warning(reason: string, message: string): EventText {
-  return { type: 'Warning', reason, message };
 }
 
 export function eventOf(probe: Probe, action: Action, target: LiveTarget, why: string): EventText {
@@ -39,17 +35,16 @@ export function eventOf(probe: Probe, action: Action, target: LiveTarget, why: s
   const { replicas } = action;
   const who = `Probe ${probe.name}`;
   if (action.kind === 'lower') {
-    return warning('WatchdogLowered', `${who} holds ${label} at 0, down from ${replicas}: ${why}`);
+    const message = `${who} holds ${label} at 0, down from ${replicas}: ${why}`;
+    return { type: 'Warning', reason: 'WatchdogLowered', message };
   }
   if (action.kind === 'undo') {
     const undone = `Another writer raised ${label} to ${target.replicas}, and that was undone`;
-    return warning(
-      'WatchdogRaiseUndone',
-      `${undone}. ${who} holds it at 0; pause it to take over.`,
-    );
+    const message = `${undone}. ${who} holds it at 0; pause it to take over.`;
+    return { type: 'Warning', reason: 'WatchdogRaiseUndone', message };
   }
-  const others = target.heldBy?.some((name) => name !== probe.name) ?? false;
-  if (action.kind === 'raise' && !others) {
+  const isHeldByOthers = target.heldBy?.some((name) => name !== probe.name) ?? false;
+  if (action.kind === 'raise' && !isHeldByOthers) {
     const message = `${who} restored ${label} to ${replicas}: ${why}`;
     return { type: 'Normal', reason: 'WatchdogRestored', message };
   }

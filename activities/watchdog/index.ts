@@ -26,7 +26,7 @@ import { restartPods } from './restarts.ts';
 import { carryOut } from './scaling.ts';
 import { type LiveTargets, readTargets, targetIn } from './targets.ts';
 
-// Probing a dead path again takes a whole timeout, which a new verdict need not wait for.
+// A verdict this fresh is acted on without a second probe, which could take a whole timeout.
 const FRESH_VERDICT_MS = 2 * SECOND_MS;
 
 const HELP = 'Actions on watchdog targets.';
@@ -89,8 +89,8 @@ export function watchdogActivities(context: Context): WatchdogActivities {
     return result;
   }
 
-  /** Without its copy a pause is less durable. That must not stop the watchdog. */
-  function withoutCopy(error: unknown): undefined {
+  /** A pause that cannot be copied to the ConfigMap is less durable, but the watchdog must go on. */
+  function ignoreUnavailableCopy(error: unknown): undefined {
     if (!hasStatus(error, 403, 404)) throw error;
     log.warn(`The watchdog keeps no copy of its pause in the cluster: ${error.message}`);
   }
@@ -113,8 +113,8 @@ export function watchdogActivities(context: Context): WatchdogActivities {
     },
     restartPods: (request) => restartPods(context, request),
     readDutyPause: ({ namespace, duty }) =>
-      readPause(kube, pauseEntry(namespace, duty)).catch(withoutCopy),
+      readPause(kube, pauseEntry(namespace, duty)).catch(ignoreUnavailableCopy),
     saveDutyPause: ({ namespace, duty, pause }) =>
-      writePause(kube, pauseEntry(namespace, duty), pause).catch(withoutCopy),
+      writePause(kube, pauseEntry(namespace, duty), pause).catch(ignoreUnavailableCopy),
   };
 }

@@ -33,7 +33,7 @@ const nodeSchema = z.object({
   status: z.object({ conditions: z.array(conditionSchema).default([]) }),
 });
 
-/** Ends a pass that can tell nothing about the path. */
+/** Ends a pass that cannot tell whether the API server is reachable from outside. */
 class Inconclusive extends Error {
   constructor(
     readonly kind: UnknownCause,
@@ -51,18 +51,22 @@ export async function probeOnce(
 ): Promise<Verdict> {
   const { check } = probe;
   const options = { timeoutMs: probe.timeoutMs };
-  const through = async <T>(secret: string, ask: (api: KubeClient) => Promise<T>): Promise<T> => {
+  const withSecret = async <T>(
+    secret: string,
+    ask: (api: KubeClient) => Promise<T>,
+  ): Promise<T> => {
     const config = await readKubeconfig(kube, namespace, secret);
     if (config) return askThrough(config, secret, ask);
+    // Only the internal Secret's absence means that there is nothing left to probe here.
     const cause = secret === check.internalSecret ? 'secret-missing' : 'secret-unusable';
     throw new Inconclusive(cause, `Secret ${secret} does not exist`);
   };
   const ping = (secret: string): Promise<unknown> =>
-    through(secret, (api) => api.get('/version', options));
+    withSecret(secret, (api) => api.get('/version', options));
   try {
     await ping(check.internalSecret);
     if (check.kind === 'leases') {
-      return await through(check.internalSecret, (api) => checkLeases(api, check, options));
+      return await withSecret(check.internalSecret, (api) => checkLeases(api, check, options));
     }
     try {
       await ping(check.externalSecret);
@@ -95,7 +99,7 @@ async function readKubeconfig(
   throw new Inconclusive('secret-unusable', `Secret ${name} is refused: it ${parsed.error}`);
 }
 
-/** On a new connection: a kept one can outlive the load balancer that it went through. */
+/** Opens a new connection, since a pooled one can outlive the load balancer that it went through. */
 async function askThrough<T>(
   config: KubeConfig,
   secret: string,

@@ -19,7 +19,8 @@ export async function carryOut(
 ): Promise<void> {
   const { kind, replicas } = action;
   const others = (target.heldBy ?? []).filter((name) => name !== holder);
-  if (!lowers(action)) return letGo(kube, target, others, kind === 'raise' ? replicas : undefined);
+  if (!lowers(action))
+    return release(kube, target, others, kind === 'raise' ? replicas : undefined);
   const { resourceVersion, uid } = target.object.metadata;
   const path = pathTo(target.object);
   // The count is recorded first, so that no crash can lose it.
@@ -28,8 +29,8 @@ export async function carryOut(
   await kube.patch(`${path}/scale`, { metadata: { uid }, spec: { replicas: 0 } });
 }
 
-/** Only the last probe to let go scales up. The marker goes after that, in case of a crash. */
-async function letGo(
+/** Only the last probe to release a target scales it up. The marker goes last, in case of a crash. */
+async function release(
   kube: KubeClient,
   { object, recordedReplicas = 1 }: LiveTarget,
   others: string[],
@@ -67,7 +68,7 @@ export async function restoreAbandoned(
         const staying = heldBy.filter((probe) => isHeld(target.object.metadata.namespace, probe));
         if (staying.length === heldBy.length) continue;
         const raiseTo = replicas === 0 && !ignored ? recordedReplicas : undefined;
-        await letGo(context.kube, target, staying, raiseTo);
+        await release(context.kube, target, staying, raiseTo);
         if (staying.length === 0) restored.push(target);
       }
     });

@@ -22,7 +22,7 @@ import { isGuardedByKeys, type Workload } from '../../rules/workload.ts';
 export type LiveTarget = FoundTarget & { object: Located };
 export type LiveTargets = TargetStates<LiveTarget>;
 
-// A custom kind may give these names other meanings.
+// A custom kind may use these field names for something other than a number.
 const count = z.number().optional().catch(undefined);
 const objectSchema = z.object({
   metadata: metadataSchema,

@@ -45,12 +45,12 @@ export function parseConfig(files: readonly ConfigFile[]): WatchdogConfig {
   }
   return {
     specs: findings.specs.map(({ spec }) => spec),
-    errors: firstOf([...findings.errors, ...duplicateNames(findings.specs)]),
-    warnings: firstOf(findings.warnings),
+    errors: capped([...findings.errors, ...duplicateNames(findings.specs)]),
+    warnings: capped(findings.warnings),
   };
 }
 
-function firstOf(messages: string[]): string[] {
+function capped(messages: string[]): string[] {
   const shown = messages.slice(0, MOST_MESSAGES).map(printable);
   const hidden = messages.length - shown.length;
   return hidden > 0 ? [...shown, `${hidden} more are not shown`] : shown;
@@ -97,7 +97,7 @@ function readValue(value: unknown, place: string, findings: Findings): void {
     return;
   }
   const parse = (): z.ZodSafeParseResult<WatchdogSpec[]> =>
-    format.schema.safeParse(value, { error: reword });
+    format.schema.safeParse(value, { error: describeIssue });
   const first = parse();
   const warned = findings.warnings.length;
   for (const issue of first.error?.issues ?? []) {
@@ -117,7 +117,7 @@ function readValue(value: unknown, place: string, findings: Findings): void {
   }
 }
 
-function reword(issue: z.core.$ZodRawIssue): string | undefined {
+function describeIssue(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.code === 'invalid_key') return `the key ${issue.issues[0]?.message ?? 'is not valid'}`;
   if (issue.code === 'unrecognized_keys') return `has no key ${issue.keys.map(quoted).join(', ')}`;
   if (issue.code !== 'invalid_type') return undefined;

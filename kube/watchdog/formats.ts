@@ -14,7 +14,7 @@ import {
 } from '../../rules/watchdog/model.ts';
 import * as field from './fields.ts';
 
-function listOf<T>(item: z.ZodType<T>): z.ZodType<T[]> {
+function boundedList<T>(item: z.ZodType<T>): z.ZodType<T[]> {
   const tooMany = `may hold at most ${MOST_TARGETS} items`;
   // The length comes first, since ordering the items takes quadratic time.
   const list = z.array(z.unknown()).min(1, 'must not be empty').max(MOST_TARGETS, tooMany);
@@ -87,7 +87,9 @@ const pathProbe = field
       successThreshold: field.whole(1).default(1),
       failureThreshold: field.whole(1).default(3),
     }),
-    dependantScales: listOf(dependantScale).transform(fromDependantScales).superRefine(checkOrder),
+    dependantScales: boundedList(dependantScale)
+      .transform(fromDependantScales)
+      .superRefine(checkOrder),
   })
   .transform(({ name, probe, dependantScales }): Probe => ({
     kind: 'probe',
@@ -156,7 +158,7 @@ function timeAllowedMs(members: Level[]): number {
   return [...slowestMs.values()].reduce((sum, next) => sum + next, 0);
 }
 
-// A lease counts as expired this far into the grace period, so that we act before the controller.
+// A lease counts as expired this far into the grace period, before the node controller acts.
 const GRACE_SHARE = 0.75;
 
 const levelFields = {
@@ -165,7 +167,9 @@ const levelFields = {
   initialDelay: field.duration.default(30 * SECOND_MS),
   probeTimeout: field.period.default(30 * SECOND_MS),
   backoffJitterFactor: field.factor.default(0.2),
-  dependentResourceInfos: listOf(dependentResource).transform(fromLevels).superRefine(checkOrder),
+  dependentResourceInfos: boundedList(dependentResource)
+    .transform(fromLevels)
+    .superRefine(checkOrder),
 };
 
 /** Such a file has no name for its probe, which therefore takes that of its Secret. */
@@ -241,7 +245,7 @@ function restarters(
 
 const dependantPod = field.mapping({ name: field.title.optional(), selector: field.selector });
 const dependantPods = field
-  .mapping({ dependantPods: listOf(dependantPod) })
+  .mapping({ dependantPods: boundedList(dependantPod) })
   .transform((service) => service.dependantPods.map(({ selector }) => selector));
 
 const oldRestarter = field
@@ -253,7 +257,7 @@ const oldRestarter = field
   .transform((file) => restarters(file.services, file));
 
 const podSelectors = field
-  .mapping({ podSelectors: listOf(field.selector) })
+  .mapping({ podSelectors: boundedList(field.selector) })
   .transform((service) => service.podSelectors);
 
 const weeder = field

@@ -22,7 +22,7 @@ export function readMarkers({ annotations }: Keys): Markers {
   };
 }
 
-/** The metadata of a merge patch. With no holder left, the count goes too, or it would go stale. */
+/** A merge patch's metadata. With no holder left, the count is removed too, or it would go stale. */
 export function markerKeys(holders: string[], replicas: number): object {
   const whileHeld = (value: string): string | null => (holders.length > 0 ? value : null);
   return {

@@ -41,6 +41,7 @@ export interface TargetStates<Found = FoundTarget> {
 
 export interface PlanInput {
   probe: Probe;
+  /** Which way the probe's verdict says to scale. */
   course: Direction;
   lowered: Lowered[];
 }
@@ -73,7 +74,7 @@ export interface Plan {
   lowered: Lowered[];
 }
 
-/** What to do about each target. It stays the same while nothing of consequence changes. */
+/** What to do about each target. The plan changes only when an action, a problem or a count does. */
 export function planTargets(input: PlanInput, observed: TargetStates): Plan {
   const owned = matchesByTarget(input.probe, observed.listed);
   const plan: Plan = { actions: [], remarks: [], lowered: [] };
@@ -110,7 +111,7 @@ function matchesByTarget(probe: Probe, listed: TargetState[][]): TargetState[][]
   });
 }
 
-/** Either the workflow's state or the annotations are enough, since the other may be lost. */
+/** A target counts as lowered by the workflow's state or by its annotations, as either may be lost. */
 function loweredOf({ probe, lowered }: PlanInput, state: TargetState): Lowered | undefined {
   const known = lowered.find(({ ref }) => refKey(ref) === refKey(state.ref));
   if (state.kind !== 'found') return state.kind === 'unreadable' ? known : undefined;

@@ -20,7 +20,7 @@ export function actionKey(action: Action): string {
   return `${action.kind} ${refKey(action.ref)}`;
 }
 
-/** Starts a delay once nothing goes first, and stops it when that is no longer so. */
+/** Starts an action's delay once it waits for no other target, and resets it if it must wait again. */
 export function reschedule(schedule: Schedule, actions: Action[], nowMs: number): Schedule {
   const next: Schedule = {};
   for (const [key, { tries, triedAtMs }] of Object.entries(schedule)) {
@@ -46,9 +46,9 @@ export function tried(schedule: Schedule, actions: Action[], nowMs: number): Sch
 
 /** Undefined while the action waits for other targets without a limit. */
 export function dueAtMs(schedule: Schedule, action: Action): number | undefined {
-  const countdown = schedule[actionKey(action)];
-  if (countdown?.wantedAtMs === undefined) return undefined;
-  const { wantedAtMs, unblockedAtMs = Infinity, tries, triedAtMs } = countdown;
+  const timing = schedule[actionKey(action)];
+  if (timing?.wantedAtMs === undefined) return undefined;
+  const { wantedAtMs, unblockedAtMs = Infinity, tries, triedAtMs } = timing;
   const startMs = Math.min(unblockedAtMs, wantedAtMs + (action.patienceMs ?? Infinity));
   if (startMs === Infinity) return undefined;
   const backoffMs = Math.min(LONGEST_BACKOFF_MS, SECOND_MS * 2 ** (tries - 1));

@@ -74,7 +74,7 @@ function serveWaits(context: Context): Pick<Service, 'stop'> {
     taskQueue: waitsQueueOf(context.temporal.taskQueue),
     identity: takeover.identity,
     activities: guarded(context, { ...watchdogWaits(context) }, (wait) =>
-      takeover.vouchesFor(wait),
+      takeover.maySkipHeartbeat(wait),
     ),
     maxConcurrentActivityTaskExecutions: WAIT_SLOTS,
     // Half of the silence after which another worker takes a wait over.

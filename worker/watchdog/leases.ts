@@ -55,7 +55,7 @@ export class WorkerLeases {
     return renewals;
   }
 
-  /** Never rejects, since a Lease that stays has only expired. */
+  /** Never rejects, since a Lease that is left behind simply expires. */
   async remove(name = this.name): Promise<void> {
     await this.kube.remove(this.pathTo(name), undefined, CALL).catch(() => undefined);
   }

@@ -9,32 +9,37 @@ import { WorkerLeases } from './leases.ts';
 
 const TICK_MS = 2 * SECOND_MS;
 // A worker whose Lease is this old sends heartbeats, well before the others take it for dead.
-const DOUBT_MS = 5 * SECOND_MS;
+const STALE_LEASE_MS = 5 * SECOND_MS;
 const SILENCE_MS = 8 * SECOND_MS;
 const SCAN_MS = 8 * SECOND_MS;
-const UNSEEN_LEASE_MS = 60 * MINUTE_MS;
+// How long a worker sends heartbeats after another has shown that it cannot see its Lease.
+const DISTRUST_LEASE_MS = 60 * MINUTE_MS;
 const DESCRIBES_AT_ONCE = 8;
 
 const keyOf = (runId: string | undefined, activityId: string, attempt: number): string =>
   `${runId ?? ''} ${activityId} ${attempt}`;
 
 /**
- * Does for the watchdogs' waits what frequent heartbeats would, which Temporal Cloud bills. Every
- * worker fails the waits of one that has neither renewed its Lease nor sent a heartbeat of late.
+ * Moves a dead worker's waits (the watchdogs' long-running activities) to another worker. Frequent
+ * heartbeats would do that too, but Temporal Cloud bills them. So each worker renews a Lease, and
+ * fails the waits of any worker that has lately neither renewed its own nor sent a heartbeat.
  */
 export class WaitTakeover {
   readonly identity: string;
   private readonly leases: WorkerLeases;
   private readonly loops: Loop[];
-  /** The waits that run in this process. Each asks `vouchesFor` once a second. */
-  private readonly running = new LRUCache<string, true>({ ttl: DOUBT_MS, ttlAutopurge: true });
+  /** The waits that run in this process. Each asks `maySkipHeartbeat` once a second. */
+  private readonly running = new LRUCache<string, true>({
+    ttl: STALE_LEASE_MS,
+    ttlAutopurge: true,
+  });
   /** The waits that the last scan found to be this worker's. */
   private wanted = new Set<string>();
   private workflowIds: string[] = [];
   /** The other workers that had a wait in the last scan. */
   private others = new Set<string>();
   private scannedAtMs = 0;
-  private leaseCountsFromMs = 0;
+  private trustsLeaseFromMs = 0;
 
   constructor(private readonly context: Context) {
     this.identity = context.temporal.client.options.identity;
@@ -48,11 +53,12 @@ export class WaitTakeover {
   }
 
   /** In any doubt the wait sends heartbeats, which also tell it that it was cancelled. */
-  vouchesFor({ workflowExecution, activityId, attempt }: Info): boolean {
+  maySkipHeartbeat({ workflowExecution, activityId, attempt }: Info): boolean {
     const key = keyOf(workflowExecution?.runId, activityId, attempt);
     this.running.set(key, true);
     const nowMs = Date.now();
-    const hasLease = nowMs >= this.leaseCountsFromMs && nowMs - this.leases.renewedAtMs < DOUBT_MS;
+    const hasLease =
+      nowMs >= this.trustsLeaseFromMs && nowMs - this.leases.renewedAtMs < STALE_LEASE_MS;
     return hasLease && this.wanted.has(key) && nowMs - this.scannedAtMs < 3 * SCAN_MS;
   }
 
@@ -86,7 +92,7 @@ export class WaitTakeover {
       const key = keyOf(runId, activityId, attempt);
       // A worker that cannot see our Lease has failed our wait, and would do so again and again.
       const wasTaken = this.wanted.has(keyOf(runId, activityId, attempt - 1));
-      if (wasTaken) this.leaseCountsFromMs = nowMs + UNSEEN_LEASE_MS;
+      if (wasTaken) this.trustsLeaseFromMs = nowMs + DISTRUST_LEASE_MS;
       // A restarted container has the identity of the process that died in it.
       const isOurs = worker === this.identity;
       const isAlive = isOurs ? this.running.has(key) : isRecent(renewals.get(worker));
