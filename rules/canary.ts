@@ -14,16 +14,17 @@ import { type Refusal, refuse } from './verdict.ts';
 import { type Canary, DEFAULT_HEALTH_INTERVAL_MS, inRange } from './workload.ts';
 import { isOutdated, isRolloutPaused } from './zone.ts';
 
-// A release stops after its canary, until that has been well for the soak and, if asked, is approved.
+// A release first replaces only its canary pods. It goes on once they have been healthy for the
+// length of the soak and, where the ZoneGroup asks for that, a person has approved it.
 
 /** A release that has not gone past its canary. */
-interface Trial extends Canary {
+interface CanaryStage extends Canary {
   release: ReleaseMemory;
   /** The zones that are on that release. */
   zones: Zone[];
 }
 
-function trialOf({ snapshot, ledger }: Situation): Trial | undefined {
+function canaryStageOf({ snapshot, ledger }: Situation): CanaryStage | undefined {
   const canary = valueOr(snapshot.zones[0]?.workload.settings.canary, undefined);
   const release = ledger.memory?.release;
   if (!canary || !release || release.isPastCanary) return undefined;
@@ -45,7 +46,7 @@ function untouchedPods(situation: Situation, zone: Zone): Pod[] {
 }
 
 /** How many more of the zone's pods belong to the canary. */
-function roomIn(situation: Situation, { pods, release, zones }: Trial, zone: Zone): number {
+function roomIn(situation: Situation, { pods, release, zones }: CanaryStage, zone: Zone): number {
   if (!zones.includes(zone)) return 0;
   const untouched = (one: Zone): number => untouchedPods(situation, one).length;
   if (pods === undefined) {
@@ -55,15 +56,15 @@ function roomIn(situation: Situation, { pods, release, zones }: Trial, zone: Zon
   return Math.max(0, Math.min(pods - updated, untouched(zone)));
 }
 
-function canaryPods({ zones }: Trial): { zone: Zone; pod: Pod }[] {
+function canaryPods({ zones }: CanaryStage): { zone: Zone; pod: Pod }[] {
   return zones.flatMap((zone) =>
     zone.pods.flatMap((pod) => (isOutdated(zone, pod) || pod.terminating ? [] : [{ zone, pod }])),
   );
 }
 
 /** A canary that has crashed stays failed even if it is up again. */
-function blockedByCrash(trial: Trial): Refusal | undefined {
-  const crashed = canaryPods(trial)
+function blockedByCrash(stage: CanaryStage): Refusal | undefined {
+  const crashed = canaryPods(stage)
     .filter(
       ({ zone, pod }) => pod.isFailing === true || applicationOf(zone.workload, pod)?.restarts,
     )
@@ -74,52 +75,52 @@ function blockedByCrash(trial: Trial): Refusal | undefined {
 }
 
 export function blockedByCrashedCanary(situation: Situation): Refusal | undefined {
-  const trial = trialOf(situation);
-  return trial && blockedByCrash(trial);
+  const stage = canaryStageOf(situation);
+  return stage && blockedByCrash(stage);
 }
 
 /** Why the canary is not complete, available and healthy. */
-function troubleOf(situation: Situation, trial: Trial): Refusal | undefined {
-  const pending = trial.zones.flatMap((zone) => {
+function blockedByCanaryHealth(situation: Situation, stage: CanaryStage): Refusal | undefined {
+  const pending = stage.zones.flatMap((zone) => {
     const untouched = untouchedPods(situation, zone).map(({ name }) => name);
-    const toCome = untouched.slice(0, roomIn(situation, trial, zone));
+    const toCome = untouched.slice(0, roomIn(situation, stage, zone));
     return [...takenNames(situation, zone)]
       .filter((name) => !untouched.includes(name))
       .concat(toCome);
   });
   return (
-    blockedByCrash(trial) ??
+    blockedByCrash(stage) ??
     (pending.length > 0 ? waitingFor(pending) : undefined) ??
-    trial.zones.map((zone) => blockedByHealthQuery(situation, zone)).find(Boolean)
+    stage.zones.map((zone) => blockedByHealthQuery(situation, zone)).find(Boolean)
   );
 }
 
-/** The zone may not have the release yet, and keeps the rest of the canary from starting. */
+/** A disrupted zone outside the canary may not be rotated yet, and also blocks the canary's zone. */
 function blockedByOwnDisruption(
   situation: Situation,
-  trial: Trial,
+  stage: CanaryStage,
   zone: Zone,
 ): Refusal | undefined {
   const disruption = disruptionOf(situation, zone);
-  const isIncomplete = trial.zones.some((one) => roomIn(situation, trial, one) > 0);
-  if (disruption === undefined || !isIncomplete || blockedByCrash(trial)) return undefined;
+  const isIncomplete = stage.zones.some((one) => roomIn(situation, stage, one) > 0);
+  if (disruption === undefined || !isIncomplete || blockedByCrash(stage)) return undefined;
   const next = 'mend that, or run "zonegate rotate POD --force" to give it the release';
   return refuse('zone-disrupted', `the canary cannot go on while ${disruption}; ${next}`);
 }
 
-function blockedBySoak({ nowMs, isHurried }: Situation, trial: Trial): Refusal | undefined {
-  const { release, soakMs } = trial;
+function blockedBySoak({ nowMs, isHurried }: Situation, stage: CanaryStage): Refusal | undefined {
+  const { release, soakMs } = stage;
   // A pod may have been unready for a moment between two reconciles.
-  const readySinceMs = canaryPods(trial).map(({ pod }) => pod.readySinceMs ?? 0);
+  const readySinceMs = canaryPods(stage).map(({ pod }) => pod.readySinceMs ?? 0);
   const untilMs = Math.max(release.wellSinceMs ?? nowMs, ...readySinceMs) + soakMs;
   if (soakMs === 0 || untilMs <= nowMs || isHurried) return undefined;
   const reason = `the canary's soak (${formatDuration(soakMs)}) ends at ${formatTime(untilMs)}`;
   return refuse('soak', reason, untilMs);
 }
 
-function blockedByApproval({ snapshot }: Situation, trial: Trial): Refusal | undefined {
-  const { revision, isApproved } = trial.release;
-  if (!trial.needsApproval || isApproved) return undefined;
+function blockedByApproval({ snapshot }: Situation, stage: CanaryStage): Refusal | undefined {
+  const { revision, isApproved } = stage.release;
+  if (!stage.needsApproval || isApproved) return undefined;
   const other = valueOr(zoneGroupOf(snapshot)?.approvedRelease, undefined);
   const annotate = `annotate its ZoneGroup with ${ZONE_GROUP_KEYS.approve}=${revision}`;
   const stale = other === undefined ? '' : ` in place of ${quoted(other)}`;
@@ -129,17 +130,17 @@ function blockedByApproval({ snapshot }: Situation, trial: Trial): Refusal | und
 
 /** Whether the zone's pods come next, as part of the canary. */
 export function hasCanaryRoom(situation: Situation, zone: Zone): boolean {
-  const trial = trialOf(situation);
-  return trial !== undefined && roomIn(situation, trial, zone) > 0;
+  const stage = canaryStageOf(situation);
+  return stage !== undefined && roomIn(situation, stage, zone) > 0;
 }
 
 export interface CanaryBatch {
   candidates: Candidate[];
-  /** They take the release past its canary. */
+  /** Replacing these pods takes the release past its canary. */
   followsCanary?: true;
 }
 
-/** Those of a zone's candidates that the canary lets go. It holds only outdated pods. */
+/** The candidates that may be replaced at this stage of the canary. Only outdated pods must wait. */
 export function limitToCanary(
   situation: Situation,
   zone: Zone,
@@ -147,20 +148,20 @@ export function limitToCanary(
 ): CanaryBatch | Refusal {
   const { canary } = zone.workload.settings;
   if (!canary.ok) return refuse('bad-value', canary.error);
-  const trial = trialOf(situation);
+  const stage = canaryStageOf(situation);
   const untouched = untouchedPods(situation, zone);
   const outdated = candidates.filter(({ pod }) => untouched.includes(pod));
-  if (!trial || outdated.length === 0 || isRollingBack(situation, zone)) return { candidates };
+  if (!stage || outdated.length === 0 || isRollingBack(situation, zone)) return { candidates };
 
-  const room = blockedByCrash(trial) ? 0 : roomIn(situation, trial, zone);
-  const held = outdated.slice(room);
-  const others = candidates.filter((candidate) => !held.includes(candidate));
+  const room = blockedByCrash(stage) ? 0 : roomIn(situation, stage, zone);
+  const waiting = outdated.slice(room);
+  const others = candidates.filter((candidate) => !waiting.includes(candidate));
   if (room > 0) return { candidates: others };
   const refusal =
-    blockedByOwnDisruption(situation, trial, zone) ??
-    troubleOf(situation, trial) ??
-    blockedBySoak(situation, trial) ??
-    blockedByApproval(situation, trial);
+    blockedByOwnDisruption(situation, stage, zone) ??
+    blockedByCanaryHealth(situation, stage) ??
+    blockedBySoak(situation, stage) ??
+    blockedByApproval(situation, stage);
   if (!refusal) return { candidates, followsCanary: true };
   return others.some(({ pod }) => !isOutdated(zone, pod)) ? { candidates: others } : refusal;
 }
@@ -174,29 +175,29 @@ function withRelease(ledger: Ledger, change: Partial<ReleaseMemory>): Ledger {
 /** The soak starts again whenever the canary is found not to be well. */
 export function withSoakStart(situation: Situation): Ledger {
   const { ledger, nowMs } = situation;
-  const trial = trialOf(situation);
-  if (!trial) return ledger;
-  const isWell = troubleOf(situation, trial) === undefined;
+  const stage = canaryStageOf(situation);
+  if (!stage) return ledger;
+  const isWell = blockedByCanaryHealth(situation, stage) === undefined;
   return withRelease(ledger, {
-    wellSinceMs: isWell ? (trial.release.wellSinceMs ?? nowMs) : undefined,
+    wellSinceMs: isWell ? (stage.release.wellSinceMs ?? nowMs) : undefined,
   });
 }
 
 /** Records how far a granted batch takes the release. */
 export function withCanaryProgress(situation: Situation, zone: Zone, batch: CanaryBatch): Ledger {
   const { ledger } = situation;
-  const trial = trialOf(situation);
-  if (!trial || !batch.candidates.some(({ pod }) => isOutdated(zone, pod))) return ledger;
+  const stage = canaryStageOf(situation);
+  if (!stage || !batch.candidates.some(({ pod }) => isOutdated(zone, pod))) return ledger;
   if (batch.followsCanary) return withRelease(ledger, { isPastCanary: true });
-  if (!trial.zones.includes(zone)) return ledger;
-  return withRelease(ledger, { firstZone: trial.release.firstZone ?? zone.name });
+  if (!stage.zones.includes(zone)) return ledger;
+  return withRelease(ledger, { firstZone: stage.release.firstZone ?? zone.name });
 }
 
 /** No watch tells when the application stops being well, so it is asked throughout the soak. */
 export function nextSoakCheckMs(situation: Situation): number | undefined {
-  const trial = trialOf(situation);
-  if (!situation.snapshot.application || trial?.release.wellSinceMs === undefined) return undefined;
-  const pacing = valueOr(trial.zones[0]?.workload.settings.pacing, {});
+  const stage = canaryStageOf(situation);
+  if (!situation.snapshot.application || stage?.release.wellSinceMs === undefined) return undefined;
+  const pacing = valueOr(stage.zones[0]?.workload.settings.pacing, {});
   const intervalMs = pacing.healthIntervalMs ?? DEFAULT_HEALTH_INTERVAL_MS;
-  return blockedBySoak(situation, trial) && situation.nowMs + intervalMs;
+  return blockedBySoak(situation, stage) && situation.nowMs + intervalMs;
 }

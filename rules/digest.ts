@@ -29,8 +29,9 @@ export function digestOf(snapshot: Snapshot): string {
   return JSON.stringify([zones, snapshot.budgets]);
 }
 
-/** What tells a change that somebody is waiting for from one that only updates a status. */
+/** Counts by which an urgent change is told from one that only updates a status. */
 export interface WorkSummary {
+  /** How many ordinals may hold data. */
   ran: number;
   down: number;
   toRotate: number;

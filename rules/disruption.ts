@@ -147,7 +147,7 @@ export function isOverdue(situation: Situation, zone: Zone, pod: Pod): boolean {
 }
 
 /** Unready pods in two zones block each other, so the refusal says how to break the tie. */
-export function withWaysOut(
+export function withForceHint(
   { nowMs }: Situation,
   zone: Zone,
   pods: readonly Pod[],

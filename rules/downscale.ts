@@ -46,7 +46,7 @@ import {
 
 export type Shrink = Pick<DownscaleRequest, 'workload' | 'from' | 'to' | 'byFollower'>;
 
-// A second write within this time is no longer a person's slip.
+// A writer that raises a follower twice within this time is a controller, and not a person's slip.
 const COMPETITION_MS = 15 * MINUTE_MS;
 
 export function blockedByNoDownscale({ settings }: Workload): Refusal | undefined {
@@ -102,8 +102,8 @@ function withSafeCountHint(refusal: Refusal | undefined, zone: Zone): Refusal | 
 /** Every check on a shrink. They run before any pod is called, and again before admission. */
 export function shrinkBlocker(situation: Situation, zone: Zone, to: Range): Refusal | undefined {
   const { workload } = zone;
-  const always = blockedByNoDownscale(workload);
-  if (always || dataHolders(zone, to).length === 0) return always;
+  const forbidden = blockedByNoDownscale(workload);
+  if (forbidden || dataHolders(zone, to).length === 0) return forbidden;
   const { preparation } = workload.settings;
   return (
     blockedByPause(situation) ??
@@ -206,15 +206,15 @@ function wasUndone(ledger: Ledger, { name, workload }: Zone, count: number): boo
   return isRaised && workload.replicasWriter !== undefined;
 }
 
-/** The field manager that has done so twice running. */
+/** The field manager that has undone a follower's shrink twice in a row. */
 export function competingWriterOf(
   { ledger, nowMs }: Situation,
   zone: Zone,
   count: number,
 ): string | undefined {
   const { undoneAtMs = -Infinity } = entryOf(ledger.followed, zone.name) ?? {};
-  const keepsAtIt = wasUndone(ledger, zone, count) && nowMs < undoneAtMs + COMPETITION_MS;
-  return keepsAtIt ? zone.workload.replicasWriter : undefined;
+  const isRepeated = wasUndone(ledger, zone, count) && nowMs < undoneAtMs + COMPETITION_MS;
+  return isRepeated ? zone.workload.replicasWriter : undefined;
 }
 
 export function describeCompetingWriter(competingWriter: string): string {

@@ -6,7 +6,7 @@ import {
   isOverdue,
   leavingNames,
   takenNames,
-  withWaysOut,
+  withForceHint,
 } from './disruption.ts';
 import type { Decision, Situation } from './ledger.ts';
 import { livePodPermits, unusedEviction, withPodPermit } from './permits.ts';
@@ -58,7 +58,7 @@ function blockedByBudget(
   // An unready pod already counts against the budget.
   const hasRoom = taken.length < allowed || stateOf(zone, pod, situation.nowMs) !== undefined;
   return (
-    withWaysOut(situation, zone, [pod], blockedByOtherZone(situation, zone)) ??
+    withForceHint(situation, zone, [pod], blockedByOtherZone(situation, zone)) ??
     (hasRoom ? undefined : refuse('budget', `${usedUp}, taken by ${listOf(taken)}`))
   );
 }

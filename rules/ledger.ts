@@ -14,9 +14,9 @@ import {
 
 /** What a group knows that the cluster does not show. It is plain JSON. */
 export interface Ledger {
-  /** By the signal. */
+  /** Set by the `pause` signal. */
   pause?: Pause;
-  /** By `spec.paused`, as of the last reconcile. */
+  /** Set by `spec.paused`, as of the last reconcile. */
   zoneGroupPause?: Pause;
   downscales: DownscalePermit[];
   pods: PodPermit[];
@@ -77,7 +77,7 @@ export interface ZoneMemory {
   revision?: string;
   /** The release of that revision. It is 0 when the group was last healthy and up to date. */
   release: number;
-  /** Its revision when the whole group was last healthy and up to date. */
+  /** Its last known good revision: from when the whole group was last healthy and up to date. */
   ranWhole?: string;
   volumes?: VolumeRecord[];
   uncleanExits?: UncleanExit[];

@@ -27,7 +27,7 @@ import { ordinalsLeaving, ordinalsOf, rangeThatRan, stoppingPods } from './zone.
 
 // Long enough to apply a deleted workload again, with its volumes' records.
 const GONE_ZONE_MEMORY_MS = DAY_MS;
-// An annotation that stays in a manifest must not accept what nobody has seen.
+// An acknowledgement that is left in a manifest must not cover later exits, which nobody has seen.
 const ACKNOWLEDGEMENT_LIFETIME_MS = 10 * MINUTE_MS;
 const CLOCK_SKEW_MS = 5 * SECOND_MS;
 
@@ -94,9 +94,11 @@ function detectShrinks(situation: Situation, zone: Zone): ShrinkState {
   const isUnrecorded = hasShrunk && isTimeUnchanged;
   // A last-downscale time that a person has edited meanwhile wins.
   const wasStopping = remembered?.isStopping === true && isTimeUnchanged;
-  const hasUnwatched = stoppingPods(zone).some((pod) => pod.hasRun && !pod.preparationRecord);
-  const isStopping = ((hasShrunk || wasStopping) && hasUnwatched) || undefined;
-  if (isUnrecorded || (wasStopping && !hasUnwatched)) {
+  const hasUnpreparedStopping = stoppingPods(zone).some(
+    (pod) => pod.hasRun && !pod.preparationRecord,
+  );
+  const isStopping = ((hasShrunk || wasStopping) && hasUnpreparedStopping) || undefined;
+  if (isUnrecorded || (wasStopping && !hasUnpreparedStopping)) {
     return { ran, lastDownscaleMs: readByMs, repairMs: readByMs, isStopping, isUnrecorded };
   }
   const isMissing = settings.lastDownscaleMs.ok && written === undefined;
@@ -123,7 +125,10 @@ function withRecords(zone: Zone, records: Records): Zone {
   });
 }
 
-/** A deleted ZoneGroup ends no cooldown, so the length that it set stays while one runs or is due. */
+/**
+ * Deleting a ZoneGroup must not end a cooldown. So its zones keep the length that it set while a
+ * cooldown runs, or a shrink is about to start one. Undefined where that does not apply.
+ */
 function withLastingCooldown(situation: Situation, zone: Zone): Zone | undefined {
   const { snapshot, ledger } = situation;
   const known = memoryOf(ledger, zone.name);

@@ -20,7 +20,7 @@ export function livePodPermits({ ledger, nowMs }: Situation): PodPermit[] {
   return ledger.pods.filter((permit) => permit.lapsesAtMs > nowMs);
 }
 
-/** Drops the pod permits that the cluster now shows by itself, and those that are long unused. */
+/** Drops the permits of pods that are terminating or gone, and those that have lapsed unused. */
 export function unspentPodPermits({ snapshot, ledger, nowMs }: Situation): PodPermit[] {
   const staying = allZones(snapshot).flatMap(({ pods }) => pods.filter((pod) => !pod.terminating));
   const uids = new Set(staying.map(({ uid }) => uid));
@@ -37,7 +37,7 @@ export function unusedEviction(
   zone: string,
 ): { pod: string; untilMs: number } | undefined {
   const permit = ledger.pods.find(
-    (held) => held.kind === 'eviction' && held.zone === zone && nowMs > held.sinceMs + RENEWAL_MS,
+    (one) => one.kind === 'eviction' && one.zone === zone && nowMs > one.sinceMs + RENEWAL_MS,
   );
   return permit && { pod: permit.pod, untilMs: turnEndMs(ledger.pods) };
 }
@@ -51,7 +51,7 @@ export function withPodPermit(
   const earlier = ledger.pods.find(({ uid, kind }) => uid === grant.uid && kind === grant.kind);
   const sinceMs = earlier?.sinceMs ?? nowMs;
   const permit = { ...grant, sinceMs, lapsesAtMs: nowMs + WRITE_LIFETIME_MS };
-  return { ...ledger, pods: [...ledger.pods.filter((held) => held !== earlier), permit] };
+  return { ...ledger, pods: [...ledger.pods.filter((one) => one !== earlier), permit] };
 }
 
 export type DownscaleEnding =
@@ -80,9 +80,9 @@ export interface Release {
 }
 
 export function released(ledger: Ledger, { holder, outcome }: Release, nowMs: number): Ledger {
-  const permit = ledger.downscales.find((held) => held.holder === holder);
+  const permit = ledger.downscales.find((one) => one.holder === holder);
   if (!permit) return ledger;
-  const others = ledger.downscales.filter((held) => held !== permit);
+  const others = ledger.downscales.filter((one) => one !== permit);
   if (!outcome) return { ...ledger, downscales: [...others, { ...permit, abandoned: true }] };
 
   const after = { ...ledger, downscales: others };

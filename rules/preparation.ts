@@ -66,7 +66,10 @@ export function podsRecordedFor(zone: Zone, owner: string): Pod[] {
   );
 }
 
-/** Whether a prepared pod must be undone. The controller has known the count for `settledMs`. */
+/**
+ * Whether a prepared pod stays after all, and so must be undone. `settledMs` is how long the
+ * controller has known the present count.
+ */
 export function stays(zone: Zone, pod: Pod, settledMs = 0): boolean {
   const { range, statusIsCurrent } = zone.workload;
   // Until the controller has caught up, it may still act on a count that has been taken back.

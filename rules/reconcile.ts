@@ -61,7 +61,7 @@ export interface Reconciliation {
   ledger: Ledger;
   zones: ZoneReport[];
   rotation: RotationStep;
-  /** The ZoneGroup that it went by. */
+  /** The ZoneGroup whose settings it used. */
   zoneGroup?: { uid: string; generation: number };
   /** Zones that shrank outside any downscale. */
   unrecorded: string[];
@@ -90,7 +90,7 @@ function nextPollMs({ ledger: { polling }, nowMs }: Situation): number | undefin
   return nowMs + Math.min(LONGEST_POLL_MS, SECOND_MS + Math.round((nowMs - polling.sinceMs) / 4));
 }
 
-/** Once a follower's source has gone higher, its growth is no other writer's doing. */
+/** False once a follower's source asks for more, since growth then implies no competing writer. */
 function isStillAsked({ snapshot, ledger, nowMs }: Situation, name: string): boolean {
   const zone = findZone(snapshot, name);
   const asked = zone && askedTargetOf(snapshot, zone, nowMs);

@@ -51,7 +51,7 @@ export function revisionOf({ workload }: Zone): string | undefined {
   return workload.updateRevision?.split('-').at(-1);
 }
 
-/** The number of the release that a zone is on, or 0 if it is on what the group last ran whole. */
+/** The number of the release that a zone is on, or 0 if it is on its last known good revision. */
 export function releaseNumberOf(place: Place | undefined): number {
   return place && place.revision !== place.ranWhole ? place.release : 0;
 }

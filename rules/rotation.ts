@@ -17,7 +17,7 @@ import {
   leavingNames,
   takenNames,
   waitingFor,
-  withWaysOut,
+  withForceHint,
 } from './disruption.ts';
 import type { Decision, Situation } from './ledger.ts';
 import { livePodPermits, withPodPermit } from './permits.ts';
@@ -95,8 +95,8 @@ function pick(situation: Situation, { zone, candidates }: Work): Candidate[] | R
 
   const taken = takenNames(situation, zone);
   // Between two steps of a rolling update all pods are up, and its controller is about to take one.
-  const unseen = taken.size === 0 ? disruptionOf(situation, zone) : undefined;
-  if (unseen !== undefined) return refuse('zone-disrupted', unseen);
+  const disruption = taken.size === 0 ? disruptionOf(situation, zone) : undefined;
+  if (disruption !== undefined) return refuse('zone-disrupted', disruption);
 
   const claimed = claimedNames(situation, zone);
   const picked: Candidate[] = [];
@@ -175,7 +175,7 @@ export function planRotation(situation: Situation): RotationPlan {
   if ('kind' in limited) return { kind: 'held', zone, by: limited };
   const picked =
     blockedByPin(situation) ??
-    withWaysOut(situation, zone, pods, blockedByOtherZone(situation, zone)) ??
+    withForceHint(situation, zone, pods, blockedByOtherZone(situation, zone)) ??
     blockedByApplication(situation, zone) ??
     ('kind' in pacing ? pacing : pick(situation, { zone, candidates: limited.candidates }));
   if ('kind' in picked) return { kind: 'held', zone, by: picked };
@@ -194,7 +194,7 @@ function grantedButNotDeleted(situation: Situation, request: RotationRequest): B
   return candidates.length > 0 ? { ...plan, candidates } : undefined;
 }
 
-/** The rotation has waited out the pacing of the step that it asks for, and of no other. */
+/** Whether the request is for this very batch. The rotation has waited out the pacing of no other. */
 function isAskedFor(batch: Batch, request: RotationRequest, batches: number): boolean {
   if (batch.zone.name !== request.zone || batch.mending !== request.mending) return false;
   return batch.mending || batches === (request.afterBatches ?? 0);
@@ -222,8 +222,8 @@ function granted(situation: Situation, batch: Batch, holder: string): Decision {
 }
 
 export function decideRotation(seen: Situation, request: RotationRequest): Decision {
-  const isPastApplication = request.isHurried && planRotation(seen).kind === 'held';
-  const situation = isPastApplication ? hurried(seen) : seen;
+  const skipsHealthChecks = request.isHurried && planRotation(seen).kind === 'held';
+  const situation = skipsHealthChecks ? hurried(seen) : seen;
   const { ledger, nowMs } = situation;
   const again = grantedButNotDeleted(situation, request);
   if (again) return granted(situation, again, request.askedBy);

@@ -1,6 +1,6 @@
 import type { GroupStatus } from './status.ts';
 
-/** The waits of something that has been asked for. A cooldown alone keeps nobody waiting. */
+/** Leaves out the cooldowns that block no pending shrink, since nobody is waiting for those. */
 export function askedWaits({ waits }: Pick<GroupStatus, 'waits'>): GroupStatus['waits'] {
   return waits.filter(({ operation }) => operation !== 'downscale');
 }

@@ -33,7 +33,7 @@ export interface ZoneStatus {
   pending?: string;
   target?: number;
   follows?: string;
-  /** Why its last downscale did not hold. It goes with a success, `resume`, or two hours. */
+  /** Why its last downscale failed. A success or `resume` clears it, as do two hours. */
   lastFailure?: { at: string; reason: string };
 }
 
@@ -44,7 +44,7 @@ export interface GroupStatus {
   reviewedAt?: string;
   /** Where both the signal and the ZoneGroup pause it, this is the signal's. */
   paused?: { reason?: string; since: string; until?: string; by?: 'ZoneGroup' };
-  /** The ZoneGroup that the last reconcile went by. */
+  /** The ZoneGroup whose settings the last reconcile used. */
   zoneGroup?: { uid: string; generation: number };
   /** The release that is under way. */
   release?: { revision: string; isApproved: boolean };

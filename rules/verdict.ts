@@ -14,7 +14,7 @@ export interface DownscaleRequest extends Asked {
   to: Range;
   /** Nobody else is about to write the new count, so the downscale writes it. */
   byFollower: boolean;
-  /** How many leaving pods held data when a follower decided. One that has started since has not retired. */
+  /** How many leaving pods held data when a follower asked. Any that started since has not retired. */
   mostDataHolders?: number;
 }
 
