@@ -11,7 +11,7 @@ interface Written {
   /** The key or the field, for messages. */
   name: string;
   text: string;
-  /** Where it stands, unless that is on the object itself. */
+  /** The ZoneGroup or the preset that it comes from. Undefined for the object's own key. */
   origin?: string;
 }
 

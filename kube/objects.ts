@@ -21,7 +21,7 @@ export function pathTo({ resource, metadata }: Located): string {
   return pathOf(resource, metadata.namespace, metadata.name);
 }
 
-/** Lets a search skip the kinds that are not served or may not be listed. */
+/** For `catch`: lets a search skip the kinds that are not served or may not be listed. */
 export function noneIfOutOfReach(error: unknown): never[] {
   if (hasStatus(error, 403, 404)) return [];
   throw error;

@@ -91,7 +91,7 @@ function readSource(keys: KeyReader, ownName: string): Source | undefined {
 
 function readDelay(keys: KeyReader, kind: WorkloadKind, name: string): Delay | undefined {
   if (keys.field('downscale.delay.duration', TEXT) !== undefined) {
-    // The leader has waited for its followers, since zones share an ordinal's retirement.
+    // A follower needs no delay: zones share an ordinal's retirement, and its leader has waited.
     if (readLeader(keys, name) !== undefined) return undefined;
   } else if (!keys.has(KEYS.mirrorName) && keys.field('replicas', COUNT) === undefined) {
     if (keys.has(KEYS.delay)) keys.warn(`${KEYS.delay}, which only a mirror uses`);

@@ -14,7 +14,8 @@ type Entry = Pick<KeyedEntry, 'action' | 'summary' | 'reason' | 'askedBy' | 'key
   atMs?: number;
 };
 
-// Longer than the usual retry intervals of drains, autoscalers and GitOps tools.
+// A repeat within this time adds no entry. It is longer than the usual retry intervals
+// of drains, autoscalers and GitOps tools.
 const QUIET_MS = 15 * MINUTE_MS;
 // A drain evicts the pods of a node at once.
 const BURST_MS = 2 * SECOND_MS;
@@ -30,7 +31,7 @@ function periodOf(lengthMs: number): number {
 /** Puts evictions, uses of the break-glass and first refusals into their group's history. */
 export class AnswerAudit {
   private readonly seen = new LRUCache<string, true>({ max: MOST_REMEMBERED, ttl: QUIET_MS });
-  /** The names of the evicted pods by their UIDs, for each burst that is still gathering. */
+  /** The names of the evicted pods by their UIDs, for each burst that is not recorded yet. */
   private readonly bursts = new Map<string, Map<string, string>>();
 
   constructor(private readonly context: Pick<Context, 'audit' | 'kube' | 'log'>) {}

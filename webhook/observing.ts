@@ -39,7 +39,7 @@ interface Asked {
   workload?: WorkloadRef;
   /** Completes "Would admit the request to ...". */
   deed: string;
-  /** What a yes would have led to. */
+  /** What admitting it would have led to. */
   effect: string;
 }
 
@@ -70,13 +70,8 @@ class ObservingGate implements Gate {
   }
 }
 
-function targetOf({
-  resource,
-  namespace,
-  name,
-  oldObject,
-  object,
-}: AdmissionRequest): EventSubject {
+function subjectOf(request: AdmissionRequest): EventSubject {
+  const { resource, namespace, name, oldObject, object } = request;
   const known = [...Object.values(WORKLOAD_RESOURCES), BUDGETS];
   const { apiVersion, kind } = known.find(({ plural }) => plural === resource.resource) ?? PODS;
   const uid = uidSchema.safeParse(oldObject ?? object).data?.metadata.uid ?? '';
@@ -106,8 +101,8 @@ function observationOf(
 }
 
 /**
- * Makes observers of the webhooks. Each puts its request to the real handler as a dry run, records
- * the answer, and allows the request whatever that was.
+ * The handlers for `--observe-only`. Each passes its request to the real handler as a dry run,
+ * records the answer, and allows the request whatever that was.
  */
 export function observingHandlers(
   context: Context,
@@ -132,11 +127,11 @@ export function observingHandlers(
     // A stale request is not about the stored object, so there is nothing to record.
     if (!answer || answer.outcome === 'stale') return UNDECIDED;
     const observation = observationOf(request, answer, gate.asked);
-    // An observer changes no object either.
+    // An observer must not mutate an object, so a patch is dropped.
     if (!observation) return answer.allowed && answer.patch ? PASS : answer;
 
     const { group, workload } = gate.asked ?? {};
-    const subject = workload ?? targetOf(request);
+    const subject = workload ?? subjectOf(request);
     const isDryRun = Boolean(request.dryRun) || isDryEviction(request);
     if (!isDryRun) observations.record(subject, group?.name, observation);
     const warnings = answer.allowed

@@ -9,12 +9,12 @@ import { sleep } from '../runtime/wait.ts';
 import type { AuditAction, AuditEntry } from '../workflows/contract/audit.ts';
 import { type AdmissionRequest, type Handler, PASS, shortText } from './admission-review.ts';
 
-// A new ZoneGroup is stored only after the answer.
+// A new ZoneGroup is stored only after the webhook has answered, so it is looked for afterwards.
 const CREATION_WAITS_MS = [100, 1000, 5000];
 
 const reasonSchema = z.string().transform((text) => truncated(text, 1024));
 
-// A Scale fits this too.
+// This also parses the Scale object of a request to /scale.
 const objectSchema = z.object({
   metadata: z.object({
     name: shortText,
@@ -89,13 +89,12 @@ async function record({ audit, kube, log }: Context, request: AdmissionRequest):
   ];
   if (changes.length === 0) return;
   const atMs = Date.now();
-  const isNew = !before;
   const version = before && (generation ?? resourceVersion);
   const recordIfStored = async (): Promise<boolean> => {
     const stored = await kube.find(pathOf(ZONE_GROUPS, namespace, name));
     if (stored === undefined || metadataOf(stored).uid !== uid) return false;
     // A write over an older version conflicts. If it is tried again, it is reviewed again.
-    if (!isNew && metadataOf(stored).resourceVersion !== resourceVersion) return false;
+    if (before && metadataOf(stored).resourceVersion !== resourceVersion) return false;
     for (const change of changes) {
       // After a conflict with a write of the status, the API server asks again about the same change.
       const key = JSON.stringify([uid, version, asked, change]);
@@ -103,7 +102,7 @@ async function record({ audit, kube, log }: Context, request: AdmissionRequest):
     }
     return true;
   };
-  if (!isNew) await recordIfStored();
+  if (before) await recordIfStored();
   else {
     untilTrue(recordIfStored).catch((error: unknown) =>
       log.warn({ namespace, name }, `Cannot record an audit entry: ${messageOf(error)}`),

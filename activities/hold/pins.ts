@@ -100,9 +100,9 @@ export function pinHold(cluster: Cluster, held: HoldTarget, order: HoldOrder): P
       if (earlier) await write(cluster, workload, undefined);
       return done;
     }
-    const continues =
+    const extendsEarlierHold =
       earlier?.kind === 'count' && [replicasBefore, replicas].includes(earlier.replicas);
-    const before = continues ? earlier.before : replicasBefore;
+    const before = extendsEarlierHold ? earlier.before : replicasBefore;
     await write(cluster, workload, recordOf({ kind: 'count', before }));
     return [`${nameOf(workload)} will go back to ${before}`];
   });

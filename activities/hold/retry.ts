@@ -7,17 +7,17 @@ export const KUBECTL_RESENDS = 10;
 
 /**
  * Asks again for as long as the webhook answers 429, which means that pods are being prepared, and
- * `goOn` agrees. A preparation that nobody asks about any more is undone.
+ * `shouldRetry` agrees. A preparation that nobody asks about any more is undone.
  */
 export async function retryWhilePreparing<T>(
   ask: () => Promise<T>,
-  goOn: (answer: string, resends: number) => boolean,
+  shouldRetry: (answer: string, resends: number) => boolean,
 ): Promise<T> {
   for (let resends = 0; ; resends++) {
     try {
       return await ask();
     } catch (error) {
-      if (!hasStatus(error, 429) || !goOn(error.message, resends)) throw error;
+      if (!hasStatus(error, 429) || !shouldRetry(error.message, resends)) throw error;
       await sleep(SECOND_MS);
     }
   }

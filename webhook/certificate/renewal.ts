@@ -47,7 +47,7 @@ function faultOf(pair: KeyPair, ca: string, names: readonly string[]): string | 
 
 function hasSettled(next: KeyPair, order: RenewalSettings, injectedMs?: number): boolean {
   const spareMs = order.lifetimeMs / 10;
-  // Something else copies the bundle. The wait counts from the issue, so it survives restarts.
+  // Another tool injects the bundle. The wait counts from the time of issue, so it survives restarts.
   if (!order.injectCa) return Date.now() - issuedMs(leafOf(next)) >= spareMs;
   if (injectedMs === undefined) return false;
   return Date.now() - injectedMs >= Math.min(spareMs, LONGEST_SETTLE_MS);

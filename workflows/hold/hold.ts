@@ -42,6 +42,7 @@ interface HoldState {
   /** An order that has not been carried out yet. */
   order?: HoldOrder;
   released: boolean;
+  /** How often the cluster has refused a step, which sets the back-off. */
   refusals: number;
 }
 

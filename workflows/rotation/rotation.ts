@@ -30,7 +30,7 @@ const { replacePods } = proxyActivities<RotationActivities>({
 // A new next step normally follows a batch. The timer is for a batch that deleted nothing.
 const TRY_AGAIN_MS = 10 * SECOND_MS;
 
-// Like pacing, these are no stall.
+// Like pacing, these waits are intended, so they never count as a stall.
 const INTENDED_WAITS: readonly Cause[] = ['pause', 'soak', 'approval'];
 
 type OpenStep = Exclude<RotationStep, { kind: 'done' }>;
@@ -102,7 +102,7 @@ class Rotation {
     const latest = link.takeStep();
     this.granted = undefined;
     this.isWoken = false;
-    // A worker of version 1 passes over it.
+    // Version 1 skipped the granted step, and its histories must still replay.
     if (!granted || granted === latest || !patched('granted-step-first')) return latest;
     link.hasNewStep = true;
     return granted;
@@ -119,15 +119,15 @@ class Rotation {
     if (step.ifHurried && progress.hurry !== undefined && patched('hurry-past-application')) {
       return this.replace(step.ifHurried);
     }
-    // A soak starts again if the zone that it is for stops being well.
+    // The soak after a zone starts again if that zone stops being healthy.
     const { lastZone, workload } = step;
     if (lastZone?.isWell === false && lastZone.name !== workload.name) progress.due = undefined;
     return { reason: step.by.reason };
   }
 
   async wait(step: OpenStep, requeue: Requeue): Promise<void> {
-    const isHeldOnPurpose = step.kind === 'held' && INTENDED_WAITS.includes(step.by.cause);
-    const isIntended = isHeldOnPurpose || requeue.wait?.untilMs !== undefined;
+    const isBlockedOnPurpose = step.kind === 'held' && INTENDED_WAITS.includes(step.by.cause);
+    const isIntended = isBlockedOnPurpose || requeue.wait?.untilMs !== undefined;
     if (isIntended) this.stallTimer.clear();
     const reported = isIntended ? requeue : this.watchForStall(step, requeue);
     const reason = `${reported.reason}; ${counted(step.left, 'pod')} to go`;

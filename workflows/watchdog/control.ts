@@ -51,7 +51,7 @@ export interface PauseState {
   pauseIsSaved?: boolean;
 }
 
-/** What signals change in both a probe and a restarter: the configuration, the pause and the end. */
+/** The state that signals change, in both a probe and a restarter: configuration, pause and stop. */
 export class Control<Spec extends WatchdogSpec> {
   stopping = false;
   pause?: Pause;
