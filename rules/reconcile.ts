@@ -38,9 +38,9 @@ import { availableAtMs, availableCount, isRolloutPaused } from './zone.ts';
 
 const LONGEST_POLL_MS = 30 * SECOND_MS;
 
-export interface ZoneReport {
+/** The part of a zone's report that the `status` query passes on as it is. */
+export interface ZoneSummary {
   name: string;
-  workload: WorkloadRef;
   replicas: number;
   available: number;
   toRotate: number;
@@ -48,6 +48,10 @@ export interface ZoneReport {
   revision?: string;
   /** Why it is not settled. */
   pending?: string;
+}
+
+export interface ZoneReport extends ZoneSummary {
+  workload: WorkloadRef;
   target?: Target;
   cooldown?: Refusal;
   follow: FollowStep;

@@ -1,6 +1,6 @@
 import { describeUnclean } from './exits.ts';
 import { entryOf, type Ledger } from './ledger.ts';
-import type { Reconciliation, ZoneReport } from './reconcile.ts';
+import type { Reconciliation, ZoneReport, ZoneSummary } from './reconcile.ts';
 import type { GroupId } from './snapshot.ts';
 import type { Cause } from './verdict.ts';
 import { type WorkloadKind, zoneName } from './workload.ts';
@@ -21,16 +21,8 @@ export interface ReportedWait extends Wait {
   zone: string;
 }
 
-export interface ZoneStatus {
-  name: string;
+export interface ZoneStatus extends ZoneSummary {
   kind: WorkloadKind;
-  replicas: number;
-  available: number;
-  toRotate: number;
-  rolloutPaused: boolean;
-  revision?: string;
-  /** Why it is not settled. */
-  pending?: string;
   target?: number;
   follows?: string;
   /** Why its last downscale failed. A success or `resume` clears it, as do two hours. */
