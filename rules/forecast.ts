@@ -220,13 +220,9 @@ class Forecast {
     const { range: from, settings } = zone.workload;
     const to = { ...from, count };
     const byFollower = source !== undefined;
-    const shrink = { workload: refOf(zone.workload), from, to, byFollower };
-    const request: Request = {
-      kind: 'downscale',
-      ...shrink,
-      askedBy: ASKED_BY,
-      deadlineMs: Infinity,
-    };
+    const workload = refOf(zone.workload);
+    const asked = { askedBy: ASKED_BY, deadlineMs: Infinity };
+    const request: Request = { kind: 'downscale', workload, from, to, byFollower, ...asked };
     const [verdict] = reconcile(this.situation, [request]).verdicts;
     if (verdict?.kind === 'refused') {
       const reason = byFollower ? verdict.reason : `the request is refused: ${verdict.reason}`;

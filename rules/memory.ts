@@ -94,11 +94,9 @@ function detectShrinks(situation: Situation, zone: Zone): ShrinkState {
   const isUnrecorded = hasShrunk && isTimeUnchanged;
   // A last-downscale time that a person has edited meanwhile wins.
   const wasStopping = remembered?.isStopping === true && isTimeUnchanged;
-  const hasUnpreparedStopping = stoppingPods(zone).some(
-    (pod) => pod.hasRun && !pod.preparationRecord,
-  );
-  const isStopping = ((hasShrunk || wasStopping) && hasUnpreparedStopping) || undefined;
-  if (isUnrecorded || (wasStopping && !hasUnpreparedStopping)) {
+  const hasUnprepared = stoppingPods(zone).some((pod) => pod.hasRun && !pod.preparationRecord);
+  const isStopping = ((hasShrunk || wasStopping) && hasUnprepared) || undefined;
+  if (isUnrecorded || (wasStopping && !hasUnprepared)) {
     return { ran, lastDownscaleMs: readByMs, repairMs: readByMs, isStopping, isUnrecorded };
   }
   const isMissing = settings.lastDownscaleMs.ok && written === undefined;

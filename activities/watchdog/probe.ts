@@ -51,10 +51,7 @@ export async function probeOnce(
 ): Promise<Verdict> {
   const { check } = probe;
   const options = { timeoutMs: probe.timeoutMs };
-  const withSecret = async <T>(
-    secret: string,
-    ask: (api: KubeClient) => Promise<T>,
-  ): Promise<T> => {
+  const through = async <T>(secret: string, ask: (api: KubeClient) => Promise<T>): Promise<T> => {
     const config = await readKubeconfig(kube, namespace, secret);
     if (config) return askThrough(config, secret, ask);
     // Only the internal Secret's absence means that there is nothing left to probe here.
@@ -62,11 +59,11 @@ export async function probeOnce(
     throw new Inconclusive(cause, `Secret ${secret} does not exist`);
   };
   const ping = (secret: string): Promise<unknown> =>
-    withSecret(secret, (api) => api.get('/version', options));
+    through(secret, (api) => api.get('/version', options));
   try {
     await ping(check.internalSecret);
     if (check.kind === 'leases') {
-      return await withSecret(check.internalSecret, (api) => checkLeases(api, check, options));
+      return await through(check.internalSecret, (api) => checkLeases(api, check, options));
     }
     try {
       await ping(check.externalSecret);

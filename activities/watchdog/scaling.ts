@@ -19,8 +19,8 @@ export async function carryOut(
 ): Promise<void> {
   const { kind, replicas } = action;
   const others = (target.heldBy ?? []).filter((name) => name !== holder);
-  if (!lowers(action))
-    return release(kube, target, others, kind === 'raise' ? replicas : undefined);
+  const raiseTo = kind === 'raise' ? replicas : undefined;
+  if (!lowers(action)) return release(kube, target, others, raiseTo);
   const { resourceVersion, uid } = target.object.metadata;
   const path = pathTo(target.object);
   // The count is recorded first, so that no crash can lose it.

@@ -14,11 +14,11 @@ import {
 } from '../../rules/watchdog/model.ts';
 import * as field from './fields.ts';
 
-function boundedList<T>(item: z.ZodType<T>): z.ZodType<T[]> {
+function list<T>(item: z.ZodType<T>): z.ZodType<T[]> {
   const tooMany = `may hold at most ${MOST_TARGETS} items`;
   // The length comes first, since ordering the items takes quadratic time.
-  const list = z.array(z.unknown()).min(1, 'must not be empty').max(MOST_TARGETS, tooMany);
-  return list.pipe(z.array(item));
+  const bounded = z.array(z.unknown()).min(1, 'must not be empty').max(MOST_TARGETS, tooMany);
+  return bounded.pipe(z.array(item));
 }
 
 function checkOrder(targets: Target[], context: z.RefinementCtx): void {
@@ -87,9 +87,7 @@ const pathProbe = field
       successThreshold: field.whole(1).default(1),
       failureThreshold: field.whole(1).default(3),
     }),
-    dependantScales: boundedList(dependantScale)
-      .transform(fromDependantScales)
-      .superRefine(checkOrder),
+    dependantScales: list(dependantScale).transform(fromDependantScales).superRefine(checkOrder),
   })
   .transform(({ name, probe, dependantScales }): Probe => ({
     kind: 'probe',
@@ -167,9 +165,7 @@ const levelFields = {
   initialDelay: field.duration.default(30 * SECOND_MS),
   probeTimeout: field.period.default(30 * SECOND_MS),
   backoffJitterFactor: field.factor.default(0.2),
-  dependentResourceInfos: boundedList(dependentResource)
-    .transform(fromLevels)
-    .superRefine(checkOrder),
+  dependentResourceInfos: list(dependentResource).transform(fromLevels).superRefine(checkOrder),
 };
 
 /** Such a file has no name for its probe, which therefore takes that of its Secret. */
@@ -245,7 +241,7 @@ function restarters(
 
 const dependantPod = field.mapping({ name: field.title.optional(), selector: field.selector });
 const dependantPods = field
-  .mapping({ dependantPods: boundedList(dependantPod) })
+  .mapping({ dependantPods: list(dependantPod) })
   .transform((service) => service.dependantPods.map(({ selector }) => selector));
 
 const oldRestarter = field
@@ -257,7 +253,7 @@ const oldRestarter = field
   .transform((file) => restarters(file.services, file));
 
 const podSelectors = field
-  .mapping({ podSelectors: boundedList(field.selector) })
+  .mapping({ podSelectors: list(field.selector) })
   .transform((service) => service.podSelectors);
 
 const weeder = field
