@@ -29,18 +29,18 @@ export async function patchConfigMap(
   namespace: string,
   name: string,
   data: Record<string, string | null>,
-  resourceVersion?: string,
+  metadata: { resourceVersion?: string; managedFields?: object[] } = {},
 ): Promise<void> {
   const path = pathOf(CONFIG_MAPS, namespace, name);
   const patch = (): Promise<unknown> =>
-    kube.patch(path, { metadata: { resourceVersion }, data }, { isMetadataOnly: true });
+    kube.patch(path, { metadata, data }, { isMetadataOnly: true });
   try {
     await patch();
   } catch (error) {
     if (!hasStatus(error, 404)) throw error;
     if (Object.values(data).every((value) => value === null)) return;
-    const metadata = { name, labels: { 'app.kubernetes.io/managed-by': 'zonegate' } };
-    await kube.create(pathOf(CONFIG_MAPS, namespace), { metadata }).catch(ignoring(409));
+    const empty = { metadata: { name, labels: { 'app.kubernetes.io/managed-by': 'zonegate' } } };
+    await kube.create(pathOf(CONFIG_MAPS, namespace), empty).catch(ignoring(409));
     await patch();
   }
 }

@@ -20,10 +20,12 @@ export const STATE_CONFIG_MAP = 'zonegate-state';
 type Entry = [key: string, value: string | null];
 
 // Patches of one object conflict with each other, so those that come together are made one.
-const writes = new Batcher<void, Entry>();
+const writes = new Batcher<void, Entry>('paced');
 const reads = new Batcher<ConfigMap>();
 
 const LONGEST_KEY = 253;
+// Clears managedFields, which the API server would otherwise rebuild for every entry on each write.
+const UNTRACKED = { managedFields: [{}] };
 
 const timeSchema = z.iso.datetime({ offset: true }).transform((time) => Date.parse(time));
 const pauseSchema = z.object({
@@ -217,7 +219,7 @@ export async function writeBackup(kube: KubeClient, group: GroupId, ledger: Ledg
     [keyOf('memory', group)]: memoryText(ledger.memory),
   };
   const write = (all: Entry[]): Promise<void> =>
-    patchConfigMap(kube, group.namespace, STATE_CONFIG_MAP, Object.fromEntries(all));
+    patchConfigMap(kube, group.namespace, STATE_CONFIG_MAP, Object.fromEntries(all), UNTRACKED);
   const own = Object.entries(entries);
   await writes.call(group.namespace, write, own).catch((error: unknown) => {
     // It may be another group's entry that does not fit.

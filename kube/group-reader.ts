@@ -96,9 +96,9 @@ export class GroupReader {
   // The API server may scan a whole namespace for each list, so groups read together share theirs.
   private readonly budgetReads = new Batcher<Parsed<Budget[]>>();
   private readonly zoneGroupReads = new Batcher<Parsed<ZoneGroup[]>>();
-  private readonly workloadReads = new Batcher<Workload[], string>();
-  private readonly podReads = new Batcher<Pod[], Workload>();
-  private readonly claimReads = new Batcher<Claim[]>();
+  private readonly workloadReads = new Batcher<Workload[], string>('paced');
+  private readonly podReads = new Batcher<Pod[], Workload>('paced');
+  private readonly claimReads = new Batcher<Claim[]>('paced');
 
   constructor(private readonly options: ReaderOptions) {
     this.kube = options.kube;

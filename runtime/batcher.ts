@@ -1,11 +1,24 @@
+import { sleep } from './wait.ts';
+
 /** `round` counts the calls that have followed each other without a gap, from 1. */
 type Call<T, Item> = (items: Item[], round: number) => Promise<T>;
+
+interface Waiting<T, Item> {
+  result: Promise<T>;
+  items: Item[];
+  callers: number;
+}
 
 interface Batch<T, Item> {
   running: Promise<unknown>;
   round: number;
-  next?: { result: Promise<T>; items: Item[] };
+  next?: Waiting<T, Item>;
 }
+
+// Fewer callers than this may all be one operation, which should not wait for itself.
+const FEWEST_TO_PACE = 3;
+// A shrink makes about six paced calls in a row, and must still be answered in time.
+const LONGEST_PAUSE_MS = 750;
 
 /**
  * Runs one call at a time for each key, and lets the callers that arrive meanwhile share the next.
@@ -14,16 +27,22 @@ interface Batch<T, Item> {
 export class Batcher<T, Item = never> {
   private readonly batches = new Map<string, Batch<T, Item>>();
 
+  /** `paced` is for costly calls: one that many shared is followed by a pause, so more share the next. */
+  constructor(private readonly pacing?: 'paced') {}
+
   call(key: string, call: Call<T, Item>, own: readonly Item[] = []): Promise<T> {
     const batch = this.batches.get(key);
-    if (!batch) return this.begin(key, call, [...own], 1);
-    if (!batch.next) {
-      const items: Item[] = [];
-      const result = batch.running.then(() => this.begin(key, call, items, batch.round + 1));
-      batch.next = { items, result };
-    }
-    batch.next.items.push(...own);
-    return batch.next.result;
+    if (!batch) return this.begin(key, call, [...own], 1, 1);
+    const next: Waiting<T, Item> = (batch.next ??= {
+      items: [],
+      callers: 0,
+      result: batch.running.then(() =>
+        this.begin(key, call, next.items, batch.round + 1, next.callers),
+      ),
+    });
+    next.items.push(...own);
+    next.callers++;
+    return next.result;
   }
 
   /** Lets the running call take over items that wait for the next, where staleness does no harm. */
@@ -34,9 +53,19 @@ export class Batcher<T, Item = never> {
     return waiting.filter(isWanted);
   }
 
-  private begin(key: string, call: Call<T, Item>, items: Item[], round: number): Promise<T> {
+  private begin(
+    key: string,
+    call: Call<T, Item>,
+    items: Item[],
+    round: number,
+    callers: number,
+  ): Promise<T> {
+    const startedAtMs = Date.now();
     const result = call(items, round);
-    const end = (): void => {
+    const end = async (): Promise<void> => {
+      if (this.pacing && callers >= FEWEST_TO_PACE) {
+        await sleep(Math.min(LONGEST_PAUSE_MS, 3 * (Date.now() - startedAtMs)));
+      }
       if (!batch.next) this.batches.delete(key);
     };
     const batch: Batch<T, Item> = { running: result.then(end, end), round };

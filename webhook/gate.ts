@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import pLimit from 'p-limit';
+import PQueue from 'p-queue';
 import type { Context } from '../context/context.ts';
 import { isTransient } from '../kube/client.ts';
 import { readBackup } from '../kube/group-backup.ts';
@@ -24,21 +24,20 @@ export interface Gate {
   ask(group: GroupId, question: Question, caller: Caller): Promise<Decided>;
 }
 
-type LastTry = 'refused' | 'unfinished';
+/** `preparing` ran out of time while it waited for pods, and `unfinished` for any other reason. */
+type LastTry = 'refused' | 'preparing' | 'unfinished';
 
 interface Pending extends Question {
   caller: Caller;
   answer: (verdict: Verdict) => void;
-  /** Settles when the caller has its final answer, which may come from a downscale. */
-  decided: () => Promise<unknown>;
+  /** Settles when the request needs its turn no longer. */
+  done: Promise<unknown>;
 }
 
-// Groups that start together share their lists and writes.
-const GROUPS_IN_BURST = 64;
-// Under lasting load, more than these run out of time together, and their callers come back.
-const GROUPS_UNDER_LOAD = 8;
+// More share their reads better, but on two cores they would all run out of time together.
+const GROUPS_AT_ONCE = 16;
 
-const OVERLOADED = refuse('overloaded', 'Zonegate is busy with other requests; try again');
+const TOO_BUSY = 'Zonegate is busy with other requests; try again';
 
 function isRealEviction({ request, dryRun }: Question): boolean {
   return request.kind === 'eviction' && !dryRun;
@@ -47,7 +46,7 @@ function isRealEviction({ request, dryRun }: Question): boolean {
 /** Puts requests to their group, one batch at a time, since a workflow takes only ten updates at once. */
 export class GroupGate implements Gate {
   private readonly batches = new Batcher<void, Pending>();
-  private readonly inFlight = pLimit(GROUPS_IN_BURST);
+  private readonly turns = new PQueue({ concurrency: GROUPS_AT_ONCE });
   /** By workload UID: how its last request went, unless it was admitted. */
   private readonly lastTries = new LRUCache<string, LastTry>({ max: 10_000 });
 
@@ -56,13 +55,14 @@ export class GroupGate implements Gate {
     private readonly reader: GroupReader,
   ) {}
 
-  ask(group: GroupId, question: Question, caller: Caller): Promise<Decided> {
-    const answered = new Promise<Verdict>((answer) => {
-      const serve = (batch: Pending[]): Promise<void> => this.serve(group, batch);
-      const pending = { ...question, caller, answer, decided: () => decided };
-      void this.batches.call(groupWorkflowId(group), serve, [pending]);
-    });
+  async ask(group: GroupId, question: Question, caller: Caller): Promise<Decided> {
+    // Pods may take hours to prepare, and waiting for them is no load.
+    const waitsForPods = this.lastTry(question.request) === 'preparing';
+    let answer: Pending['answer'] = () => undefined;
+    const answered = new Promise<Verdict>((resolve) => (answer = resolve));
     const decided = this.decide(group, question, answered);
+    const pending = { ...question, caller, answer, done: waitsForPods ? answered : decided };
+    void this.batches.call(groupWorkflowId(group), (batch) => this.serve(group, batch), [pending]);
     return decided;
   }
 
@@ -80,14 +80,15 @@ export class GroupGate implements Gate {
     const { workflowId } = verdict;
     const admission = await awaitAdmission(temporal, { workflowId, askedBy, deadlineMs });
     if (admission.kind === 'admitted') this.remember(request, undefined);
+    else this.remember(request, admission.cause === 'preparing' ? 'preparing' : 'unfinished');
     return { ...admission, workflowId };
   }
 
   /** Never rejects. A request that already has its answer keeps it. */
-  private async serve(group: GroupId, batch: Pending[]): Promise<void> {
+  private async serve(group: GroupId, waiting: Pending[]): Promise<void> {
+    const batch = await this.waitForTurn(waiting);
     try {
-      const open = await this.answerFromLedger(group, batch);
-      if (open.length > 0) await this.sendToGroup(group, await this.waitForTurn(open));
+      await this.sendToGroup(group, await this.answerFromLedger(group, batch));
     } catch (error) {
       // A call to Temporal may have to read the cluster's ID first.
       const refusal = isTransient(error)
@@ -142,39 +143,55 @@ export class GroupGate implements Gate {
     return { snapshot, ledger, limits: DEFAULT_LIMITS, nowMs: Date.now() };
   }
 
-  /** Returns the requests that may go on. Their turn lasts until they are decided. */
+  /** Returns the requests that may go on. */
   private async waitForTurn(batch: Pending[]): Promise<Pending[]> {
     const queuedAtMs = Date.now();
     // Work that starts after half the time has gone in the queue would mostly be wasted.
     const latestMs = ({ request }: Pending): number => (queuedAtMs + request.deadlineMs) / 2;
-    const { activeCount } = this.inFlight;
-    if (activeCount === 0) this.inFlight.concurrency = GROUPS_IN_BURST;
-    if (activeCount === GROUPS_IN_BURST) this.inFlight.concurrency = GROUPS_UNDER_LOAD;
+    const lastMs = Math.max(0, ...batch.map(latestMs));
+    // Finish what has begun. Then take whoever has the most time left, and is the likeliest to finish.
+    const priority = batch.some((pending) => this.hasBegun(pending)) ? Infinity : lastMs;
+    const givenUp = new AbortController();
     const turn = new Promise<true>((begin) => {
-      void this.inFlight(() => {
+      const work = (): Promise<unknown> => {
         begin(true);
-        return Promise.allSettled(batch.map(({ decided }) => decided()));
-      });
+        return Promise.allSettled(batch.map(({ done }) => done));
+      };
+      this.turns.add(work, { priority, signal: givenUp.signal }).catch(() => undefined);
     });
-    const hasTurn = await within(Math.max(...batch.map(latestMs)), turn);
+    const hasTurn = await within(lastMs, turn);
+    if (!hasTurn) givenUp.abort();
+    const mayGo = (pending: Pending): boolean =>
+      hasTurn === true && !pending.caller.hasLeft() && Date.now() < latestMs(pending);
+    return this.keepOnly(batch, mayGo);
+  }
+
+  /** Tells the other requests to try again. */
+  private keepOnly(batch: Pending[], mayGo: (pending: Pending) => boolean): Pending[] {
     return batch.filter((pending) => {
-      const mayGo = hasTurn && !pending.caller.hasLeft() && Date.now() < latestMs(pending);
-      if (!mayGo) pending.answer(OVERLOADED);
-      return mayGo;
+      if (mayGo(pending)) return true;
+      // Only `overloaded` has a long Retry-After, which a running downscale would not outlast.
+      pending.answer(refuse(this.hasBegun(pending) ? 'busy' : 'overloaded', TOO_BUSY));
+      return false;
     });
   }
 
-  private async sendToGroup(group: GroupId, sent: Pending[]): Promise<void> {
+  private async sendToGroup(group: GroupId, open: Pending[]): Promise<void> {
+    const sent = this.keepOnly(open, ({ caller }) => !caller.hasLeft());
     if (sent.length === 0) return;
     const requests = sent.map(({ request }) => request);
     // A grant may come after its caller has given up, and the retry must find it.
     for (const request of requests) this.remember(request, 'unfinished');
     const verdicts = await this.context.groups.ask(group, requests);
     for (const [index, { request, answer }] of sent.entries()) {
-      const verdict = verdicts[index] ?? OVERLOADED;
+      const verdict = verdicts[index] ?? refuse('overloaded', TOO_BUSY);
       if (verdict.kind === 'refused' && !verdict.isTransient) this.remember(request, 'refused');
       answer(verdict);
     }
+  }
+
+  private hasBegun({ request }: Pending): boolean {
+    return (this.lastTry(request) ?? 'refused') !== 'refused';
   }
 
   private lastTry(request: Request): LastTry | undefined {

@@ -109,7 +109,9 @@ export class DeletedGroups {
       const keys = spent.flatMap(({ group, keys }) => (withPods.has(group.name) ? [] : keys));
       if (keys.length === 0) return gone;
       const data = Object.fromEntries(keys.map((key) => [key, null]));
-      await patchConfigMap(kube, namespace, STATE_CONFIG_MAP, data, state.resourceVersion);
+      await patchConfigMap(kube, namespace, STATE_CONFIG_MAP, data, {
+        resourceVersion: state.resourceVersion,
+      });
       log.info(
         { namespace },
         `Pruned ${counted(keys.length, 'key')} of deleted groups from ${STATE_CONFIG_MAP}`,

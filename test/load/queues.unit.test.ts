@@ -12,6 +12,8 @@ import { asyncLocalStorage as activityContext } from '@temporalio/activity';
 import { guarded } from '../../activities/index.ts';
 import { KubeClient } from '../../kube/client.ts';
 import { KubeConfig } from '../../kube/kube-config.ts';
+import { refuse } from '../../rules/verdict.ts';
+import { Batcher } from '../../runtime/batcher.ts';
 import { TransientError } from '../../runtime/errors.ts';
 import { sleep } from '../../runtime/wait.ts';
 import { writeCertificate } from '../../sandbox/certificate.ts';
@@ -87,55 +89,89 @@ test('asks a caller to try again where the API server held up a call to Temporal
   expect(verdict).toMatchObject({ cause: 'unreadable', isTransient: true });
 });
 
-test('lets a burst of 64 groups start, and only 8 at a time once more arrive', async () => {
-  const asked: string[] = [];
-  const admits: (() => void)[] = [];
-  const groups = {
-    ask: ({ name }: { name: string }) => {
-      asked.push(name);
-      return Promise.resolve([{ kind: 'downscaling', workflowId: name }]);
-    },
-  };
-  const executeUpdate = () =>
-    new Promise((resolve) => admits.push(() => resolve({ kind: 'admitted' })));
-  const temporal = {
-    before: (_: number, send: () => unknown) => send(),
-    client: { workflow: { getHandle: () => ({ executeUpdate }) } },
-  };
-  const gate = new GroupGate({ groups, temporal } as any, {} as any);
-  const ask = (name: string, patienceMs: number) => {
+/** A gate whose groups grant every shrink, and whose downscales answer when the test says so. */
+class WaitingDownscales {
+  /** The groups whose downscales a caller is waiting on, each with the way to answer it. */
+  readonly waiting = new Map<string, (admission: object) => void>();
+  readonly queried: string[] = [];
+  private readonly gate: GroupGate;
+
+  constructor() {
+    const groups = {
+      ask: ({ name }: any) => Promise.resolve([{ kind: 'downscaling', workflowId: name }]),
+      ledger: ({ name }: any) => Promise.resolve(void this.queried.push(name)),
+    };
+    const getHandle = (name: string) => ({
+      executeUpdate: () => new Promise((resolve) => this.waiting.set(name, resolve)),
+    });
+    const before = (_: number, send: () => unknown) => send();
+    const temporal = { before, client: { workflow: { getHandle } } };
+    this.gate = new GroupGate({ groups, temporal } as any, {} as any);
+  }
+
+  ask(name: string, patienceMs = 600_000) {
     const deadlineMs = Date.now() + patienceMs;
     const workload = { ...shrink('a').workload, uid: name };
     const question = { request: { ...shrink('a'), workload, deadlineMs }, dryRun: false };
-    return gate.ask({ namespace: 'mimir', name }, question, { deadlineMs, hasLeft: () => false });
-  };
+    const caller = { deadlineMs, hasLeft: () => false };
+    return this.gate.ask({ namespace: 'mimir', name }, question, caller);
+  }
 
-  const burst = (prefix: string) =>
-    Array.from({ length: 64 }, (_, index) => ask(`${prefix}-${index}`, 600_000));
-  const admitAll = async (answers: Promise<unknown>[]) => {
-    for (const admit of admits.splice(0)) admit();
-    for (const answer of answers) expect(await answer).toMatchObject({ kind: 'admitted' });
-  };
+  async answer(name: string, admission: object = { kind: 'admitted' }) {
+    await setImmediate();
+    this.waiting.get(name)!(admission);
+    this.waiting.delete(name);
+    await setImmediate();
+  }
 
-  const first = burst('first');
-  const patient = ask('patient', 600_000);
-  expect(await ask('hurried', 200)).toMatchObject({ cause: 'overloaded' });
-  expect(asked).toHaveLength(64);
+  async fillEveryTurn() {
+    for (let index = 0; index < 16; index++) void this.ask(`busy-${index}`);
+    await setImmediate();
+  }
 
-  for (const admit of admits.splice(0, 56)) admit();
-  expect(await ask('hurried', 200)).toMatchObject({ cause: 'overloaded' });
-  expect(asked).toHaveLength(64);
+  async admitAll() {
+    while (this.waiting.size > 0) await this.answer([...this.waiting.keys()][0]);
+  }
+}
 
-  admits.shift()!();
-  while (admits.length < 8) await sleep(10);
-  await admitAll([...first, patient]);
-  expect(asked.slice(64)).toEqual(['patient']);
+test('works for 16 groups at a time, and next for the caller with the most time left', async () => {
+  const downscales = new WaitingDownscales();
+  await downscales.fillEveryTurn();
+  const answers = [downscales.ask('early', 500_000), downscales.ask('late', 600_000)];
+  expect(await downscales.ask('hurried', 200)).toMatchObject({ cause: 'overloaded' });
+  expect(downscales.waiting.size).toBe(16);
 
-  await setImmediate();
-  const second = burst('second');
-  await setImmediate();
-  expect(asked).toHaveLength(129);
-  await admitAll(second);
+  await downscales.answer('busy-0');
+  expect([...downscales.waiting.keys()].slice(15)).toEqual(['late']);
+  await downscales.admitAll();
+  expect(await Promise.all(answers)).toMatchObject([{ kind: 'admitted' }, { kind: 'admitted' }]);
+});
+
+test('keeps the retry of an unfinished shrink within the limit, and ahead of new ones', async () => {
+  const downscales = new WaitingDownscales();
+  void downscales.ask('retried');
+  await downscales.answer('retried', refuse('busy', 'it took too long'));
+  await downscales.fillEveryTurn();
+  // Only `overloaded` would send it to the end of the line, while its downscale runs out.
+  expect(await downscales.ask('retried', 200)).toMatchObject({ cause: 'busy' });
+  expect(downscales.queried).toEqual([]);
+
+  void downscales.ask('retried', 500_000);
+  void downscales.ask('new', 600_000);
+  await downscales.answer('busy-0');
+  expect([...downscales.waiting.keys()].slice(15)).toEqual(['retried']);
+  await downscales.admitAll();
+});
+
+test('lets no caller whose pods are slow to prepare keep a turn', async () => {
+  const downscales = new WaitingDownscales();
+  const first = downscales.ask('slow');
+  await downscales.answer('slow', refuse('preparing', 'its pod must be prepared first'));
+  expect(await first).toMatchObject({ cause: 'preparing' });
+  void downscales.ask('slow');
+  await downscales.fillEveryTurn();
+  expect(downscales.waiting.size).toBe(17);
+  await downscales.admitAll();
 });
 
 test('asks the group once for the evictions that arrive during one preview', async () => {
@@ -159,6 +195,21 @@ test('asks the group once for the evictions that arrive during one preview', asy
   const verdicts = await Promise.all([evict('a-0'), evict('a-1'), evict('a-2'), evict('b-0')]);
   expect(verdicts.map(({ kind }) => kind)).toEqual(['granted', 'granted', 'refused', 'refused']);
   expect(asked).toEqual([['a-0', 'a-1']]);
+});
+
+test.each([
+  { callers: 3, pacing: 'paced', next: [['late', 'later']] },
+  { callers: 2, pacing: 'paced', next: [['late'], ['later']] },
+  { callers: 3, pacing: undefined, next: [['late'], ['later']] },
+])('after a call that $callers shared, with pacing $pacing, makes the calls $next', async (row) => {
+  const batcher = new Batcher<void, string>(row.pacing as any);
+  const calls: string[][] = [];
+  const ask = (item: string) =>
+    batcher.call('pods', (items) => sleep(20).then(() => void calls.push(items)), [item]);
+  await Promise.all(Array.from({ length: 1 + row.callers }, () => ask('early')));
+  await setImmediate();
+  await Promise.all([ask('late'), ask('later')]);
+  expect(calls.slice(2)).toEqual(row.next);
 });
 
 test('has the callers of a burst come back eight in a second, and within a minute', () => {
