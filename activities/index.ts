@@ -9,12 +9,15 @@ import { holdActivities } from './hold/index.ts';
 import { downscaleActivities } from './downscale.ts';
 import { followActivities } from './follow.ts';
 import { groupActivities } from './group.ts';
-import { type IsVouchedFor, withHeartbeats } from './progress.ts';
+import { type IsUnhurried, withHeartbeats } from './progress.ts';
 import { rotationActivities } from './rotation.ts';
 import type { WorkerContext } from './context.ts';
 import { watchdogActivities } from './watchdog/index.ts';
 
 type Activity = (input: never) => Promise<unknown>;
+
+// Each heartbeat is a write to Temporal's database, and these need no prompt cancellation.
+const ONLY_WAITING = ['awaitWrite', 'settlePods'];
 
 const clusterSchema = z.object({ cluster: z.string() });
 const inGroupSchema = z.object({ group: clusterSchema });
@@ -31,21 +34,22 @@ async function refuseOtherCluster(context: Context, input: unknown): Promise<voi
 
 /** Every activity of the worker's main task queue. */
 export function createActivities(context: WorkerContext): Record<string, Activity> {
-  return guarded(context, {
+  const activities = {
     ...groupActivities(context),
     ...downscaleActivities(context),
     ...followActivities(context),
     ...rotationActivities(context),
     ...watchdogActivities(context),
     ...holdActivities(context),
-  });
+  };
+  return guarded(context, activities, ({ activityType }) => ONLY_WAITING.includes(activityType));
 }
 
 /** Each refuses other clusters, marks transient failures, and sends heartbeats where they are due. */
 export function guarded(
   context: Context,
   activities: Record<string, Activity>,
-  isVouchedFor?: IsVouchedFor,
+  isUnhurried?: IsUnhurried,
 ): Record<string, Activity> {
   const guard =
     (activity: Activity): Activity =>
@@ -59,7 +63,7 @@ export function guarded(
             ? ApplicationFailure.retryable(messageOf(error), TRANSIENT)
             : error;
         }
-      }, isVouchedFor);
+      }, isUnhurried);
   return Object.fromEntries(
     Object.entries(activities).map(([name, activity]) => [name, guard(activity)]),
   );

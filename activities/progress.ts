@@ -14,20 +14,20 @@ export function reportProgress(describe: () => string): void {
   progressOf.set(Context.current(), describe);
 }
 
-/** Whether something else shows that an activity is alive and still wanted. */
-export type IsVouchedFor = (activity: Info) => boolean;
+/** Whether an activity can do with few heartbeats, and so learn late of its cancellation. */
+export type IsUnhurried = (activity: Info) => boolean;
 
 /** Heartbeats are how Temporal notices a dead worker, and how a cancellation gets here. */
 export async function withHeartbeats<T>(
   work: () => Promise<T>,
-  isVouchedFor?: IsVouchedFor,
+  isUnhurried?: IsUnhurried,
 ): Promise<T> {
   const context = Context.current();
   const { heartbeatTimeoutMs } = context.info;
   if (!heartbeatTimeoutMs) return work();
   let dueAtMs = 0;
   const timer = setInterval(() => {
-    if (isVouchedFor?.(context.info) && Date.now() < dueAtMs) return;
+    if (isUnhurried?.(context.info) && Date.now() < dueAtMs) return;
     dueAtMs = Date.now() + heartbeatTimeoutMs / 3;
     context.heartbeat(progressOf.get(context)?.());
   }, HEARTBEAT_MS);

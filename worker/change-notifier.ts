@@ -8,6 +8,7 @@ import type { GroupId, Snapshot } from '../rules/snapshot.ts';
 import { messageOf } from '../rules/text.ts';
 import { SECOND_MS } from '../rules/time.ts';
 import { Batcher } from '../runtime/batcher.ts';
+import { isBusy } from '../runtime/busy.ts';
 import { backoffMs, sleep } from '../runtime/wait.ts';
 import type { ReconcileInput, ReconcileResult } from '../workflows/contract/activities.ts';
 import { changedSignal } from '../workflows/contract/messages.ts';
@@ -24,7 +25,7 @@ const OWN_RECONCILE_MS = 500;
 
 const DEBOUNCE_MS = 750;
 // A downscale ends with a reconcile, and most end within this time.
-const DEBOUNCE_IN_DOWNSCALE_MS = 5 * SECOND_MS;
+const debounceInDownscaleMs = (): number => (isBusy() ? 20 : 5) * SECOND_MS;
 
 interface Watched {
   digest: string;
@@ -64,7 +65,7 @@ export class ChangeNotifier {
     if (isGone) this.watched.delete(id);
     else this.watched.set(id, { ...before, digest, work, changedAtMs: Date.now() });
 
-    const debounceMs = before?.hasDownscale ? DEBOUNCE_IN_DOWNSCALE_MS : DEBOUNCE_MS;
+    const debounceMs = before?.hasDownscale ? debounceInDownscaleMs() : DEBOUNCE_MS;
     this.timers.set(id, !before || isUrgent(before.work, work) ? 0 : debounceMs, () => {
       void this.notify(group, this.watched.get(id)?.changedAtMs);
     });
@@ -78,6 +79,11 @@ export class ChangeNotifier {
     watched.hasDownscale = ledger.downscales.length > 0;
     // Temporal may drop a workflow task that only served an update, and its reconcile with it.
     if (requests.length === 0) watched.reconciledFromMs = atMs;
+  }
+
+  /** By the last reconcile that this worker ran. */
+  hasDownscale(group: GroupId): boolean {
+    return this.watched.get(groupWorkflowId(group))?.hasDownscale ?? false;
   }
 
   /** Keeps trying until Temporal has taken the signal, or a reconcile has seen the change. */

@@ -8,6 +8,7 @@ import { messageOf } from '../rules/text.ts';
 import { SECOND_MS } from '../rules/time.ts';
 import { mirrorOf, type Workload, type WorkloadRef } from '../rules/workload.ts';
 import { availableAtMs } from '../rules/zone.ts';
+import { isBusy } from '../runtime/busy.ts';
 import { scopesOf } from '../runtime/settings.ts';
 import { sleep, within } from '../runtime/wait.ts';
 import type { WorkerSettings } from '../runtime/worker-settings.ts';
@@ -66,11 +67,9 @@ export class Watcher {
       departed: (workload: Workload, lastSeen: Pod): void =>
         void this.events.emit('departure', workload, lastSeen),
       recorded: (group: GroupId): void =>
-        this.timers.set(
-          `audit ${groupWorkflowId(group)}`,
-          RECORD_AUDIT_MS,
-          () => void this.audit(group, hasPreparedPods),
-        ),
+        this.timers.set(`audit ${groupWorkflowId(group)}`, RECORD_AUDIT_MS, () => {
+          if (!this.notifier.hasDownscale(group)) void this.audit(group, hasPreparedPods);
+        }),
     };
     this.caches = new Map(
       scopesOf(context.settings).map((scope) => [
@@ -127,7 +126,7 @@ export class Watcher {
 
   /**
    * Visits every group once per period, spread over it, so that 200 groups make no burst. A visit
-   * waits for the one before, so a busy worker's period stretches and it adds no load of its own.
+   * waits for the one before, and a busy worker makes one a second, so it adds no load of its own.
    */
   async repeat(periodMs: number, visit: (group: GroupId) => Promise<void>): Promise<void> {
     const { signal } = this.stopping;
@@ -138,7 +137,8 @@ export class Watcher {
       const groups = this.groupIds();
       if (groups.length === 0) await sleep(Math.min(periodMs, SECOND_MS), signal);
       for (const group of groups) {
-        await Promise.all([sleep(periodMs / groups.length, signal), last]);
+        const gapMs = Math.max(periodMs / groups.length, isBusy() ? SECOND_MS : 0);
+        await Promise.all([sleep(gapMs, signal), last]);
         const id = groupWorkflowId(group);
         if (isStopped() || visiting.has(id)) continue;
         visiting.add(id);
