@@ -6,9 +6,11 @@ import { quoted } from '../rules/text.ts';
 import { formatDuration, formatTime, SECOND_MS } from '../rules/time.ts';
 import { UserError } from '../runtime/errors.ts';
 import { tryQuery } from '../temporal/calls.ts';
-import { reachTemporal } from '../temporal/reach.ts';
-import { type ChildStatus, childStatusQuery } from '../workflows/contract/messages.ts';
-import { chooseGroup } from './groups.ts';
+import {
+  type ChildStatus,
+  childStatusQuery,
+  type LedgerView,
+} from '../workflows/contract/messages.ts';
 import type { Session } from './session.ts';
 
 export interface FullStatus extends Omit<GroupStatus, 'running'> {
@@ -58,13 +60,9 @@ export async function currentStatus(session: Session, id: GroupId): Promise<Grou
   return status;
 }
 
-/** Fails unless a worker answers for the group. */
-export async function chooseLiveGroup(
-  session: Session,
-  typed: string,
-): Promise<{ group: GroupId; status: GroupStatus }> {
-  const [group] = await Promise.all([chooseGroup(session, typed), reachTemporal(session)]);
-  return { group, status: await currentStatus(session, group) };
+/** Returns undefined if the group's workflow is not running. */
+export function queryLedger(session: Session, id: GroupId): Promise<LedgerView | undefined> {
+  return session.groups.ledger(id, Date.now() + session.timeoutMs);
 }
 
 async function fullStatus(session: Session, group: GroupId): Promise<FullStatus | string> {

@@ -4,11 +4,20 @@ import type { GroupStatus } from '../rules/status.ts';
 import { UserError } from '../runtime/errors.ts';
 import { signalWorkflow } from '../temporal/calls.ts';
 import { reachTemporal } from '../temporal/reach.ts';
-import { notWatched, queryStatus } from './group-status.ts';
-import { chooseGroups, describeScope, groupLabel } from './groups.ts';
+import { currentStatus, notWatched, queryStatus } from './group-status.ts';
+import { chooseGroup, chooseGroups, describeScope, groupLabel } from './groups.ts';
 import { print, warn } from './output.ts';
 import type { Session } from './session.ts';
 import { userName } from './user.ts';
+
+interface LiveGroup {
+  group: GroupId;
+  status: GroupStatus;
+  /** Its name, with its namespace where that is needed. */
+  label: string;
+  /** Signals the group's workflow, and adds the user's name to the input. */
+  send: (signal: { name: string }, input?: object) => Promise<unknown>;
+}
 
 export interface Signalled {
   group: GroupId;
@@ -25,6 +34,16 @@ interface GroupSignal {
   needsBefore?: boolean;
   /** A line for stdout, or an error if the signal did not have its effect. */
   describe: (signalled: Signalled) => string | UserError;
+}
+
+/** For a signal that must not wait in Temporal: this fails unless a worker answers for the group. */
+export async function chooseLiveGroup(session: Session, typed: string): Promise<LiveGroup> {
+  const asking = userName(session.kube);
+  const [group] = await Promise.all([chooseGroup(session, typed), reachTemporal(session)]);
+  const [status, by] = await Promise.all([currentStatus(session, group), asking]);
+  const send: LiveGroup['send'] = (signal, input) =>
+    signalWorkflow(session, groupWorkflowId(group), signal, { ...input, by });
+  return { group, status, label: groupLabel(session, group), send };
 }
 
 /** Sends `pause` or `resume`, and prints what has become of each group. */

@@ -1,15 +1,12 @@
 import { describeExits } from '../../rules/exits.ts';
-import { groupWorkflowId } from '../../rules/ids.ts';
 import type { Memory } from '../../rules/ledger.ts';
 import { listOf } from '../../rules/text.ts';
 import { UserError } from '../../runtime/errors.ts';
-import { signalWorkflow } from '../../temporal/calls.ts';
 import { acknowledgeSignal } from '../../workflows/contract/messages.ts';
-import { chooseLiveGroup, currentStatus } from '../group-status.ts';
-import { groupLabel } from '../groups.ts';
+import { currentStatus, queryLedger } from '../group-status.ts';
 import { print } from '../output.ts';
 import type { Session } from '../session.ts';
-import { userName } from '../user.ts';
+import { chooseLiveGroup } from '../signal-groups.ts';
 
 function acceptedLines(before: Memory | undefined, after: Memory): string[] {
   const exits = before?.zones.flatMap(({ uncleanExits = [] }) => uncleanExits) ?? [];
@@ -24,19 +21,15 @@ function acceptedLines(before: Memory | undefined, after: Memory): string[] {
 
 export async function run(session: Session, typed: string): Promise<void> {
   // A signal that waited for a worker would also cover later exits, which nobody has seen.
-  const { group } = await chooseLiveGroup(session, typed);
-  const label = `Group ${groupLabel(session, group)}`;
-  const readMemory = async (): Promise<Memory | undefined> =>
-    (await session.groups.ledger(group, Date.now() + session.timeoutMs))?.ledger.memory;
-
-  const [before, by] = await Promise.all([readMemory(), userName(session.kube)]);
-  await signalWorkflow(session, groupWorkflowId(group), acknowledgeSignal, { by });
+  const { group, label, send } = await chooseLiveGroup(session, typed);
+  const before = (await queryLedger(session, group))?.ledger.memory;
+  await send(acknowledgeSignal);
   const { problems } = await currentStatus(session, group);
-  const after = await readMemory();
+  const after = (await queryLedger(session, group))?.ledger.memory;
   if (!after || after.acknowledgedAtMs === before?.acknowledgedAtMs) {
     const cause = problems.find(({ zone }) => zone === undefined)?.message ?? 'see zonegate status';
-    throw new UserError(`${label} has the signal but has not acted on it yet; ${cause}.`);
+    throw new UserError(`Group ${label} has the signal but has not acted on it yet; ${cause}.`);
   }
   const lines = acceptedLines(before, after);
-  print(...(lines.length > 0 ? lines : [`${label} had nothing to acknowledge.`]));
+  print(...(lines.length > 0 ? lines : [`Group ${label} had nothing to acknowledge.`]));
 }

@@ -1,24 +1,17 @@
-import { groupWorkflowId } from '../../rules/ids.ts';
 import { quoted } from '../../rules/text.ts';
 import { UserError } from '../../runtime/errors.ts';
-import { signalWorkflow } from '../../temporal/calls.ts';
 import { approveSignal } from '../../workflows/contract/messages.ts';
-import { chooseLiveGroup, currentStatus } from '../group-status.ts';
-import { groupLabel } from '../groups.ts';
+import { currentStatus } from '../group-status.ts';
 import { print, warn } from '../output.ts';
 import type { Session } from '../session.ts';
-import { userName } from '../user.ts';
+import { chooseLiveGroup } from '../signal-groups.ts';
 
 export async function run(
   session: Session,
   typed: string,
   { revision, reason }: { revision?: string; reason?: string },
 ): Promise<void> {
-  const [{ group, status }, by] = await Promise.all([
-    chooseLiveGroup(session, typed),
-    userName(session.kube),
-  ]);
-  const label = groupLabel(session, group);
+  const { group, status, label, send } = await chooseLiveGroup(session, typed);
   const release = status.release?.revision;
   if (release === undefined) throw new UserError(`Group ${label} has no release to approve.`);
   if (revision !== undefined && revision.trim() !== release) {
@@ -26,15 +19,15 @@ export async function run(
     throw new UserError(`${other} Nothing was approved.`);
   }
 
-  await signalWorkflow(session, groupWorkflowId(group), approveSignal, { release, reason, by });
+  await send(approveSignal, { release, reason });
   const after = await currentStatus(session, group);
   if (after.release && after.release.revision !== release) {
     const newer = `Release ${after.release.revision} has just replaced ${release}`;
     throw new UserError(`${newer} in group ${label}, and is not approved.`);
   }
   print(`Approved release ${release} of ${label}.`);
-  const holds = ['canary', 'health-failed', 'health-unknown', 'pause', 'soak'];
+  const blockers = ['canary', 'health-failed', 'health-unknown', 'pause', 'soak'];
   for (const { operation, cause, reason: why } of after.waits) {
-    if (operation === 'rotation' && holds.includes(cause)) warn(`It still waits: ${why}.`);
+    if (operation === 'rotation' && blockers.includes(cause)) warn(`It still waits: ${why}.`);
   }
 }

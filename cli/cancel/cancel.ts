@@ -1,17 +1,14 @@
-import { groupWorkflowId } from '../../rules/ids.ts';
 import type { DownscalePermit } from '../../rules/ledger.ts';
 import type { GroupStatus } from '../../rules/status.ts';
 import { listOf } from '../../rules/text.ts';
 import { UserError } from '../../runtime/errors.ts';
 import { sleep } from '../../runtime/wait.ts';
-import { signalWorkflow } from '../../temporal/calls.ts';
 import { cancelSignal } from '../../workflows/contract/messages.ts';
 import { WORKFLOW_TYPES } from '../../workflows/contract/starts.ts';
-import { chooseLiveGroup, currentStatus, queryStatus, REFRESH_MS } from '../group-status.ts';
-import { groupLabel } from '../groups.ts';
+import { currentStatus, queryLedger, queryStatus, REFRESH_MS } from '../group-status.ts';
 import { print, warn } from '../output.ts';
 import type { Session } from '../session.ts';
-import { userName } from '../user.ts';
+import { chooseLiveGroup } from '../signal-groups.ts';
 
 interface Shrink {
   zone: string;
@@ -33,6 +30,7 @@ function shrinksOf({ zones }: GroupStatus, downscales: readonly DownscalePermit[
   });
 }
 
+/** The downscales and follows that still run. */
 function undoing({ running }: GroupStatus): string[] {
   return running.filter((id) => !id.startsWith(`${WORKFLOW_TYPES.rotation}:`));
 }
@@ -42,18 +40,15 @@ export async function run(
   typed: string,
   { reason }: { reason?: string },
 ): Promise<void> {
-  const [{ group, status }, by] = await Promise.all([
-    chooseLiveGroup(session, typed),
-    userName(session.kube),
-  ]);
-  const view = await session.groups.ledger(group, Date.now() + session.timeoutMs);
+  const { group, status, label, send } = await chooseLiveGroup(session, typed);
+  const view = await queryLedger(session, group);
   const shrinks = shrinksOf(status, view?.ledger.downscales ?? []);
   if (shrinks.length === 0) {
-    const none = `Group ${groupLabel(session, group)} has no shrink to cancel.`;
+    const none = `Group ${label} has no shrink to cancel.`;
     throw new UserError(`${none} One that is stored is taken back by scaling up again.`);
   }
 
-  await signalWorkflow(session, groupWorkflowId(group), cancelSignal, { reason, by });
+  await send(cancelSignal, { reason });
   let after = await currentStatus(session, group);
   const deadlineMs = Date.now() + session.timeoutMs;
   while (undoing(after).length > 0 && Date.now() < deadlineMs) {

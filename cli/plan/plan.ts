@@ -4,36 +4,42 @@ import { forecast, type Step, type PlannedChange, type PacingWait } from '../../
 import { DEFAULT_LIMITS } from '../../rules/ledger.ts';
 import { valueOr } from '../../rules/parsed.ts';
 import type { Snapshot } from '../../rules/snapshot.ts';
+import type { GroupStatus } from '../../rules/status.ts';
 import { listOf } from '../../rules/text.ts';
 import { formatDuration, formatTime } from '../../rules/time.ts';
 import { scaledThrough, zoneName } from '../../rules/workload.ts';
 import { UserError } from '../../runtime/errors.ts';
 import { reachTemporal } from '../../temporal/reach.ts';
 import type { LedgerView } from '../../workflows/contract/messages.ts';
-import { queryStatus } from '../group-status.ts';
+import { queryLedger, queryStatus } from '../group-status.ts';
 import { chooseGroup, type Group, isNamed } from '../groups.ts';
 import type { OutputOptions } from '../options.ts';
 import { jsonLines, print, printStderr, table, warn } from '../output.ts';
 import type { Session } from '../session.ts';
 
-const PACING = ['batch-wait', 'soak', 'window'];
 const PREFIXES: Partial<Record<Step['action'], string>> = { wait: 'waits: ', stuck: 'is stuck: ' };
 
 function plannedChange({ name, workloads }: Group, typed: string, count: number): PlannedChange {
-  const counts = new Set(workloads.map((one) => JSON.stringify(scaledThrough(one) ?? one.uid)));
+  // A group's name is enough if all its zones take their count from one source.
+  const sources = new Set(workloads.map((one) => JSON.stringify(scaledThrough(one) ?? one.uid)));
   const workload =
-    workloads.find((one) => isNamed(one, typed)) ?? (counts.size === 1 ? workloads[0] : undefined);
+    workloads.find((one) => isNamed(one, typed)) ?? (sources.size === 1 ? workloads[0] : undefined);
   if (!workload) {
     const zones = workloads.map(zoneName).join(', ');
     throw new UserError(`With --replicas, name one zone of group ${name}: ${zones}.`);
   }
   const source = scaledThrough(workload);
   if (source) {
+    const verb = source.kind === 'ZoneGroup' ? 'follows' : 'mirrors';
     printStderr(
-      `${workload.name} ${source.kind === 'ZoneGroup' ? 'follows' : 'mirrors'} ${source.kind} ${source.name}, so this plan scales that.`,
+      `${workload.name} ${verb} ${source.kind} ${source.name}, so this plan scales that.`,
     );
   }
   return { zone: zoneName(workload), count };
+}
+
+function isPacing({ operation, cause }: GroupStatus['waits'][number]): boolean {
+  return operation === 'rotation' && ['batch-wait', 'soak', 'window'].includes(cause);
 }
 
 /** A plan needs only the cluster, so it also works before Zonegate is installed. */
@@ -42,18 +48,14 @@ async function readLedger(
   group: Group,
 ): Promise<Pick<LedgerView, 'ledger' | 'application'> & { pacing?: PacingWait }> {
   const view = await reachTemporal(session)
-    .then(() => session.groups.ledger(group, Date.now() + session.timeoutMs))
+    .then(() => queryLedger(session, group))
     .catch(() => undefined);
   if (view?.restored) {
-    const { reason = '', until } =
-      (await queryStatus(session, group))?.waits.find(
-        ({ operation, cause }) => operation === 'rotation' && PACING.includes(cause),
-      ) ?? {};
+    const status = await queryStatus(session, group);
+    const { reason = '', until } = status?.waits.find(isPacing) ?? {};
     return { ...view, pacing: until ? { reason, untilMs: Date.parse(until) } : undefined };
   }
-  printStderr(
-    "warning: The group's workflow cannot be asked, so a back-off or a soak is left out.",
-  );
+  warn("The group's workflow cannot be asked, so a back-off or a soak is left out.");
   return { ledger: await readBackup(session.kube, group, Date.now()) };
 }
 
