@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { selects } from '../../rules/snapshot.ts';
 
 export const selectorSchema = z.object({
   matchLabels: z.record(z.string(), z.string()).nullish(),
@@ -13,12 +14,10 @@ export function matches(
   selector: z.infer<typeof selectorSchema>,
   labels: Record<string, string>,
 ): boolean {
-  const actual = new Map(Object.entries(labels));
-  const required = Object.entries(selector.matchLabels ?? {});
-  if (required.some(([key, value]) => actual.get(key) !== value)) return false;
+  if (!selects({ matchLabels: selector.matchLabels ?? {} }, labels)) return false;
   return (selector.matchExpressions ?? []).every(({ key, operator, values }) => {
-    const isAmong = values?.some((value) => value === actual.get(key)) ?? false;
+    const isAmong = values?.some((value) => value === labels[key]) ?? false;
     if (operator === 'In' || operator === 'NotIn') return isAmong === (operator === 'In');
-    return actual.has(key) === (operator === 'Exists');
+    return Object.hasOwn(labels, key) === (operator === 'Exists');
   });
 }

@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import type { Manifest } from '../../kube/manifest-files.ts';
 import { printable } from '../../rules/text.ts';
 import { describeFinding } from '../check/report.ts';
+import { examples } from '../command.ts';
 import { repeated } from '../options.ts';
 
 interface SandboxOptions {
@@ -9,11 +10,11 @@ interface SandboxOptions {
   exit?: boolean;
 }
 
-const EXAMPLES = `
-Examples:
-  zonegate sandbox                            take the tour, then look around
-  zonegate sandbox -f ingesters.yaml          rehearse with your own manifests
-  helm template mimir ./chart | zonegate sandbox -f -`;
+const EXAMPLES = examples(
+  'zonegate sandbox                            take the tour, then look around',
+  'zonegate sandbox -f ingesters.yaml          rehearse with your own manifests',
+  'helm template mimir ./chart | zonegate sandbox -f -',
+);
 
 export function addSandboxCommand(program: Command): void {
   program
@@ -34,12 +35,12 @@ export function addSandboxCommand(program: Command): void {
         const faults = checkManifests(manifests, 'default').filter(({ level }) => level !== 'ok');
         for (const fault of faults) say(describeFinding(fault));
       };
-      await runSandbox({ files: filename, cwd: typedIn(), exit, say, lint });
+      await runSandbox({ files: filename, cwd: callersFolder(), exit, say, lint });
     });
 }
 
 /** `npm start` moves to the package's folder, but paths are meant from where it was typed. */
-function typedIn(): string {
+function callersFolder(): string {
   const { npm_lifecycle_event: script, INIT_CWD: folder } = process.env;
   return script === 'start' && folder ? folder : process.cwd();
 }

@@ -3,6 +3,7 @@ import { hasStatus, type KubeClient } from '../../kube/client.ts';
 import { Discovery, type ServedResource, UnknownKindError } from '../../kube/discovery.ts';
 import type { KubeObject, Manifest } from '../../kube/manifest-files.ts';
 import { apiGroupOf, BUDGETS, NAMESPACES, pathOf, ZONE_GROUPS } from '../../kube/resources.ts';
+import { isWorkloadKind } from '../../kube/workload.ts';
 import { messageOf } from '../../runtime/errors.ts';
 import { eventually } from '../poll.ts';
 
@@ -16,7 +17,7 @@ const CRD = 'CustomResourceDefinition';
 const APPLIED_FIRST = ['Namespace', CRD];
 const CALLS_OUT = ['ValidatingWebhookConfiguration', 'MutatingWebhookConfiguration', 'APIService'];
 const WITHOUT_CONTROLLER = ['DaemonSet', 'Job', 'CronJob', 'ReplicationController'];
-// What `kubectl get -o yaml` adds, and what no controller here would ever take off again.
+// Fields that `kubectl get -o yaml` adds, and finalizers, which no controller here would remove.
 const CLUSTER_METADATA = [
   'uid',
   'resourceVersion',
@@ -80,9 +81,8 @@ function reasonToSkip({ kind, metadata }: KubeObject): string | undefined {
   if (kind === CRD && ours.some((suffix) => metadata.name.endsWith(suffix))) {
     return "Zonegate's own definition is installed";
   }
-  const owners = ownersSchema.parse(metadata.ownerReferences).map((owner) => owner.kind);
-  const recreated = owners.some((owner) => /^(StatefulSet|Deployment|ReplicaSet)$/.test(owner));
-  return recreated ? 'its owner creates it' : undefined;
+  const owners = ownersSchema.parse(metadata.ownerReferences);
+  return owners.some((owner) => isWorkloadKind(owner.kind)) ? 'its owner creates it' : undefined;
 }
 
 function without(fields: object, names: readonly string[]): Record<string, unknown> {
