@@ -54,7 +54,7 @@ export async function listGroups(context: Context): Promise<Group[]> {
   };
   const [budgetObjects, zoneGroupObjects, workloads] = await Promise.all([
     listInScope(context, BUDGETS),
-    // A role from before ZoneGroups is enough for the commands that it was made for.
+    // A role that predates ZoneGroups may not list them, and must keep working.
     listInScope(context, ZONE_GROUPS).catch(noneIfOutOfReach),
     Promise.all(kinds.map(workloadsOf)),
   ]);

@@ -37,6 +37,17 @@ const objectSchema = z.looseObject({
   metadata: z.looseObject({ name: z.string(), namespace: z.string() }),
 });
 
+async function listManifests(session: Session, resource: Resource): Promise<Manifest[]> {
+  const { apiVersion, kind } = resource;
+  const listing = listInScope(session, resource);
+  // A role that predates ZoneGroups still gets the other checks.
+  const objects = await (resource === ZONE_GROUPS ? listing.catch(noneIfOutOfReach) : listing);
+  return objects.map((object) => ({
+    source: 'Workloads',
+    object: { ...objectSchema.parse(object), apiVersion, kind },
+  }));
+}
+
 /** Runs every check that it can, so that one run lists every failure. */
 export class ClusterCheck {
   private readonly findings: Finding[] = [];
@@ -113,18 +124,8 @@ export class ClusterCheck {
 
   private async lintWorkloads(report: Report): Promise<void> {
     const { session } = this;
-    const lists = LINTED.map(async (resource): Promise<Manifest[]> => {
-      const { apiVersion, kind } = resource;
-      const listed = listInScope(session, resource);
-      // A role from before ZoneGroups still gets the other checks.
-      return (await (resource === ZONE_GROUPS ? listed.catch(noneIfOutOfReach) : listed)).map(
-        (object) => ({
-          source: 'Workloads',
-          object: { ...objectSchema.parse(object), apiVersion, kind },
-        }),
-      );
-    });
-    const { findings, workloads, summary } = lint((await Promise.all(lists)).flat(), 'cluster');
+    const lists = await Promise.all(LINTED.map((resource) => listManifests(session, resource)));
+    const { findings, workloads, summary } = lint(lists.flat(), 'cluster');
     this.workloads = workloads;
     if (workloads.length > 0) report.add('ok', summary);
     else report.add('warning', `there are no groups in ${describeScope(session)}`);

@@ -17,7 +17,8 @@ import { matches, selectorSchema } from './selector.ts';
 
 // These checks find what else in the manifests works against Zonegate.
 
-export interface Member {
+/** A workload, with the details of its manifest that only the lint needs. */
+export interface LintedWorkload {
   source: string;
   workload: Workload;
   /** Every label of the pod template, not only those in the selector. */
@@ -64,13 +65,13 @@ function zoneAwareAllowance(workload: Workload, budgets: readonly Budget[]): num
 export function checkNativeBudget(
   report: Report,
   object: Manifest['object'],
-  members: Member[],
+  linted: LintedWorkload[],
   budgets: Budget[],
 ): void {
   const { spec } = nativeBudgetSchema.safeParse(object).data ?? {};
   if (!spec) return;
   const { namespace, name } = object.metadata;
-  const covered = members
+  const covered = linted
     .filter((one) => one.workload.namespace === namespace && matches(spec.selector, one.podLabels))
     .map(({ workload }) => workload);
   const total = covered.reduce((sum, { range }) => sum + range.count, 0);
@@ -96,11 +97,11 @@ function scales(
 export function checkAutoscaler(
   report: Report,
   object: Manifest['object'],
-  members: Member[],
+  linted: LintedWorkload[],
   zoneGroups: ZoneGroup[],
 ): void {
   const autoscaler = `${object.kind} ${object.metadata.namespace ?? ''}/${object.metadata.name}`;
-  for (const { workload } of members) {
+  for (const { workload } of linted) {
     if (!scales(object, workload) || !isSet(workload.settings.source)) continue;
     const isCounted = valueOr(workload.settings.source, undefined)?.kind === 'zoneGroup';
     const clash = isCounted
@@ -120,17 +121,17 @@ export function checkAutoscaler(
 /** An apply cannot lower a follower, but it can raise one, which then has to shrink again. */
 export function checkReplicas(
   report: Report,
-  member: Member,
-  members: Member[],
+  own: LintedWorkload,
+  linted: LintedWorkload[],
   manifests: Manifest[],
 ): void {
-  const { workload, setsReplicas } = member;
+  const { workload, setsReplicas } = own;
   const source = valueOr(workload.settings.source, undefined);
   if (!source || !setsReplicas) return;
   if (source.kind !== 'mirror') {
     const kind = source.kind === 'leader' ? workload.kind : ZONE_GROUPS.kind;
     const { namespace } = workload;
-    const leader = members.find(
+    const leader = linted.find(
       (one) => one.workload.namespace === namespace && one.workload.name === source.name,
     );
     const count = source.kind === 'leader' ? leader?.workload.range.count : source.count;
@@ -140,26 +141,25 @@ export function checkReplicas(
     if (!isAutoscaled && workload.range.count <= (count ?? Infinity)) return;
   }
   const risk = 'an apply can raise it above what it follows; leave the field out';
-  report.add(
-    'warning',
-    `${describeWorkload(workload)} has spec.replicas although it follows: ${risk}`,
-  );
+  const fault = `${describeWorkload(workload)} has spec.replicas although it follows`;
+  report.add('warning', `${fault}: ${risk}`);
 }
 
 /** A container may listen on a port that it does not declare, so this is only a warning. */
-export function checkPorts(report: Report, { workload, containerPorts }: Member): void {
+export function checkPorts(report: Report, { workload, containerPorts }: LintedWorkload): void {
   const calls = {
     prepared: preparationOf(workload),
     retired: valueOr(workload.settings.delay, undefined),
   };
   for (const [what, call] of Object.entries(calls)) {
-    if (!call || containerPorts.length === 0 || containerPorts.includes(call.endpoint.port)) {
+    const port = call?.endpoint.port;
+    if (port === undefined || containerPorts.length === 0 || containerPorts.includes(port))
       continue;
-    }
-    const fault = `has its pods ${what} on port ${call.endpoint.port}, but their containers declare only ${containerPorts.join(', ')}`;
+    const fault = `${describeWorkload(workload)} has its pods ${what} on port ${port}`;
+    const declared = `their containers declare only ${containerPorts.join(', ')}`;
     report.add(
       'warning',
-      `${describeWorkload(workload)} ${fault}; if nothing listens there, every shrink fails`,
+      `${fault}, but ${declared}; if nothing listens there, every shrink fails`,
     );
   }
 }

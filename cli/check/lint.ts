@@ -19,7 +19,7 @@ import {
   checkNativeBudget,
   checkPorts,
   checkReplicas,
-  type Member,
+  type LintedWorkload,
 } from './conflicts.ts';
 import { type Finding, Report } from './report.ts';
 import { checkUngrouped } from './rollout-operator.ts';
@@ -91,7 +91,7 @@ function readWorkload(
   name: Pick<Workload, 'kind' | 'namespace' | 'name'>,
   object: unknown,
   origin: Origin,
-): Omit<Member, 'source'> | undefined {
+): Omit<LintedWorkload, 'source'> | undefined {
   const has = `${describeWorkload(name)} has`;
   const { metadata, spec } = writtenSchema.parse(object);
   const template = spec.template.metadata;
@@ -119,14 +119,14 @@ function readWorkload(
 }
 
 interface Objects {
-  members: Member[];
+  linted: LintedWorkload[];
   budgets: Budget[];
   zoneGroups: (ZoneGroup & { source: string })[];
 }
 
 function readObjects(all: Report, manifests: Manifest[], origin: Origin): Objects {
   // Of two objects with the same name, an apply leaves the later one.
-  const members = new Map<string, Member>();
+  const linted = new Map<string, LintedWorkload>();
   const zoneGroups = new Map<string, Objects['zoneGroups'][number]>();
   const budgets: Budget[] = [];
   for (const { source, object: written } of manifests) {
@@ -145,8 +145,8 @@ function readObjects(all: Report, manifests: Manifest[], origin: Origin): Object
         const fault = `has the apiVersion ${quoted(apiVersion)}, not ${ZONE_GROUPS.apiVersion}`;
         if (apiVersion !== ZONE_GROUPS.apiVersion) report.add('error', `${label} ${fault}`);
       } else if (isWorkloadKind(kind) && apiVersion === WORKLOAD_RESOURCES[kind].apiVersion) {
-        const member = readWorkload(report, { kind, namespace, name }, object, origin);
-        if (member) members.set(label, { ...member, source });
+        const entry = readWorkload(report, { kind, namespace, name }, object, origin);
+        if (entry) linted.set(label, { ...entry, source });
       } else if (isMeantAsWorkload(object)) {
         const kinds = 'only a StatefulSet, Deployment or ReplicaSet of apps/v1 can use';
         report.add('error', `${label} of ${quoted(apiVersion)} has keys that ${kinds}`);
@@ -156,8 +156,8 @@ function readObjects(all: Report, manifests: Manifest[], origin: Origin): Object
     }
   }
   const named = [...zoneGroups.values()];
-  for (const one of members.values()) one.workload = withZoneGroup(one.workload, valid(named));
-  return { members: [...members.values()], budgets, zoneGroups: named };
+  for (const one of linted.values()) one.workload = withZoneGroup(one.workload, valid(named));
+  return { linted: [...linted.values()], budgets, zoneGroups: named };
 }
 
 function checkSettings(report: Report, workload: Workload): void {
@@ -166,8 +166,8 @@ function checkSettings(report: Report, workload: Workload): void {
   }
 }
 
-function snapshotsOf(members: Member[], budgets: Budget[]): Snapshot[] {
-  const workloads = members.map(({ workload }) => workload).sort(byZoneName);
+function snapshotsOf(linted: LintedWorkload[], budgets: Budget[]): Snapshot[] {
+  const workloads = linted.map(({ workload }) => workload).sort(byZoneName);
   const groups = new Map<string, Snapshot>();
   for (const workload of workloads) {
     const group = groupOf(workload, budgets);
@@ -188,11 +188,11 @@ function snapshotsOf(members: Member[], budgets: Budget[]): Snapshot[] {
   return [...groups.values()];
 }
 
-function checkGroup(all: Report, snapshot: Snapshot, members: Member[]): void {
+function checkGroup(all: Report, snapshot: Snapshot, linted: LintedWorkload[]): void {
   const situation = { snapshot, ledger: emptyLedger(), limits: DEFAULT_LIMITS, nowMs: 0 };
   const workloads = snapshot.zones.map(({ workload }) => workload);
   for (const zone of snapshot.zones) {
-    const report = all.about(members.find((one) => one.workload === zone.workload)?.source ?? '');
+    const report = all.about(linted.find((one) => one.workload === zone.workload)?.source ?? '');
     checkUngrouped(report, zone.workload, workloads);
     if (zone === snapshot.zones[0]) checkGuarded(report, snapshot);
     for (const { reason, message } of problemsOf(situation, zone)) {
@@ -210,21 +210,21 @@ export function lint(
   origin: Origin,
 ): { findings: Finding[]; workloads: Workload[]; summary: string } {
   const report = new Report('Manifests');
-  const { members, budgets, zoneGroups } = readObjects(report, manifests, origin);
-  for (const member of members) {
-    checkSettings(report.about(member.source), member.workload);
-    checkReplicas(report.about(member.source), member, members, manifests);
-    checkPorts(report.about(member.source), member);
+  const { linted, budgets, zoneGroups } = readObjects(report, manifests, origin);
+  for (const entry of linted) {
+    checkSettings(report.about(entry.source), entry.workload);
+    checkReplicas(report.about(entry.source), entry, linted, manifests);
+    checkPorts(report.about(entry.source), entry);
   }
-  const groups = snapshotsOf(members, budgets);
+  const groups = snapshotsOf(linted, budgets);
   const workloads = groups.flatMap(({ zones }) => zones.map(({ workload }) => workload));
   for (const one of zoneGroups) checkZoneGroup(report.about(one.source), one, workloads);
-  for (const snapshot of groups) checkGroup(report, snapshot, members);
+  for (const snapshot of groups) checkGroup(report, snapshot, linted);
   for (const { source, object } of manifests) {
-    checkNativeBudget(report.about(source), object, members, budgets);
+    checkNativeBudget(report.about(source), object, linted, budgets);
   }
   for (const { source, object } of manifests) {
-    checkAutoscaler(report.about(source), object, members, zoneGroups);
+    checkAutoscaler(report.about(source), object, linted, zoneGroups);
   }
   const findings = [...new Map(report.findings.map((one) => [one.message, one])).values()];
   const summary = `${counted(workloads.length, 'zone')} in ${counted(groups.length, 'group')}`;

@@ -16,6 +16,7 @@ interface HistoryOptions extends OutputOptions {
   uiUrl?: URL;
 }
 
+// These kinds of workflow continue as new.
 const CONTINUING = ['follow', 'rotation'];
 
 // A run begins in the same transaction that ends the one before it.
@@ -45,7 +46,7 @@ interface Entry extends z.infer<typeof memoSchema> {
   link?: string;
 }
 
-/** The address gives away the Web UI only for the dev server and for Temporal Cloud. */
+/** The Web UI's URL follows from the address only for the dev server and for Temporal Cloud. */
 function guessUi(address: string): URL | undefined {
   if (/^(localhost|127\.0\.0\.1)(:7233)?$/.test(address)) return new URL('http://localhost:8233');
   const isCloud = /\.(tmprl\.cloud|api\.temporal\.io)(:\d+)?$/.test(address);
@@ -123,7 +124,7 @@ export async function run(
       : listWorkflows(session, queryByIds(session.settings, prefixes, condition), options);
   const chosen = (among: string[]): string[] => among.filter((kind) => kinds.includes(kind));
   const isLast = 'ExecutionStatus != "ContinuedAsNew"';
-  // Each has the limit to itself, so that a drain's entries push no downscale out of the list.
+  // The limit applies to each list, so that a drain's audit entries cannot crowd out the downscales.
   const [operations, audited, continued] = await Promise.all([
     list(chosen(OPERATION_KINDS), isLast, { keep, limit }),
     list(chosen(AUDIT_KINDS).length > 0 ? [AUDIT_PREFIX] : [], isLast, { keep: keepEntry, limit }),
@@ -140,7 +141,7 @@ export async function run(
     const { type, workflowId, runId, status, closeTime: endedAt } = run;
     const { atMs, ...memo } = memoSchema.parse(run.memo);
     const kind = memo.action === undefined ? type : AUDIT_PREFIX;
-    // The workflow of an entry that has no reason ends with its summary as one.
+    // An audit entry that was given no reason repeats its summary in that field.
     const reason = memo.reason === memo.summary ? undefined : memo.reason;
     const outcome = memo.outcome ?? status.name.toLowerCase().replace('_', '-');
     const startedAt = atMs === undefined ? firstStart(run, continued) : new Date(atMs);
@@ -151,8 +152,7 @@ export async function run(
   if (output === 'json') print(...jsonLines({ items: entries }));
   else if (entries.length > 0) print(...historyLines(entries, Date.now()));
   else {
-    printStderr(
-      `Temporal remembers nothing${kinds === KINDS ? '' : ' of that kind'} for ${typed ?? describeScope(session)}.`,
-    );
+    const what = kinds === KINDS ? 'nothing' : 'nothing of that kind';
+    printStderr(`Temporal remembers ${what} for ${typed ?? describeScope(session)}.`);
   }
 }

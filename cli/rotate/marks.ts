@@ -34,8 +34,8 @@ export async function markAll(
   const failures = await pLimit(PARALLEL_MARKS).map(targets, async ({ pod }) => {
     try {
       // A plain mark must not overwrite an existing one, which may be forced.
-      const value = force ? forceMark(pod.uid) : pod.replaceFor ? undefined : 'true';
-      if (!dryRun && value !== undefined) await mark(session, pod, value);
+      const keepsMark = pod.replaceFor !== undefined && !force;
+      if (!dryRun && !keepsMark) await mark(session, pod, force ? forceMark(pod.uid) : 'true');
       return undefined;
     } catch (error) {
       return `Cannot mark pod/${pod.name}: ${messageOf(error)}`;

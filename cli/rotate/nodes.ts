@@ -52,14 +52,13 @@ export async function chooseNodes(
   }
   if (!named) return undefined;
   const reads = named.map(async (name) => {
-    const reading = kube.get(pathOf(NODES, undefined, name));
-    // Only to cordon does `--node` need any right on nodes.
-    const object = await (cordon ? reading : reading.catch(ignoring(403, 404))).catch(
-      (error: unknown) => {
-        throw new UserError(`Cannot read node ${quoted(name)}: ${explain(error, 'get')}`);
-      },
-    );
-    return object === undefined ? [] : [parseNode(object)];
+    try {
+      return [parseNode(await kube.get(pathOf(NODES, undefined, name)))];
+    } catch (error) {
+      // Without `--cordon`, `--node` needs no right on nodes.
+      if (!cordon && hasStatus(error, 403, 404)) return [];
+      throw new UserError(`Cannot read node ${quoted(name)}: ${explain(error, 'get')}`);
+    }
   });
   return { names: named, nodes: (await Promise.all(reads)).flat() };
 }
@@ -70,32 +69,30 @@ export function warnIfSchedulable({ nodes }: ChosenNodes): void {
   warn(`Replacements may be scheduled on ${listOf(open)} again. Give --cordon to prevent that.`);
 }
 
-/** Tries all as a dry run first, so that a missing right or a policy leaves no pool half cordoned. */
+/** Starts with dry runs, so that a missing right or a policy cannot leave a pool half cordoned. */
 export async function cordonAll(
   { kube }: Session,
   { nodes }: ChosenNodes,
   isDryRun = false,
 ): Promise<void> {
   const names = nodes.filter(({ isCordoned }) => !isCordoned).map(({ name }) => name);
-  const patchAll = (dryRun?: 'All'): Promise<(string | undefined)[]> =>
-    pLimit(PARALLEL_CORDONS).map(names, (name) =>
-      kube
-        .patch(
-          pathOf(NODES, undefined, name),
-          { spec: { unschedulable: true } },
-          { query: { dryRun } },
-        )
-        // No pod lands on a node that has just been removed.
-        .catch(ignoring(404))
-        .then(
-          () => undefined,
-          (error: unknown) => `Cannot cordon node/${name}: ${explain(error, 'patch')}`,
-        ),
-    );
+  const cordon = async (name: string, dryRun?: 'All'): Promise<string | undefined> => {
+    const patch = { spec: { unschedulable: true } };
+    try {
+      // No pod lands on a node that has just been removed.
+      await kube
+        .patch(pathOf(NODES, undefined, name), patch, { query: { dryRun } })
+        .catch(ignoring(404));
+      return undefined;
+    } catch (error) {
+      return `Cannot cordon node/${name}: ${explain(error, 'patch')}`;
+    }
+  };
+  const limit = pLimit(PARALLEL_CORDONS);
 
-  const denial = (await patchAll('All')).find(Boolean);
+  const denial = (await limit.map(names, (name) => cordon(name, 'All'))).find(Boolean);
   if (denial) throw new UserError(`${denial} Nothing was cordoned or marked.`);
-  const failures = isDryRun ? [] : await patchAll();
+  const failures = isDryRun ? [] : await limit.map(names, (name) => cordon(name));
   const cordoned = names.filter((_, index) => failures[index] === undefined);
   print(...cordoned.map((name) => `node/${name} cordoned${isDryRun ? ' (dry run)' : ''}`));
   if (cordoned.length === names.length) return;

@@ -31,12 +31,14 @@ function checkUsage(typed: string[], options: RotateOptions): void {
     const reason = 'it goes whatever the state of the other zones';
     throw new UserError(`With --force, name one pod: ${reason}.`);
   }
-  // As from a shell variable that is not set.
+  // An unset shell variable gives an empty selector.
   if (nodeSelector?.trim() === '') {
     throw new UserError('--node-selector is empty, and would match every node.');
   }
   const isByNode = node !== undefined || nodeSelector !== undefined;
-  if (typed.length > 0 === (isByNode || Boolean(selector?.trim()))) {
+  const isByName = typed.length > 0;
+  const isByFilter = isByNode || Boolean(selector?.trim());
+  if (isByName === isByFilter) {
     throw new UserError(
       'Name the pods, or choose them with --node, --node-selector or --selector.',
     );
@@ -53,11 +55,8 @@ async function chooseTargets(
   if (nodeSelector !== undefined && chosen?.names.length === 0) {
     throw new UserError(`No node${node ? ' of --node' : ''} matches ${quoted(nodeSelector)}.`);
   }
-  const { targets, skipped } = await findTargets(session, {
-    names,
-    nodes: chosen?.names,
-    labelSelector,
-  });
+  const choice = { names, nodes: chosen?.names, labelSelector };
+  const { targets, skipped } = await findTargets(session, choice);
   if (names.length > 0 && skipped.length > 0) {
     throw new UserError(`Nothing was marked: ${listOf(skipped)}.`);
   }
@@ -69,7 +68,7 @@ async function chooseTargets(
   throw new UserError(cordon ? `${none} Nothing was cordoned.` : none);
 }
 
-/** Marks that nothing acts on now would surprise whoever starts a worker later. */
+/** Fails if no worker would act on the marks, since they would surprise whoever starts one later. */
 async function checkGroups(session: Session, targets: Target[], force = false): Promise<void> {
   await reachTemporal(session);
   const { statuses, unwatched } = await readStatuses(session, groupsOf(targets));
@@ -130,7 +129,7 @@ export async function run(
   const targets = await chooseTargets(session, typed, chosen, options);
   await checkGroups(session, targets, options.force);
   if (chosen && options.cordon) {
-    // All of them before any mark, or a replacement could land on one and have to move again.
+    // Cordon every node before marking any pod, or a replacement could land on one and have to move again.
     await cordonAll(session, chosen, options.dryRun);
     targets.push(...(await arrivals(session, targets, chosen, options.selector)));
   } else if (chosen) {
@@ -139,7 +138,8 @@ export async function run(
   await markAll(session, targets, options);
   if (!options.wait) return;
 
-  for (const sinceMs = Date.now(); ;) {
+  const sinceMs = Date.now();
+  for (;;) {
     await untilReplaced(session, targets, sinceMs, options.timeout);
     const late = options.cordon ? await leftBehind(session, targets, options) : [];
     if (late.length === 0) break;

@@ -19,7 +19,7 @@ const MIN_REMAINING_MS = MINUTE_MS;
 // These statuses prove that a write was not stored. After any other failure it may have been.
 const REFUSALS = [400, 401, 403, 404, 409, 422];
 
-interface HoldRequest {
+export interface HoldRequest {
   session: ClusterSession;
   subject: Subject;
   temporal: Temporal;

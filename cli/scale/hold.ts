@@ -4,7 +4,7 @@ import { ignoring } from '../../kube/client.ts';
 import { readClusterId } from '../../kube/cluster-id.ts';
 import { readScale } from '../../kube/scale.ts';
 import { holdWorkflowId } from '../../rules/ids.ts';
-import type { HoldTarget, HoldTerms } from '../../rules/autoscale/hold.ts';
+import type { HoldTarget } from '../../rules/autoscale/hold.ts';
 import { labelOf } from '../../rules/autoscale/references.ts';
 import { messageOf } from '../../rules/text.ts';
 import { formatTime, SECOND_MS } from '../../rules/time.ts';
@@ -18,7 +18,7 @@ import { type HoldStatus, holdStatusQuery } from '../../workflows/contract/hold.
 import type { ClusterSession } from '../connect.ts';
 import { print, printStderr } from '../output.ts';
 import { userName } from '../user.ts';
-import { setCountAndHold } from './count-and-hold.ts';
+import { type HoldRequest, setCountAndHold } from './count-and-hold.ts';
 import type { SetCount } from './count.ts';
 
 const WAIT_MS = 20 * SECOND_MS;
@@ -36,24 +36,18 @@ export async function hold(
   await withWorker(session, subject, async (temporal, held) => {
     const by = await userName(session.kube);
     const request = { session, subject, temporal, held, replicas, forMs, by, setCount };
-    const order = await setCountAndHold(request);
-    const { untilMs } = order;
+    const { untilMs } = await setCountAndHold(request);
     const pinned = (status: HoldStatus): boolean => status.terms?.untilMs === untilMs;
     const { changes } = await waitForHold(temporal, held, pinned);
-    await correctCount(session, subject, held, order, setCount);
+    await correctCount(request, untilMs);
     const terms = `held at ${replicas} until ${formatTime(untilMs)}`;
     print(`${labelOf(subject.reference)} is ${terms}: ${changes.join('; ')}.`);
   });
 }
 
 /** Sets the count again if an autoscaler moved it between our write and the pin. */
-async function correctCount(
-  session: ClusterSession,
-  subject: Subject,
-  held: HoldTarget,
-  { replicas, untilMs }: HoldTerms,
-  setCount: SetCount,
-): Promise<void> {
+async function correctCount(request: HoldRequest, untilMs: number): Promise<void> {
+  const { session, subject, held, replicas, setCount } = request;
   // Write only under our own pin. Once the hold has ended or been replaced, nothing would undo it.
   const isPinned = async (): Promise<boolean> => {
     const found = await readHold(session, held).catch(ignoring(403));

@@ -19,7 +19,8 @@ export async function releaseHolds(
   onWait: (line: string) => void = printStderr,
 ): Promise<{ done: string[]; left: string[] }> {
   const { temporal, settings } = context;
-  const report = { done: [] as string[], left: [] as string[] };
+  const done: string[] = [];
+  const left: string[] = [];
   const customKinds = await context.discovery.customScalableKinds();
   for (const scope of scopesOf(settings)) {
     for (const held of await findHolds(context, scope, customKinds)) {
@@ -33,11 +34,11 @@ export async function releaseHolds(
       try {
         const changes = await retryWhilePreparing(() => releaseHold(context, held), shouldRetry);
         await terminateWorkflow({ temporal }, holdWorkflowId(held), UNINSTALL_REASON);
-        report.done.push(`Released ${label}: ${changes.join('; ')}`);
+        done.push(`Released ${label}: ${changes.join('; ')}`);
       } catch (error) {
-        report.left.push(`The hold on ${label} stays: ${messageOf(error)}`);
+        left.push(`The hold on ${label} stays: ${messageOf(error)}`);
       }
     }
   }
-  return report;
+  return { done, left };
 }

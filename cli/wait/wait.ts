@@ -12,12 +12,12 @@ import { liveView, print } from '../output.ts';
 import type { Session } from '../session.ts';
 import { statusLines } from '../status/view.ts';
 
-// These end only when a person mends something. A pause or an approval is meant to be waited for.
+// These end only when a person fixes something. A pause or an approval is meant to be waited for.
 const STALLS = ['canary', 'cancelled', 'stalled'];
-// A stall outlasts the change that mends it by a moment.
+// The status still shows a stall for a moment after it has been fixed.
 const STALL_GRACE_MS = 5 * SECOND_MS;
 
-interface Look {
+interface Progress {
   view: string[];
   /** Why the group has not settled. */
   reason?: string;
@@ -30,7 +30,7 @@ async function statusOf(session: Session, group: GroupId): Promise<GroupStatus> 
   return status && unsettledReasons(status).length > 0 ? status : currentStatus(session, group);
 }
 
-async function lookAt(session: Session, group: GroupId): Promise<Look> {
+async function readProgress(session: Session, group: GroupId): Promise<Progress> {
   try {
     const status = await statusOf(session, group);
     const stall = status.waits.find(({ cause }) => STALLS.includes(cause));
@@ -41,7 +41,7 @@ async function lookAt(session: Session, group: GroupId): Promise<Look> {
       stall: (stall && `${stall.zone}: ${stall.reason}`) ?? unclean?.message,
     };
   } catch (error) {
-    // The work outlives an outage, and so does the wait.
+    // The workflows resume after an outage, so the command keeps waiting.
     const reason = messageOf(error).replace(/\.$/, '');
     return { view: [`${reason}.`], reason };
   }
@@ -58,7 +58,7 @@ export async function run(
   const show = await liveView(process.stderr);
   let movingAtMs = Date.now();
   for (;;) {
-    const { view, reason, stall } = await lookAt(session, group);
+    const { view, reason, stall } = await readProgress(session, group);
     show(view);
     if (reason === undefined) break;
     if (stall === undefined) movingAtMs = Date.now();
