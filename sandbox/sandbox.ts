@@ -5,10 +5,10 @@ import type { KubeClient } from '../kube/client.ts';
 import { ControlPlane, type Folders } from './control-plane.ts';
 import { Kubelet } from './kubelet/kubelet.ts';
 import { scratchFolder } from './leftovers.ts';
-import { Narrator, type Say } from './narrator.ts';
 import { ZONEGATE_MAIN } from './paths.ts';
 import { eventually } from './poll.ts';
 import { findProgram } from './programs.ts';
+import { describeCall, describeRemoval, printEvents, type Say } from './progress.ts';
 import type { Service } from './service.ts';
 import { checkSettled } from './settled.ts';
 import { TEMPORAL_NAMESPACE, TemporalServer } from './temporal.ts';
@@ -89,16 +89,15 @@ export class Sandbox {
   }
 
   private async startKubelet(): Promise<void> {
-    const narrator = new Narrator(this.say);
-    narrator.followEvents(this.kube);
-    this.stops.push(() => narrator.stop());
+    const events = printEvents(this.kube, this.say);
+    this.stops.push(() => events.stop());
     this.kubelet = await Kubelet.start(this.kube, {
       name: 'node',
       namespaces: 'all',
       direct: false,
-      obliging: true,
-      onCall: (call) => narrator.call(call),
-      onRemoval: (removal) => narrator.removal(removal),
+      permissive: true,
+      onCall: (call) => this.say(describeCall(call)),
+      onRemoval: (removal) => this.say(describeRemoval(removal)),
     });
     this.stops.push(() => this.kubelet.stop());
   }

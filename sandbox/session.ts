@@ -1,5 +1,5 @@
 import { messageOf, UserError } from '../runtime/errors.ts';
-import type { Say } from './narrator.ts';
+import type { Say } from './progress.ts';
 import { SAMPLE_FILE } from './paths.ts';
 import { type Manifest, readManifests } from '../kube/manifest-files.ts';
 import { rehearse } from './rehearsal/rehearse.ts';
@@ -21,7 +21,7 @@ export interface SessionOptions {
 const POD_START_MS = 700;
 const POD_TERMINATION_MS = 300;
 
-/** `zonegate sandbox`. A signal before it is up just ends it: the guards leave nothing behind. */
+/** `zonegate sandbox`. A signal during the start needs no handler: leftovers.ts cleans up. */
 export async function runSandbox({ files, cwd, exit, say, lint }: SessionOptions): Promise<void> {
   const touring = files.length === 0;
   const manifests = await readManifests(touring ? [SAMPLE_FILE] : files, cwd);

@@ -37,7 +37,7 @@ export interface KubeletOptions {
   /** Makes the pods' own ports serve only HTTPS. */
   tls?: KeyPair;
   /** Adds a node for a `nodeSelector` that no node meets, and answers on any path. */
-  obliging?: boolean;
+  permissive?: boolean;
   startDelayMs?: number;
   terminationDelayMs?: number;
   /** Runs a pod in place of the simulated application, where it returns a runner. */
@@ -76,7 +76,7 @@ export class Kubelet extends Faults implements ApplicationSettings {
     super(() => this.syncWhere(() => true));
     this.startDelayMs = options.startDelayMs ?? 0;
     this.terminationDelayMs = options.terminationDelayMs ?? 0;
-    this.anyPath = options.obliging ?? false;
+    this.anyPath = options.permissive ?? false;
     this.nodes = new Nodes(kube, options.name);
     const volumes = new Volumes(kube);
     this.writes = new Writes(this.ring, volumes, () => this.pods());
@@ -264,7 +264,7 @@ export class Kubelet extends Faults implements ApplicationSettings {
   }
 
   private nodeFor(pod: PodObject): string | undefined {
-    if (this.options.obliging) this.nodes.provideFor(pod).catch(() => undefined);
+    if (this.options.permissive) this.nodes.provideFor(pod).catch(() => undefined);
     const counts = new Map<string | undefined, number>();
     for (const { pod: other } of this.runners.values()) {
       counts.set(other.nodeName, (counts.get(other.nodeName) ?? 0) + 1);

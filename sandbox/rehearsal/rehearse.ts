@@ -1,6 +1,6 @@
 import type { Manifests } from '../../kube/manifest-files.ts';
 import { messageOf } from '../../runtime/errors.ts';
-import type { Say } from '../narrator.ts';
+import type { Say } from '../progress.ts';
 import type { Sandbox } from '../sandbox.ts';
 import { applyManifests, type Outcome } from './apply.ts';
 

@@ -4,7 +4,7 @@ import { pathOf, STATEFUL_SETS, ZONE_GROUPS } from '../../kube/resources.ts';
 import { type CommandResult, outputOf } from '../command.ts';
 import { runKubectl } from '../kubectl.ts';
 import type { Kubelet } from '../kubelet/kubelet.ts';
-import type { Say } from '../narrator.ts';
+import type { Say } from '../progress.ts';
 import { eventually } from '../poll.ts';
 import type { Sandbox } from '../sandbox.ts';
 import { runTemporal } from '../temporal.ts';
@@ -28,7 +28,7 @@ export function zonesOf(group: string): string[] {
   return ['a', 'b', 'c'].map((letter) => `${group}-zone-${letter}`);
 }
 
-/** Types the tour's commands, shows their output, and looks at what they did. */
+/** Runs the tour's commands, prints their output, and reads their effect from the cluster. */
 export class Guide {
   readonly kubelet: Kubelet;
 
@@ -40,7 +40,7 @@ export class Guide {
   }
 
   async kubectl(...args: string[]): Promise<void> {
-    outputOf('kubectl', await this.tryKubectl(args));
+    outputOf('kubectl', await this.run('kubectl', args));
   }
 
   scale(zone: string, replicas: number): Promise<void> {
@@ -50,7 +50,7 @@ export class Guide {
   /** A scale that must be refused, for a reason that has these words. */
   async refusedScale(zone: string, replicas: number, words: string): Promise<void> {
     const before = (await this.zone(zone)).spec.replicas;
-    const { code, stderr } = await this.tryKubectl(scaleArgs(zone, replicas));
+    const { code, stderr } = await this.run('kubectl', scaleArgs(zone, replicas));
     check(code !== 0 && stderr.includes(words), `the refusal would say "${words}"`);
     check((await this.zone(zone)).spec.replicas === before, `${zone} would stay at ${before}`);
     const called = this.kubelet.called('POST').some((pod) => pod.startsWith(zone));
@@ -61,8 +61,7 @@ export class Guide {
     const input = reason === undefined ? [] : ['--input', JSON.stringify(reason)];
     const target = ['-w', `group:${NAMESPACE}:${group}`];
     const args = ['workflow', 'signal', ...target, '--name', name, ...input];
-    const run = (): Promise<CommandResult> => runTemporal(this.sandbox.temporal.address, args);
-    outputOf('temporal', await this.show('temporal', args, run));
+    outputOf('temporal', await this.run('temporal', args));
   }
 
   async zone(name: string): Promise<z.infer<typeof zoneSchema>> {
@@ -78,27 +77,21 @@ export class Guide {
   async untilAt(zones: readonly string[], replicas: number): Promise<void> {
     await eventually(async () => {
       for (const name of zones) {
-        check(
-          (await this.zone(name)).spec.replicas === replicas,
-          `${name} would go to ${replicas}`,
-        );
+        const { spec } = await this.zone(name);
+        check(spec.replicas === replicas, `${name} would go to ${replicas}`);
       }
     });
     await this.sandbox.settled();
   }
 
-  private tryKubectl(args: string[]): Promise<CommandResult> {
-    return this.show('kubectl', args, () => runKubectl(this.sandbox.controlPlane.kubeconfig, args));
-  }
-
-  private async show(
-    program: string,
-    args: readonly string[],
-    run: () => Promise<CommandResult>,
-  ): Promise<CommandResult> {
+  /** Prints the command, runs it against the sandbox, and prints its output. */
+  private async run(program: 'kubectl' | 'temporal', args: string[]): Promise<CommandResult> {
+    const { controlPlane, temporal } = this.sandbox;
     const words = args.map((arg) => (/[ "]/.test(arg) ? `'${arg}'` : arg));
     this.say(`   $ ${program} ${words.join(' ')}`);
-    const result = await run();
+    const result = await (program === 'kubectl'
+      ? runKubectl(controlPlane.kubeconfig, args)
+      : runTemporal(temporal.address, args));
     const lines = (result.stdout + result.stderr).split('\n').filter(Boolean);
     for (const line of lines) this.say(`   ${line}`);
     return result;

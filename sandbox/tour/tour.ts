@@ -1,5 +1,5 @@
 import type { Removal } from '../kubelet/kubelet.ts';
-import type { Say } from '../narrator.ts';
+import type { Say } from '../progress.ts';
 import { eventually } from '../poll.ts';
 import type { Sandbox } from '../sandbox.ts';
 import { check, Guide, zonesOf } from './guide.ts';
@@ -106,10 +106,8 @@ async function rollout(guide: Guide): Promise<string> {
     await guide.kubectl('set', 'image', 'sts', '-l', 'rollout-group=ingester', `ingester=${image}`);
     const { revision } = await eventually(async () => {
       const status = await guide.statusOf('ingester');
-      check(
-        status.waits.some(({ cause }) => cause === 'approval'),
-        'it would wait for approval',
-      );
+      const isWaiting = status.waits.some(({ cause }) => cause === 'approval');
+      check(isWaiting, 'it would wait for approval');
       return status;
     });
     check(guide.kubelet.pods({ image }).length === 1, 'only the canary would have the new image');
