@@ -31,12 +31,12 @@ export function partitionOf({ namespace, name, labels }: PodObject): string {
 
 /** The downscale endpoints of one Cortex, Mimir or Loki ingester. */
 export class Application {
-  /** The pod's claim once that is mounted, else what goes away with the pod. */
+  /** The volume of the pod's claim once that is mounted, else an ephemeral one. */
   volume = new Volume();
   /** Whether it has answered Cortex's shutdown POST since its container started. */
   shutDown = false;
   uploadFailures = 0;
-  /** Whether it has yet to read back what its volume holds. */
+  /** Whether it is still replaying the write-ahead log on its volume. */
   replaying = false;
   private readonly ownMarks: Marks = { prepared: false };
   private readonly partition: string;
@@ -88,14 +88,14 @@ export class Application {
     const endpoint = /^\/[a-z-]+\/([a-z_-]+)$/.exec(path)?.[1]?.replaceAll('_', '-');
     switch (endpoint) {
       case 'prepare-shutdown':
-        return ingestStorage && method === 'DELETE' ? NOT_ALLOWED : this.shutdown(method);
+        return ingestStorage && method === 'DELETE' ? NOT_ALLOWED : this.prepareShutdown(method);
       case 'prepare-partition-downscale':
         return this.partitionDownscale(method);
       case 'prepare-instance-ring-downscale':
         return ingestStorage ? NOT_ALLOWED : this.ringDownscale(method);
       default:
         if (!this.settings().anyPath) return { status: 404, body: '404 page not found\n' };
-        this.shutdown(method);
+        this.prepareShutdown(method);
         return this.ringDownscale(method);
     }
   }
@@ -126,7 +126,7 @@ export class Application {
     return { status: 200, body };
   }
 
-  private shutdown(method: string): Reply {
+  private prepareShutdown(method: string): Reply {
     if (method === 'GET') return { status: 200, body: this.prepared ? 'set\n' : 'unset\n' };
     this.marks.prepared = method === 'POST';
     return { status: 204 };
@@ -134,13 +134,13 @@ export class Application {
 
   private ringDownscale(method: string): Reply {
     const { marks } = this;
-    marks.readOnlySince = after(method, marks.readOnlySince);
+    marks.readOnlySince = timestampAfter(method, marks.readOnlySince);
     return timestampReply(marks.readOnlySince);
   }
 
   private partitionDownscale(method: string): Reply {
     const { inactivePartitions } = this.settings();
-    const since = after(method, inactivePartitions.get(this.partition));
+    const since = timestampAfter(method, inactivePartitions.get(this.partition));
     if (since === undefined) inactivePartitions.delete(this.partition);
     else inactivePartitions.set(this.partition, since);
     return timestampReply(since);
@@ -148,7 +148,7 @@ export class Application {
 }
 
 /** A repeated POST keeps the first one's time. */
-function after(method: string, since: number | undefined): number | undefined {
+function timestampAfter(method: string, since: number | undefined): number | undefined {
   if (method === 'POST') return since ?? Math.floor(Date.now() / 1000);
   return method === 'DELETE' ? undefined : since;
 }

@@ -6,7 +6,8 @@ export type PodMatcher = string | RegExp | { image: string } | ((pod: PodObject)
 /** Ends a fault. */
 export type Release = () => void;
 
-type Hold =
+/** A fault that lasts until it is released. */
+type FaultKind =
   | 'pending'
   | 'pulling'
   | 'unready'
@@ -20,7 +21,7 @@ type Hold =
 /** `unknown` is what a kubelet reports of a container that it has lost track of. */
 export type ExitCode = number | 'unknown';
 
-interface HoldDetails {
+interface FaultDetails {
   container?: string;
   code?: ExitCode;
 }
@@ -65,63 +66,63 @@ export class Faults {
   startDelayMs = 0;
   /** From a pod's deletion until it is gone. */
   terminationDelayMs = 0;
-  private readonly holds = new Set<HoldDetails & { hold: Hold; matcher: PodMatcher }>();
+  private readonly active = new Set<FaultDetails & { kind: FaultKind; matcher: PodMatcher }>();
   private readonly answers = new Set<{ answer: ActiveAnswer; matcher: PodMatcher }>();
 
-  constructor(private readonly onHoldsChange: () => void) {}
+  constructor(private readonly onChange: () => void) {}
 
   /** Leaves pods unscheduled. One that has a node already is not affected. */
   keepPending(matcher: PodMatcher): Release {
-    return this.hold('pending', matcher);
+    return this.inject('pending', matcher);
   }
 
   /** Pods run but are not ready. One that never was answers 503. */
   keepUnready(matcher: PodMatcher): Release {
-    return this.hold('unready', matcher);
+    return this.inject('unready', matcher);
   }
 
   /** Pods start, join the ring and take writes, but are not ready. */
   keepServingUnready(matcher: PodMatcher): Release {
-    return this.hold('serving-unready', matcher);
+    return this.inject('serving-unready', matcher);
   }
 
   /** Pods are unready and answer as usual, but a flush leaves out what their volumes hold. */
   keepReplaying(matcher: PodMatcher): Release {
-    return this.hold('replaying', matcher);
+    return this.inject('replaying', matcher);
   }
 
   /** Pods that have not started yet are in ImagePullBackOff. */
   keepPulling(matcher: PodMatcher): Release {
-    return this.hold('pulling', matcher);
+    return this.inject('pulling', matcher);
   }
 
   /** The named container is in CrashLoopBackOff, or else every regular one. */
   keepCrashing(matcher: PodMatcher, { container }: { container?: string } = {}): Release {
-    return this.hold('crashing', matcher, { container });
+    return this.inject('crashing', matcher, { container });
   }
 
   /** How the application of a deleted pod exits. */
   exitWith(matcher: PodMatcher, code: ExitCode): Release {
-    return this.hold('exit', matcher, { code });
+    return this.inject('exit', matcher, { code });
   }
 
   /** Every flush of these pods fails. */
   breakStorage(matcher: PodMatcher = () => true): Release {
-    return this.hold('broken-storage', matcher);
+    return this.inject('broken-storage', matcher);
   }
 
   /** Deleted pods do not go away. */
   keepTerminating(matcher: PodMatcher): Release {
-    return this.hold('terminating', matcher);
+    return this.inject('terminating', matcher);
   }
 
-  isHeld(hold: Hold, pod: PodObject): boolean {
-    return this.holdsOn(hold, pod).length > 0;
+  has(kind: FaultKind, pod: PodObject): boolean {
+    return this.activeOn(kind, pod).length > 0;
   }
 
   /** Oldest first. */
-  holdsOn(hold: Hold, pod: PodObject): HoldDetails[] {
-    return [...this.holds].filter((entry) => entry.hold === hold && matches(entry.matcher, pod));
+  activeOn(kind: FaultKind, pod: PodObject): FaultDetails[] {
+    return [...this.active].filter((entry) => entry.kind === kind && matches(entry.matcher, pod));
   }
 
   answer(matcher: PodMatcher, answer: Answer): Release {
@@ -148,13 +149,13 @@ export class Faults {
     return found;
   }
 
-  private hold(hold: Hold, matcher: PodMatcher, details: HoldDetails = {}): Release {
-    const entry = { ...details, hold, matcher };
-    this.holds.add(entry);
-    this.onHoldsChange();
+  private inject(kind: FaultKind, matcher: PodMatcher, details: FaultDetails = {}): Release {
+    const entry = { ...details, kind, matcher };
+    this.active.add(entry);
+    this.onChange();
     return () => {
-      this.holds.delete(entry);
-      this.onHoldsChange();
+      this.active.delete(entry);
+      this.onChange();
     };
   }
 }

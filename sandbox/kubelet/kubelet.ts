@@ -32,7 +32,7 @@ export interface KubeletOptions {
   /** Its nodes are `<name>-zone-a-1` and so on. */
   name: string;
   namespaces: readonly string[] | 'all';
-  /** False where pods are reached through `proxyUrl` alone. */
+  /** Whether each pod listens on its own address. If not, it is reached through `proxyUrl`. */
   direct?: boolean;
   /** Makes the pods' own ports serve only HTTPS. */
   tls?: KeyPair;
@@ -156,7 +156,7 @@ export class Kubelet extends Faults implements ApplicationSettings {
   }
 
   upload(pod: PodObject, writes: Set<number>): boolean {
-    if (this.isHeld('broken-storage', pod)) return false;
+    if (this.has('broken-storage', pod)) return false;
     this.writes.store(writes);
     return true;
   }

@@ -26,7 +26,7 @@ export class Nodes {
     if (after) this.byName.set(after.name, after);
   }
 
-  async add(name: string, labels: Record<string, string>): Promise<void> {
+  private async add(name: string, labels: Record<string, string>): Promise<void> {
     const wellKnown = { 'kubernetes.io/hostname': name, 'kubernetes.io/os': 'linux' };
     await this.kube.create(pathOf(NODES), {
       metadata: { name, labels: { ...wellKnown, ...labels, [KUBELET_LABEL]: this.kubeletName } },

@@ -50,7 +50,7 @@ export class PodRunner extends Runner {
   protected async terminate(sinceMs: number): Promise<number | undefined> {
     const { pod, host } = this;
     if (!pod.listening) host.network.disconnect(pod);
-    if (host.faults.isHeld('terminating', pod.object)) return undefined;
+    if (host.faults.has('terminating', pod.object)) return undefined;
     const remainingMs = sinceMs + host.faults.terminationDelayMs - Date.now();
     if (remainingMs > 0) return remainingMs;
     if (pod.container && pod.object.graceSeconds !== 0) {
@@ -69,8 +69,8 @@ export class PodRunner extends Runner {
   /** Returns the exit code, or undefined while the application is still trying to flush. */
   private stopApplication(graceLeftMs: number): ExitCode | undefined {
     const { pod, host } = this;
-    const ordered = host.faults.holdsOn('exit', pod.object).at(-1)?.code;
-    let code = ordered ?? (pod.crashing ? CRASH_CODE : 0);
+    const injected = host.faults.activeOn('exit', pod.object).at(-1)?.code;
+    let code = injected ?? (pod.crashing ? CRASH_CODE : 0);
     if (isClean(code) && !pod.application.stop()) {
       if (graceLeftMs > 0) return undefined;
       code = KILLED_CODE;

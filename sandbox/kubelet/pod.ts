@@ -161,29 +161,30 @@ export class SimulatedPod {
     this.becomeReady(false);
   }
 
-  /** Moves on to the state that is due. Returns how long until the next one is, if any. */
+  /** Applies the faults and the start delay. Returns how long that delay still lasts, if it does. */
   advance(faults: Faults): number | undefined {
     if (this.exit) return undefined;
-    const heldUnready = faults.isHeld('unready', this.object);
+    const keptUnready = faults.has('unready', this.object);
     const crashing = this.crashingOf(faults);
     const hasRecovered = this.crashing && !crashing.has(this.applicationName);
     for (const name of this.crashingContainers) {
       if (!crashing.has(name)) this.recoveries.set(name, (this.recoveries.get(name) ?? 0) + 1);
     }
     this.crashingContainers = crashing;
-    this.pulling = faults.isHeld('pulling', this.object) && !this.container;
+    this.pulling = faults.has('pulling', this.object) && !this.container;
     if (this.pulling || this.initializing) return undefined;
 
     const container = hasRecovered
       ? this.replaceContainer(true)
       : (this.container ??= newContainer());
     const remainingMs = container.startedAtMs + faults.startDelayMs - Date.now();
-    if (remainingMs <= 0 && !this.crashing && !heldUnready) container.started = true;
-    const replaying = (this.application.replaying = faults.isHeld('replaying', this.object));
-    const servingUnready = faults.isHeld('serving-unready', this.object);
-    const isHeld = this.crashing || heldUnready || servingUnready || replaying;
+    if (remainingMs <= 0 && !this.crashing && !keptUnready) container.started = true;
+    const replaying = faults.has('replaying', this.object);
+    this.application.replaying = replaying;
+    const servingUnready = faults.has('serving-unready', this.object);
+    const hasFault = this.crashing || keptUnready || servingUnready || replaying;
     this.applicationReady =
-      container.started && this.probePasses && !isHeld && !this.application.shutDown;
+      container.started && this.probePasses && !hasFault && !this.application.shutDown;
     this.becomeReady(this.applicationReady && crashing.size === 0);
     return remainingMs > 0 && !container.started ? remainingMs : undefined;
   }
@@ -193,10 +194,10 @@ export class SimulatedPod {
     const { containers, initContainers } = this.object;
     const due = initContainers.filter((one) => one.restartPolicy === 'Always' || !this.container);
     const names = [...due, ...containers].map(({ name }) => name);
-    const ordered = faults
-      .holdsOn('crashing', this.object)
+    const injected = faults
+      .activeOn('crashing', this.object)
       .flatMap(({ container }) => container ?? containers.map(({ name }) => name));
-    return new Set(names.filter((name) => ordered.includes(name)));
+    return new Set(names.filter((name) => injected.includes(name)));
   }
 
   private replaceContainer(crash: boolean): Container {

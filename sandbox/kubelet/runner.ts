@@ -30,6 +30,7 @@ const RETRY_MS = 500;
 /** Takes one pod through scheduling, running and termination, one step at a time. */
 export abstract class Runner {
   private ended = false;
+  /** Whether we have bound the pod, which the watch may not show yet. */
   private bound = false;
   private reported = '';
   private readonly steps = new Batcher<void>();
@@ -89,7 +90,7 @@ export abstract class Runner {
     const { pod, host } = this;
     if (pod.object.nodeName !== undefined) pod.nodeName = pod.object.nodeName;
     if (this.bound || pod.object.nodeName !== undefined) return true;
-    if (host.faults.isHeld('pending', pod.object)) return false;
+    if (host.faults.has('pending', pod.object)) return false;
     // Noted before the binding is stored, so that pods created together spread out.
     const nodeName = (pod.nodeName = host.nodeFor(pod.object));
     if (nodeName === undefined) return false;

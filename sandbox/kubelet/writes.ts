@@ -37,7 +37,7 @@ export interface Audit {
 /** Replicates writes as a distributor does, and knows where each of them is. */
 export class Writes {
   /** Oldest first. */
-  readonly all: Write[] = [];
+  private readonly all: Write[] = [];
   private readonly stored = new Set<number>();
   /** A group's replication factor is the most zones that a write has found in it. */
   private readonly factors = new Map<string, number>();
@@ -48,7 +48,7 @@ export class Writes {
     private readonly pods: () => SimulatedPod[],
   ) {}
 
-  write(namespace: string, group: string, { byPartition = false }: WriteOptions = {}): Write {
+  write(namespace: string, group: string, { byPartition }: WriteOptions): Write {
     const id = this.all.length;
     const members = this.ring.members(namespace, group).filter(({ pod }) => !pod?.retiring);
     const zones = [...new Set(members.map(({ zone }) => zone))];
@@ -83,9 +83,9 @@ export class Writes {
     const wanted = await Promise.all([...namespaces].map((name) => this.volumes.wanted(name)));
     const mounted = this.pods().flatMap((pod) => (pod.exit ? [] : [pod.application.volume]));
     const copies = new Map<number, number>();
-    const copiesOf = ({ id }: Pick<Write, 'id'>): number => copies.get(id) ?? 0;
+    const copiesOf = ({ id }: Write): number => copies.get(id) ?? 0;
     for (const volume of new Set<Volume>([...wanted.flat(), ...mounted])) {
-      for (const id of volume.writes) copies.set(id, copiesOf({ id }) + 1);
+      for (const id of volume.writes) copies.set(id, (copies.get(id) ?? 0) + 1);
     }
 
     const acknowledged = writes.filter((write) => write.acknowledged);

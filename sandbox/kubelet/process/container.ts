@@ -20,7 +20,7 @@ export interface Exit {
   startError?: string;
 }
 
-// A container runtime adds a signal's number to this, and gives it alone for a failed start.
+// A container runtime reports 128 for a failed start, and 128 + N for a death by signal N.
 const ABNORMAL_EXIT = 128;
 
 /** One run of a pod's process. A restart is another container. */

@@ -1,5 +1,5 @@
 import { scheduledStatus, terminated, timestamp } from '../pod-status.ts';
-import type { SimulatedPod } from '../pod.ts';
+import { KILLED_CODE, type SimulatedPod } from '../pod.ts';
 import type { Container } from './container.ts';
 
 /** What only a process pod knows of itself. */
@@ -40,7 +40,7 @@ function statesOf({ current, previous, waiting, finished }: PodState): object {
   }
   // This is what a real kubelet says of a pod that it stops before any container has run.
   if (finished) {
-    return { state: { terminated: { exitCode: 137, reason: 'ContainerStatusUnknown' } } };
+    return { state: { terminated: { exitCode: KILLED_CODE, reason: 'ContainerStatusUnknown' } } };
   }
   return { state: { waiting }, lastState: current && stateOf(current) };
 }
