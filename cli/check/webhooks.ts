@@ -8,6 +8,7 @@ import {
   PODS,
   type Resource,
   WEBHOOK_CONFIGURATIONS,
+  ZONE_GROUPS,
 } from '../../kube/resources.ts';
 import { workloadPath } from '../../kube/workload.ts';
 import { INJECT_CA_LABEL } from '../../rules/keys.ts';
@@ -16,12 +17,15 @@ import { isGuardedByKeys, type Workload } from '../../rules/workload.ts';
 import type { Report } from './report.ts';
 import { matches, selectorSchema } from './selector.ts';
 
+export const AUDIT_PATH = 'zonegroup-audit';
+
 /** What happens if the webhook at each path is missing. */
 const RISKS = {
   'prepare-downscale': 'pods leave unprepared and cooldowns hold nobody',
   'no-downscale': 'grafana.com/no-downscale rests on the prepare-downscale webhook alone',
   'pod-eviction': 'zone-aware budgets hold no eviction',
   'zpdb-validation': 'an invalid budget is stored',
+  [AUDIT_PATH]: 'zonegate history does not show who changed a ZoneGroup',
 };
 
 const webhookSchema = z.object({
@@ -43,7 +47,7 @@ const configurationSchema = z.object({
   webhooks: z.array(webhookSchema).default([]),
 });
 
-/** A webhook at one of the four admission paths, whoever serves it. */
+/** A webhook at one of Zonegate's admission paths, whoever serves it. */
 export interface Hook extends z.infer<typeof webhookSchema> {
   kind: Resource;
   configuration: string;
@@ -90,13 +94,19 @@ export async function hooksOver(
   return hooks.filter(({ namespaceSelector }) => matches(namespaceSelector, labels));
 }
 
-function checkRules(report: Report, { hooks, workloads }: Scope): void {
-  const gates = hooks.filter(({ path }) => path === 'prepare-downscale');
-  const sent = gates.flatMap(({ rules }) => rules.flatMap(({ resources }) => resources));
-  const plurals = workloads.filter(isGuardedByKeys).map(({ kind }) => `${kind.toLowerCase()}s`);
+/** The resources, each with its `/scale`, that the rules of the webhooks at a path leave out. */
+function unsentTo(path: string, hooks: readonly Hook[], plurals: string[]): string[] {
+  const atPath = hooks.filter((hook) => hook.path === path);
+  const sent = atPath.flatMap(({ rules }) => rules.flatMap(({ resources }) => resources));
+  if (atPath.length === 0 || sent.includes('*/*')) return [];
   const wanted = new Set(plurals.flatMap((plural) => [plural, `${plural}/scale`]));
-  const unsent = [...wanted].filter((resource) => !sent.includes(resource));
-  if (gates.length > 0 && unsent.length > 0 && !sent.includes('*/*')) {
+  return [...wanted].filter((resource) => !sent.includes(resource));
+}
+
+function checkRules(report: Report, { hooks, workloads }: Scope): void {
+  const plurals = workloads.filter(isGuardedByKeys).map(({ kind }) => `${kind.toLowerCase()}s`);
+  const unsent = unsentTo('prepare-downscale', hooks, plurals);
+  if (unsent.length > 0) {
     const fault = `no rule sends ${listOf(unsent)} to prepare-downscale`;
     report.add('error', `${fault}, so such a shrink is not gated`);
   }
@@ -106,19 +116,39 @@ function checkRules(report: Report, { hooks, workloads }: Scope): void {
   }
 }
 
+/** The audit webhook only records, so it must fail open. */
+function checkAudit(report: Report, { namespace, hooks }: Scope): void {
+  const unsent = unsentTo(AUDIT_PATH, hooks, [ZONE_GROUPS.plural]);
+  if (unsent.length > 0) {
+    const fault = `no rule sends ${listOf(unsent)} to ${AUDIT_PATH}`;
+    report.add('warning', `${fault}, so such a change is not recorded`);
+  }
+  for (const { name, path, failurePolicy } of hooks) {
+    if (path !== AUDIT_PATH || failurePolicy !== 'Fail') continue;
+    const risk =
+      'with failurePolicy Fail, an outage blocks every change to a ZoneGroup, even a pause';
+    report.add('warning', `${name} in ${namespace}: ${risk}`);
+  }
+}
+
 export function checkConfigurations(report: Report, scope: Scope, onlyObserves: boolean): void {
-  const { namespace, hooks } = scope;
+  const { namespace, hooks, workloads } = scope;
   const earlier = report.findings.length;
+  const covered = new Set(hooks.map(({ path }) => path));
+  // The chart leaves the audit webhook out of an installation that only observes.
+  const needsAudit = !onlyObserves && workloads.some(({ settings }) => settings.zoneGroup);
   for (const [path, risk] of Object.entries(RISKS)) {
-    if (hooks.some((hook) => hook.path === path)) continue;
+    if (covered.has(path) || (path === AUDIT_PATH && !needsAudit)) continue;
     const level = path === 'prepare-downscale' ? 'error' : 'warning';
     report.add(level, `no ${path} webhook covers ${namespace}, so ${risk}`);
   }
   checkRules(report, scope);
+  checkAudit(report, scope);
 
   // Validation may fail open, because an invalid budget that is stored blocks evictions.
   const enforcing = hooks.filter(
-    ({ name, path }) => !name.startsWith('observe-') && path !== 'zpdb-validation',
+    ({ name, path }) =>
+      !name.startsWith('observe-') && path !== 'zpdb-validation' && path !== AUDIT_PATH,
   );
   const failOpen = enforcing.flatMap((hook) => (hook.failurePolicy === 'Ignore' ? hook.name : []));
   if (failOpen.length > 0 && !onlyObserves) {
@@ -131,10 +161,11 @@ export function checkConfigurations(report: Report, scope: Scope, onlyObserves: 
     const remedy = 'remove the configurations of one';
     report.add('warning', `${listOf(backends)} both enforce in ${namespace}; ${remedy}`);
   }
-  if (report.findings.length === earlier) report.add('ok', `all four cover ${namespace}`);
+  const all = covered.has(AUDIT_PATH) ? 'all five' : 'all four';
+  if (report.findings.length === earlier) report.add('ok', `${all} cover ${namespace}`);
 }
 
-/** Sends dry runs, so that the API server itself shows whether it reaches and trusts the webhooks. */
+/** Sends dry runs, which show whether the API server reaches and trusts the webhooks. */
 export async function checkDryRuns(report: Report, scope: Scope, { kube }: Context): Promise<void> {
   const { namespace, hooks, workloads } = scope;
   // The API server reports a failed call only for a webhook that fails closed.

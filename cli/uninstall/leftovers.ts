@@ -5,7 +5,7 @@ import { KEYS } from '../../rules/keys.ts';
 import { valueOr } from '../../rules/parsed.ts';
 import { listOf, messageOf } from '../../rules/text.ts';
 import type { WorkloadSettings } from '../../rules/workload.ts';
-import { hooksOver, listHooks } from '../check/webhooks.ts';
+import { AUDIT_PATH, hooksOver, listHooks } from '../check/webhooks.ts';
 import { type Group, listInScope } from '../groups.ts';
 import type { Session } from '../session.ts';
 
@@ -52,7 +52,9 @@ function lineFor(state: string, objects: { namespace: string; name: string }[]):
 
 async function configurations(session: Session, groups: Group[]): Promise<string[]> {
   try {
-    const ours = (await listHooks(session)).filter(({ name }) => name.endsWith('.zonegate.io'));
+    const ours = (await listHooks(session)).filter(
+      ({ name, path }) => name.endsWith('.zonegate.io') && path !== AUDIT_PATH,
+    );
     const namespaces = [...new Set(groups.map(({ namespace }) => namespace))];
     const hooks = await Promise.all(namespaces.map((name) => hooksOver(session, ours, name)));
     const names = hooks.flat().map(({ kind, configuration }) => `${kind.kind} ${configuration}`);

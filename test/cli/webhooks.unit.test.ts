@@ -1,0 +1,66 @@
+import { expect, test } from '@jest/globals';
+import { checkCaBundles } from '../../cli/check/certificate.ts';
+import { Report } from '../../cli/check/report.ts';
+import { checkConfigurations, listHooks } from '../../cli/check/webhooks.ts';
+
+function webhook(path: string, resources: string[], fields = {}) {
+  const service = { namespace: 'mimir', name: 'zonegate-webhook', path: `/admission/${path}` };
+  const name = `${path}.zonegate.io`;
+  return { name, rules: [{ resources }], clientConfig: { service }, ...fields };
+}
+
+function audit(fields = {}, resources = ['zonegroups', 'zonegroups/scale']) {
+  return webhook('zonegroup-audit', resources, { failurePolicy: 'Ignore', ...fields });
+}
+
+const GATES = [
+  webhook('prepare-downscale', ['*/*']),
+  webhook('no-downscale', ['*/*']),
+  webhook('pod-eviction', ['pods/eviction']),
+  webhook('zpdb-validation', ['zoneawarepoddisruptionbudgets'], { failurePolicy: 'Ignore' }),
+];
+
+function hooksOf(webhooks: object[]) {
+  const list = async (path: string) =>
+    path.includes('validating') ? [{ metadata: { name: 'zonegate' }, webhooks }] : [];
+  return listHooks({ kube: { list } } as any);
+}
+
+async function findings(webhooks: object[], { hasZoneGroup = true, onlyObserves = false } = {}) {
+  const unset = { ok: true, value: undefined };
+  const zoneGroup = hasZoneGroup ? { name: 'ingester' } : undefined;
+  const settings = new Proxy({ zoneGroup }, { get: (own, key) => (key in own ? own[key] : unset) });
+  const workloads: any = [{ kind: 'StatefulSet', settings }];
+  const scope = { namespace: 'mimir', hooks: await hooksOf([...GATES, ...webhooks]), workloads };
+  const report = new Report('Webhooks');
+  checkConfigurations(report, scope, onlyObserves);
+  return report.findings.map(({ level, message }) => `${level}: ${message}`);
+}
+
+test('passes the audit webhook as the chart installs it', async () => {
+  expect(await findings([audit()])).toEqual(['ok: all five cover mimir']);
+});
+
+test.each([
+  ['is missing', [], /^warning: no zonegroup-audit webhook covers mimir/],
+  ['is not sent a scale', [audit({}, ['zonegroups'])], /^warning: no rule sends zonegroups\/scale/],
+  ['fails closed', [audit({ failurePolicy: 'Fail' })], /^warning: .* failurePolicy Fail/],
+  ['selects objects', [audit({ objectSelector: { matchLabels: { a: 'b' } } })], /objectSelector/],
+])('reports an audit webhook that %s', async (_, webhooks, finding) => {
+  expect(await findings(webhooks)).toEqual([expect.stringMatching(finding)]);
+});
+
+test.each([{ hasZoneGroup: false }, { onlyObserves: true }])(
+  'needs no audit webhook with %j',
+  async (options) => {
+    expect(await findings([], options)).toEqual(['ok: all four cover mimir']);
+  },
+);
+
+test("checks the audit webhook's caBundle", async () => {
+  const report = new Report('Certificate');
+  checkCaBundles(report, await hooksOf([audit()]));
+  expect(report.findings).toMatchObject([
+    { level: 'error', message: expect.stringContaining('holds no certificate') },
+  ]);
+});
