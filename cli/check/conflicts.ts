@@ -147,14 +147,14 @@ export function checkReplicas(
 
 /** A container may listen on a port that it does not declare, so this is only a warning. */
 export function checkPorts(report: Report, { workload, containerPorts }: LintedWorkload): void {
+  if (containerPorts.length === 0) return;
   const calls = {
     prepared: preparationOf(workload),
     retired: valueOr(workload.settings.delay, undefined),
   };
   for (const [what, call] of Object.entries(calls)) {
     const port = call?.endpoint.port;
-    if (port === undefined || containerPorts.length === 0 || containerPorts.includes(port))
-      continue;
+    if (port === undefined || containerPorts.includes(port)) continue;
     const fault = `${describeWorkload(workload)} has its pods ${what} on port ${port}`;
     const declared = `their containers declare only ${containerPorts.join(', ')}`;
     report.add(
