@@ -68,7 +68,7 @@ async function chooseTargets(
   throw new UserError(cordon ? `${none} Nothing was cordoned.` : none);
 }
 
-/** Fails if no worker would act on the marks, since they would surprise whoever starts one later. */
+/** Fails if no worker would act on the marks, which would surprise whoever starts one later. */
 async function checkGroups(session: Session, targets: Target[], force = false): Promise<void> {
   await reachTemporal(session);
   const { statuses, unwatched } = await readStatuses(session, groupsOf(targets));
@@ -129,7 +129,7 @@ export async function run(
   const targets = await chooseTargets(session, typed, chosen, options);
   await checkGroups(session, targets, options.force);
   if (chosen && options.cordon) {
-    // Cordon every node before marking any pod, or a replacement could land on one and have to move again.
+    // Cordon every node first, or a replacement could land on one and have to move again.
     await cordonAll(session, chosen, options.dryRun);
     targets.push(...(await arrivals(session, targets, chosen, options.selector)));
   } else if (chosen) {
