@@ -96,6 +96,7 @@ export class ClusterCheck {
       this.findings.push(...report.findings);
       return true;
     } catch (cause) {
+      this.findings.push(...report.findings.filter(({ level }) => level !== 'ok'));
       // What the user may not read is no fault of the installation.
       const failure = new Report(subject, this.findings);
       if (hasStatus(cause, 403)) failure.add('warning', `not checked: ${messageOf(cause)}`);

@@ -103,3 +103,13 @@ test(
     ]);
   }),
 );
+
+test(
+  'keeps the faults that a check found before it had to stop',
+  withOwnZonegate({ start: false }, async (world) => {
+    await world.deploy(threeZones({ replicas: 1 }));
+    const report = await check(world, '-n', world.namespace, '-n', 'typo');
+    expect(report).toMatch(/error +Webhooks: no prepare-downscale webhook covers/);
+    expect(report).toMatch(/error +Webhooks: there is no namespace typo/);
+  }),
+);
