@@ -1,6 +1,7 @@
 import { groupWorkflowId } from '../rules/ids.ts';
 import type { GroupId } from '../rules/snapshot.ts';
 import type { GroupStatus } from '../rules/status.ts';
+import { messageOf } from '../rules/text.ts';
 import { UserError } from '../runtime/errors.ts';
 import { signalWorkflow } from '../temporal/calls.ts';
 import { reachTemporal } from '../temporal/reach.ts';
@@ -63,25 +64,27 @@ export async function signalGroups(
   // A signal waits in Temporal, so one that no worker confirms is late but not lost.
   const statusOf = (group: GroupId): Promise<GroupStatus | undefined> =>
     queryStatus(session, group).catch(() => undefined);
-  const results = await Promise.all(
-    groups.map(async (group) => {
-      const before = needsBefore ? await statusOf(group) : undefined;
-      const id = groupWorkflowId(group);
-      const isSent = await signalWorkflow(session, id, signal, { ...input, by });
-      const mayAnswer = isSent && (before !== undefined || !needsBefore);
-      return { group, isSent, before, after: mayAnswer ? await statusOf(group) : undefined };
+  const unanswered: GroupId[] = [];
+  const sendTo = async (group: GroupId, label: string): Promise<string | UserError> => {
+    const before = needsBefore ? await statusOf(group) : undefined;
+    const isSent = await signalWorkflow(session, groupWorkflowId(group), signal, { ...input, by });
+    if (!isSent) return new UserError(notWatched(group));
+    const after = before || !needsBefore ? await statusOf(group) : undefined;
+    if (after) return describe({ group, label, before, after });
+    unanswered.push(group);
+    return `${label} will ${signal.name} as soon as a worker runs.`;
+  };
+  const lines = await Promise.all(
+    groups.map((group) => {
+      const label = `Group ${groupLabel(session, group)}`;
+      return sendTo(group, label).catch(
+        (error: unknown) =>
+          new UserError(`${label} may not have got the ${signal.name} signal: ${messageOf(error)}`),
+      );
     }),
   );
-  const lines = results.map(({ group, isSent, before, after }) => {
-    const label = `Group ${groupLabel(session, group)}`;
-    if (!isSent) return new UserError(notWatched(group));
-    if (!after) return `${label} will ${signal.name} as soon as a worker runs.`;
-    return describe({ group, label, before, after });
-  });
   print(...lines.filter((line) => typeof line === 'string'));
-  if (results.some(({ isSent, after }) => isSent && !after)) {
-    warn('No worker answered. Nothing is granted without one.');
-  }
+  if (unanswered.length > 0) warn('No worker answered. Nothing is granted without one.');
   const failures = lines.filter((line) => typeof line !== 'string');
   if (failures.length > 0) throw new UserError(failures.map(({ message }) => message).join('\n'));
 }

@@ -1,9 +1,12 @@
-import { expect, test } from '@jest/globals';
+import { expect, jest, test } from '@jest/globals';
+import { run as pause } from '../../cli/pause/pause.ts';
+import { createContext } from '../../context/context.ts';
 import { pathOf, PODS } from '../../kube/resources.ts';
+import { createLog } from '../../runtime/log.ts';
 import { sealedEnvironment, spawnGuarded } from '../../sandbox/command.ts';
 import { ZONEGATE_MAIN } from '../../sandbox/paths.ts';
 import { reservePort } from '../../sandbox/ports.ts';
-import { groupStatus } from '../support/gate.ts';
+import { groupKnown, groupStatus } from '../support/gate.ts';
 import {
   deployment,
   eventually,
@@ -196,5 +199,27 @@ test.concurrent(
     const mistyped = world.client.workflow.getHandle(`group:${world.namespace}:ingestor`);
     await expect(mistyped.describe()).rejects.toThrow('not found');
     expect((await world.get('pod/ingester-zone-a-0')).metadata.annotations).toBeUndefined();
+  }),
+);
+
+test.concurrent(
+  'says which groups it paused when the signal to another one fails',
+  withZonegate(async (world) => {
+    await world.deploy(['cache', 'store'].flatMap((name) => threeZones({ name, replicas: 1 })));
+    await Promise.all([groupKnown(world, 'cache'), groupKnown(world, 'store')]);
+    const { namespace, temporalAddress } = world;
+    const settings: any = { namespaces: [namespace], temporalAddress };
+    const context = createContext(settings, world.kube, createLog('silent'));
+    world.cleanup.add(() => context.temporal.close());
+    const { workflow } = context.temporal.client;
+    const getHandle = workflow.getHandle.bind(workflow);
+    const failing: any = { signal: () => Promise.reject(new Error('rate limit exceeded')) };
+    workflow.getHandle = (id) => (id.endsWith(':cache') ? failing : getHandle(id));
+    const write = jest.spyOn(process.stdout, 'write').mockReturnValue(true);
+    world.cleanup.add(() => write.mockRestore());
+
+    const pausing = pause({ ...context, timeoutMs: 60_000 }, undefined, { all: true });
+    await expect(pausing).rejects.toThrow(/^Group cache may not have got .*rate limit exceeded/);
+    expect(write).toHaveBeenCalledWith(expect.stringMatching(/^Group store is paused/));
   }),
 );
