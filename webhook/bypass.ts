@@ -12,7 +12,8 @@ export function admitByBypass(
   dryRun: boolean,
 ): Answer {
   const risk = 'pods leave unprepared, and other zones are not checked';
-  const message = `Admitted ${deed} because ${describeWorkload(workload)} has ${KEYS.bypassUntil}: ${risk}.`;
+  const orField = workload.settings.zoneGroup ? ', or its ZoneGroup has spec.bypassUntil' : '';
+  const message = `Admitted ${deed} because ${describeWorkload(workload)} has ${KEYS.bypassUntil}${orField}: ${risk}.`;
   if (!dryRun) {
     metrics.bypasses.inc({ namespace: workload.namespace });
     void events.warning(workload, 'Bypassed', message);

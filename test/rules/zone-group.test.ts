@@ -12,6 +12,7 @@ import { reconcile } from '../../rules/reconcile.ts';
 import { planRotation } from '../../rules/rotation.ts';
 import { HOUR_MS, MINUTE_MS } from '../../rules/time.ts';
 import { faultsOf, isBypassed } from '../../rules/workload.ts';
+import { admitByBypass } from '../../webhook/bypass.ts';
 import { deployment } from '../support/manifests.ts';
 import { chartZones } from '../zonegroup/steps.ts';
 import { unsettledReasons } from '../../rules/settled.ts';
@@ -49,6 +50,12 @@ describe('the break-glass', () => {
   const future = new Date(NOW_MS + HOUR_MS).toISOString();
   const zoneWith = (bypassUntil?: string, annotation?: string) =>
     zoneUnder({ bypassUntil }, { annotations: { 'zonegate.io/bypass-until': annotation } });
+
+  test("names the ZoneGroup's field too, where there is a ZoneGroup", () => {
+    expect(admitByBypass({} as any, zoneWith(future), 'a shrink', true).warnings).toEqual([
+      expect.stringContaining('spec.bypassUntil'),
+    ]);
+  });
 
   test.each([
     [past, future, true],
