@@ -1,13 +1,14 @@
 import type { Context } from '../../context/context.ts';
 import { scopesOf } from '../../runtime/settings.ts';
 import { messageOf } from '../../rules/text.ts';
+import { refLabel } from '../../rules/watchdog/model.ts';
 import { type Action, lowers } from '../../rules/watchdog/plan.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { untilNoConflict } from '../../kube/conflicts.ts';
 import { noneIfOutOfReach, pathTo } from '../../kube/objects.ts';
 import { pathOf, type Resource, WORKLOAD_RESOURCES } from '../../kube/resources.ts';
 import { writeScale } from '../../kube/scale.ts';
-import { LOWERED, markerKeys } from '../../kube/watchdog/markers.ts';
+import { IGNORE, LOWERED, markerKeys } from '../../kube/watchdog/markers.ts';
 import { type LiveTarget, readTarget } from './targets.ts';
 
 /** The first write fails with 409 if the target has changed since it was read. */
@@ -84,4 +85,12 @@ export async function restoreAbandoned(
     }
   }
   return { restored, failures };
+}
+
+/** What `restoreAbandoned` did with a target, from how it was before. */
+export function describeRestored(target: LiveTarget): string {
+  const { ref, object, replicas, ignored, recordedReplicas = 1 } = target;
+  const name = `${refLabel(ref)} in ${object.metadata.namespace}`;
+  if (replicas === 0 && !ignored) return `Restored ${name} to ${recordedReplicas}`;
+  return `Left ${name} at ${replicas}, as it ${ignored ? `has ${IGNORE}` : 'was raised'}`;
 }

@@ -1,8 +1,7 @@
-import { restoreAbandoned } from '../../activities/watchdog/scaling.ts';
+import { describeRestored, restoreAbandoned } from '../../activities/watchdog/scaling.ts';
 import { pathTo } from '../../kube/objects.ts';
 import { pathOf, WORKLOAD_RESOURCES } from '../../kube/resources.ts';
 import { IGNORE, LOWERED } from '../../kube/watchdog/markers.ts';
-import { refLabel } from '../../rules/watchdog/model.ts';
 import { UserError } from '../../runtime/errors.ts';
 import { scopesOf } from '../../runtime/settings.ts';
 import { print } from '../output.ts';
@@ -16,12 +15,10 @@ export async function run(session: Session, options: { ignoreScaling?: boolean }
     await kube.list(pathOf(WORKLOAD_RESOURCES.Deployment, scope), { query });
   }
   const { restored, failures } = await restoreAbandoned(session, () => false);
-  for (const { ref, object, replicas, ignored, recordedReplicas = 1 } of restored) {
-    const target = `${refLabel(ref)} in ${object.metadata.namespace}`;
-    if (replicas === 0 && !ignored) print(`Restored ${target} to ${recordedReplicas}.`);
-    else print(`Left ${target} at ${replicas}, as it ${ignored ? `has ${IGNORE}` : 'was raised'}.`);
+  for (const target of restored) {
+    print(`${describeRestored(target)}.`);
     if (!options.ignoreScaling) continue;
-    await kube.patch(pathTo(object), { metadata: { annotations: { [IGNORE]: 'true' } } });
+    await kube.patch(pathTo(target.object), { metadata: { annotations: { [IGNORE]: 'true' } } });
   }
   if (restored.length > 0) {
     print(

@@ -1,6 +1,5 @@
 import type { Context } from '../../context/context.ts';
-import { restoreAbandoned } from '../../activities/watchdog/scaling.ts';
-import { refLabel } from '../../rules/watchdog/model.ts';
+import { describeRestored, restoreAbandoned } from '../../activities/watchdog/scaling.ts';
 import { stopWatchdog, runningWatchdogs } from '../../temporal/watchdogs.ts';
 import { covers } from '../../runtime/settings.ts';
 import { terminateWorkflow, workflowResult } from '../../temporal/calls.ts';
@@ -19,10 +18,7 @@ export async function closeWatchdogs(context: Context, timeoutMs: number): Promi
     ours.map(({ workflowId }) => close(temporal, workflowId, timeoutMs)),
   );
   const { restored, failures } = await restoreAbandoned(context, () => false);
-  for (const { ref, object } of restored) {
-    done.push(`Restored ${refLabel(ref)} in ${object.metadata.namespace}`);
-  }
-  return [...done, ...failures];
+  return [...done, ...restored.map(describeRestored), ...failures];
 }
 
 async function close(temporal: Temporal, workflowId: string, timeoutMs: number): Promise<string> {

@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { expect, test } from '@jest/globals';
 import { closeWatchdogs } from '../../cli/uninstall/watchdogs.ts';
 import { createContext } from '../../context/context.ts';
-import { markerKeys } from '../../kube/watchdog/markers.ts';
+import { IGNORE, markerKeys } from '../../kube/watchdog/markers.ts';
 import { createLog } from '../../runtime/log.ts';
 import { consistently, eventually, replicaTemplate, withOwnZonegate } from '../support/index.ts';
 import {
@@ -90,7 +90,13 @@ test.concurrent(
     world.cleanup.add(() => context.temporal.close());
     await world.apply(replicaTemplate('custom', 0));
     await world.patch('replicatemplate/custom', { metadata: markerKeys(['api'], 5) });
+    await world.apply(replicaTemplate('ignored', 0));
+    await world.patch('replicatemplate/ignored', { metadata: markerKeys(['api'], 5) });
+    await world.patch('replicatemplate/ignored', {
+      metadata: { annotations: { [IGNORE]: 'true' } },
+    });
     const report = await closeWatchdogs(context, 500);
+    expect(report.join('\n')).toMatch(/Left ReplicaTemplate\/ignored in \S+ at 0/);
     expect(report.join('\n')).toMatch(/Restored Deployment\/mcm/);
     await expectCountsNow(world, { kcm: 2, mcm: 3 });
     expect(await world.replicas('replicatemplate/custom')).toBe(5);

@@ -1,10 +1,14 @@
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
-import { type IsHeld, restoreAbandoned } from '../../activities/watchdog/scaling.ts';
+import {
+  describeRestored,
+  type IsHeld,
+  restoreAbandoned,
+} from '../../activities/watchdog/scaling.ts';
 import type { Context } from '../../context/context.ts';
 import { watchdogWorkflowId } from '../../rules/ids.ts';
 import { MINUTE_MS, SECOND_MS } from '../../rules/time.ts';
-import { appliesTo, refLabel, type WatchdogSpec } from '../../rules/watchdog/model.ts';
+import { appliesTo, type WatchdogSpec } from '../../rules/watchdog/model.ts';
 import { Loop } from '../../runtime/loop.ts';
 import * as watchdogs from '../../temporal/watchdogs.ts';
 import { NamespaceFinder } from './namespaces.ts';
@@ -102,9 +106,9 @@ export class WatchdogReconciler {
     const { context } = this;
     const { restored, failures } = await restoreAbandoned(context, isHeld);
     for (const failure of failures) context.log.warn(failure);
-    for (const { ref, object } of restored) {
-      const { namespace } = object.metadata;
-      context.log.info({ namespace }, `Restored ${refLabel(ref)}, whose probe no longer exists`);
+    for (const target of restored) {
+      const { namespace } = target.object.metadata;
+      context.log.info({ namespace }, `${describeRestored(target)}; its probe no longer exists`);
     }
     this.sweptAtMs = Date.now();
   }
