@@ -99,7 +99,9 @@ export class PodNetwork {
     }
     const port = Number(url?.port || 80);
     const pod = url && [...this.open.keys()].find((known) => isAt(known, url.hostname));
-    if (pod && this.open.get(pod)?.has(port)) {
+    const ports = pod && this.open.get(pod);
+    // Where neither the pod nor its workload names a port, a ZoneGroup may name any.
+    if (pod && (ports?.has(port) || ports?.size === 0)) {
       this.options.serve({ pod, port, target: url.pathname + url.search, request, response });
     } else {
       response.writeHead(502).end('No pod listens at that address.\n');

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { Agent, request } from 'undici';
+import { Agent, Client, request } from 'undici';
 import { pathOf, PODS } from '../../kube/resources.ts';
 import { issueSelfSigned } from '../../runtime/self-signed.ts';
 import {
@@ -331,3 +331,19 @@ test.concurrent('serves only HTTPS when it is given a certificate', async () => 
     { tls },
   )();
 });
+
+test.concurrent(
+  'answers through its proxy on a port that only a ZoneGroup names, unless the pod declares others',
+  withCluster(async (world) => {
+    const podSpec = { containers: [{ name: 'app', image: 'app:1' }] };
+    const options = { replicas: 1, prepare: false };
+    await world.deploy(zone('bare', { ...options, podSpec }), zone('declaring', options));
+    const proxy = new Client(world.kubelet.proxyUrl);
+    world.cleanup.add(() => proxy.destroy());
+    const post = async (pod: string) => {
+      const path = `http://${world.kubelet.pod(pod).ip}:3100${PREPARE_PATH}`;
+      return (await proxy.request({ method: 'POST', path })).statusCode;
+    };
+    expect([await post('bare-0'), await post('declaring-0')]).toEqual([204, 502]);
+  }),
+);
