@@ -1,10 +1,15 @@
+import { LRUCache } from 'lru-cache';
 import type { Context } from '../../context/context.ts';
 import type { EventSubject, EventText } from '../../kube/events.ts';
 import type { Located } from '../../kube/objects.ts';
+import { MINUTE_MS } from '../../rules/time.ts';
 import { type Probe, refLabel } from '../../rules/watchdog/model.ts';
 import type { Action, TargetProblem } from '../../rules/watchdog/plan.ts';
 import type { PlanRequest } from '../../workflows/contract/watchdog.ts';
 import { type LiveTarget, type LiveTargets, targetIn } from './targets.ts';
+
+// An activity that is cancelled just as it reports leaves the workflow unaware, and runs again.
+const justReported = new LRUCache<string, true>({ ttl: MINUTE_MS, max: 1000 });
 
 export function subjectAt({ resource, metadata }: Located): EventSubject {
   const { namespace, name, uid } = metadata;
@@ -23,6 +28,8 @@ export async function reportProblems(
   const reported = new Set(known.remarks.map(describe));
   for (const problem of problems.filter((it) => !reported.has(describe(it)))) {
     const message = describe(problem);
+    if (justReported.has(`${namespace} ${message}`)) continue;
+    justReported.set(`${namespace} ${message}`, true);
     const target = targetIn(targets, problem.ref);
     if (problem.kind === 'skipped') log.info({ namespace }, message);
     else if (!target) log.warn({ namespace }, message);
