@@ -1,5 +1,4 @@
 import { LRUCache } from 'lru-cache';
-import PQueue from 'p-queue';
 import type { Context } from '../context/context.ts';
 import { isTransient } from '../kube/client.ts';
 import { readBackup } from '../kube/group-backup.ts';
@@ -16,6 +15,7 @@ import { awaitAdmission } from '../temporal/downscales.ts';
 import { refuseFailedCall, refuseUnanswered } from '../temporal/failures.ts';
 import type { LedgerView } from '../workflows/contract/messages.ts';
 import { type Caller, refuseUnreadable } from './admission-review.ts';
+import { Turns } from './turns.ts';
 
 /** A verdict, or a downscale's yes, with the workflow that gave it. */
 export type Decided = (Verdict | { kind: 'admitted' }) & { workflowId?: string };
@@ -34,9 +34,6 @@ interface Pending extends Question {
   done: Promise<unknown>;
 }
 
-// More share their reads better, but on two cores they would all run out of time together.
-const GROUPS_AT_ONCE = 16;
-
 const TOO_BUSY = 'Zonegate is busy with other requests; try again';
 
 function isRealEviction({ request, dryRun }: Question): boolean {
@@ -46,7 +43,7 @@ function isRealEviction({ request, dryRun }: Question): boolean {
 /** Puts requests to their group, one batch at a time, since a workflow takes only ten updates at once. */
 export class GroupGate implements Gate {
   private readonly batches = new Batcher<void, Pending>();
-  private readonly turns = new PQueue({ concurrency: GROUPS_AT_ONCE });
+  private readonly turns = new Turns();
   /** By workload UID: how its last request went, unless it was admitted. */
   private readonly lastTries = new LRUCache<string, LastTry>({ max: 10_000 });
 
@@ -148,21 +145,13 @@ export class GroupGate implements Gate {
     const queuedAtMs = Date.now();
     // Work that starts after half the time has gone in the queue would mostly be wasted.
     const latestMs = ({ request }: Pending): number => (queuedAtMs + request.deadlineMs) / 2;
-    const lastMs = Math.max(0, ...batch.map(latestMs));
-    // Finish what has begun. Then take whoever has the most time left, and is the likeliest to finish.
-    const priority = batch.some((pending) => this.hasBegun(pending)) ? Infinity : lastMs;
-    const givenUp = new AbortController();
-    const turn = new Promise<true>((begin) => {
-      const work = (): Promise<unknown> => {
-        begin(true);
-        return Promise.allSettled(batch.map(({ done }) => done));
-      };
-      this.turns.add(work, { priority, signal: givenUp.signal }).catch(() => undefined);
+    const hasTurn = await this.turns.take({
+      latestMs: Math.max(0, ...batch.map(latestMs)),
+      hasBegun: batch.some((pending) => this.hasBegun(pending)),
+      done: Promise.allSettled(batch.map(({ done }) => done)),
     });
-    const hasTurn = await within(lastMs, turn);
-    if (!hasTurn) givenUp.abort();
     const mayGo = (pending: Pending): boolean =>
-      hasTurn === true && !pending.caller.hasLeft() && Date.now() < latestMs(pending);
+      hasTurn && !pending.caller.hasLeft() && Date.now() < latestMs(pending);
     return this.keepOnly(batch, mayGo);
   }
 
