@@ -6,7 +6,7 @@ import { SECOND_MS } from '../rules/time.ts';
 import { parseJson } from './decode.ts';
 import type { KubeConfig } from './kube-config.ts';
 import { z } from 'zod';
-import { errorCode, TransientError } from '../runtime/errors.ts';
+import { errorCode, OverloadError, TransientError } from '../runtime/errors.ts';
 import { sleep } from '../runtime/wait.ts';
 import { type ApiRequest, Transport } from './transport.ts';
 
@@ -42,8 +42,8 @@ export function isTransient(error: unknown): boolean {
 export interface CallOptions {
   query?: Record<string, string | undefined>;
   timeoutMs?: number;
-  /** A read that has spent half the time until then in the queue fails without being sent. */
-  callerDeadlineMs?: number;
+  /** A call that is still queued at this time fails without being sent. */
+  sendByMs?: number;
   /** Spares the decoding of a large object that the caller does not read. */
   isMetadataOnly?: boolean;
 }
@@ -158,9 +158,9 @@ export class KubeClient {
     const path = withQuery(request.path, options?.query);
     const accept = options?.isMetadataOnly ? METADATA_ONLY : undefined;
     // The timeout starts when a read gets its turn, so a queue only makes reads slow.
-    const sendByMs = (Date.now() + (options?.callerDeadlineMs ?? Infinity)) / 2;
     const send = (): Promise<string> => {
-      if (Date.now() > sendByMs) throw new TransientError('too many reads are waiting');
+      if (Date.now() > (options?.sendByMs ?? Infinity))
+        throw new OverloadError('too many reads are waiting');
       const timeoutMs = options?.timeoutMs ?? DEFAULT_TIMEOUT_MS;
       const signal = AbortSignal.timeout(Math.max(0, Math.ceil(timeoutMs)));
       return this.sendThrottled({ ...request, path, accept, signal });

@@ -21,3 +21,6 @@ export function undefinedIfThrows<T>(attempt: () => T): T | undefined {
 export function errorCode(error: unknown): string | undefined {
   return error instanceof Error && 'code' in error ? String(error.code) : undefined;
 }
+
+/** Work was not begun, because too much other work was ahead of it. */
+export class OverloadError extends TransientError {}

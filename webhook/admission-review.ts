@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { isTransient } from '../kube/client.ts';
 import { messageOf, printable, truncated } from '../rules/text.ts';
 import { type Refusal, refuse } from '../rules/verdict.ts';
+import { OverloadError } from '../runtime/errors.ts';
 import type { Workload } from '../rules/workload.ts';
 
 // Longer than any name of an object. These texts reach logs, Events, permits and histories.
@@ -59,6 +60,8 @@ export type Answer = Approval | Denial;
 
 export interface Caller {
   deadlineMs: number;
+  /** Half way to the deadline, from when its connection began to wait. Later work is mostly wasted. */
+  firstReadByMs: number;
   hasLeft: () => boolean;
 }
 
@@ -80,7 +83,10 @@ export function faultsIn(error: z.ZodError): string {
     .join('; ');
 }
 
+export const TOO_BUSY = 'Zonegate is busy with other requests; try again';
+
 export function refuseUnreadable(what: string, error: unknown): Refusal {
+  if (error instanceof OverloadError) return refuse('overloaded', TOO_BUSY);
   const cause = error instanceof z.ZodError ? faultsIn(error) : messageOf(error);
   const refusal = refuse('unreadable', `${what} cannot be read: ${cause}`);
   return { ...refusal, isTransient: isTransient(error) };

@@ -49,7 +49,7 @@ abstract class ShrinkHandler implements Handler {
   ) {}
 
   async answer(request: AdmissionRequest, caller: Caller): Promise<Answer> {
-    const shrink = await decodeShrink(this.context.kube, request, caller.deadlineMs);
+    const shrink = await decodeShrink(this.context.kube, request, caller.firstReadByMs);
     return shrink ? this.answerShrink(shrink, request, caller) : PASS;
   }
 

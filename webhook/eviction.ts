@@ -55,7 +55,7 @@ export class EvictionHandler implements Handler {
     }
     const { kube } = this.context;
     const [object, budgets, zoneGroups] = await Promise.all([
-      kube.find(pathOf(PODS, namespace, name), { callerDeadlineMs: caller.deadlineMs }),
+      kube.find(pathOf(PODS, namespace, name), { sendByMs: caller.firstReadByMs }),
       this.budgets.call(namespace, () => readBudgets(kube, namespace)),
       this.reader.zoneGroups(namespace),
     ]);

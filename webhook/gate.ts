@@ -14,7 +14,7 @@ import { within } from '../runtime/wait.ts';
 import { awaitAdmission } from '../temporal/downscales.ts';
 import { refuseFailedCall, refuseUnanswered } from '../temporal/failures.ts';
 import type { LedgerView } from '../workflows/contract/messages.ts';
-import { type Caller, refuseUnreadable } from './admission-review.ts';
+import { type Caller, refuseUnreadable, TOO_BUSY } from './admission-review.ts';
 import { Turns } from './turns.ts';
 
 /** A verdict, or a downscale's yes, with the workflow that gave it. */
@@ -33,8 +33,6 @@ interface Pending extends Question {
   /** Settles when the request needs its turn no longer. */
   done: Promise<unknown>;
 }
-
-const TOO_BUSY = 'Zonegate is busy with other requests; try again';
 
 function isRealEviction({ request, dryRun }: Question): boolean {
   return request.kind === 'eviction' && !dryRun;

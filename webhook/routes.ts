@@ -37,11 +37,14 @@ const HANDLER_LEAD_MS = 200;
 const querySchema = z.object({ timeout: z.string() });
 
 /** The API server rounds its `?timeout=` up to a whole second, and the answer must still travel. */
-function answerWithinMs(query: unknown, delayMs: number): number {
+function timesOf(query: unknown, delayMs: number): Omit<Caller, 'hasLeft'> {
   const stated = parseDuration(querySchema.safeParse(query).data?.timeout ?? '');
   const timeoutMs = Math.min(stated || DEFAULT_TIMEOUT_MS, LONGEST_TIMEOUT_MS);
   const limitMs = Math.max(timeoutMs - 1.2 * SECOND_MS, timeoutMs / 2);
-  return Math.max(limitMs - delayMs, limitMs / 8);
+  return {
+    deadlineMs: Date.now() + Math.max(limitMs - delayMs, limitMs / 8),
+    firstReadByMs: Date.now() - delayMs + limitMs / 2,
+  };
 }
 
 async function answerInTime(
@@ -88,7 +91,7 @@ export function addAdmissionRoutes(server: FastifyInstance<Server>, context: Con
   for (const [webhook, handler] of Object.entries(handlers)) {
     startCountersOfWebhook(webhook);
     server.post(`/admission/${webhook}`, async ({ body, query, socket }, reply) => {
-      const deadlineMs = Date.now() + answerWithinMs(query, takeDelayMs(socket));
+      const caller = { ...timesOf(query, takeDelayMs(socket)), hasLeft: () => socket.destroyed };
       const review = reviewSchema.safeParse(body);
       if (!review.success) {
         return reply
@@ -98,7 +101,7 @@ export function addAdmissionRoutes(server: FastifyInstance<Server>, context: Con
       const { request } = review.data;
       const answer = await measured(webhook, async () =>
         covers(context.settings, request.namespace)
-          ? answerInTime(handler, request, { deadlineMs, hasLeft: () => socket.destroyed })
+          ? answerInTime(handler, request, caller)
           : outOfScope(request),
       );
 

@@ -65,16 +65,13 @@ function kindOf({ resource }: AdmissionRequest): WorkloadKind | undefined {
 export async function decodeShrink(
   kube: KubeClient,
   request: AdmissionRequest,
-  callerDeadlineMs: number,
+  sendByMs: number,
 ): Promise<ShrinkRequest | undefined> {
   const { operation, subResource, namespace, name, oldObject, object } = request;
   const kind = kindOf(request);
   if (kind === undefined || operation !== 'UPDATE') return undefined;
   const readStored = async (): Promise<Workload | undefined> =>
-    parseWorkload(
-      kind,
-      await kube.get(workloadPath({ kind, namespace, name }), { callerDeadlineMs }),
-    );
+    parseWorkload(kind, await kube.get(workloadPath({ kind, namespace, name }), { sendByMs }));
 
   if (subResource === 'scale') {
     const [before, after] = [parseScale(oldObject), parseScale(object)];

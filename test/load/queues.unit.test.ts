@@ -20,6 +20,7 @@ import { writeCertificate } from '../../sandbox/certificate.ts';
 import { LOOPBACK } from '../../sandbox/ports.ts';
 import { refuseFailedCall } from '../../temporal/failures.ts';
 import { measureAcceptDelays } from '../../webhook/accept-delays.ts';
+import { refuseUnreadable } from '../../webhook/admission-review.ts';
 import { GroupGate } from '../../webhook/gate.ts';
 import { RetryAfter } from '../../webhook/retry-after.ts';
 import { TRANSIENT } from '../../workflows/contract/activities.ts';
@@ -38,9 +39,11 @@ test('does not send a queued read whose caller has run out of time', async () =>
   const kube = new KubeClient(config);
   try {
     const earlier = Array.from({ length: 16 }, () => kube.get('/earlier'));
-    const late = kube.get('/late', { callerDeadlineMs: Date.now() + 100 });
-    const patient = kube.get('/patient', { callerDeadlineMs: Date.now() + 600_000 });
-    await expect(late).rejects.toThrow(TransientError);
+    const late = kube.get('/late', { sendByMs: Date.now() + 50 });
+    const patient = kube.get('/patient', { sendByMs: Date.now() + 600_000 });
+    // It is `overloaded` that spreads the callers' retries.
+    const refusal = await late.catch((error) => refuseUnreadable('it', error));
+    expect(refusal).toMatchObject({ cause: 'overloaded' });
     await Promise.all([...earlier, patient]);
     expect(new Set(paths)).toEqual(new Set(['/earlier', '/patient']));
   } finally {
