@@ -1,13 +1,16 @@
 import type { Server } from 'node:https';
 import type { Socket } from 'node:net';
 
+// A busy API server is slow to send its request, but it also keeps spare connections for later.
+const LONGEST_WAIT_TO_SEND_MS = 2000;
+
 /**
  * Node accepts one connection in each turn of its event loop. So in a busy process a burst of them
  * waits for seconds, while the API server's timeout runs. The result gives that wait, at most, for
  * a connection's first request, and zero for the later ones.
  */
 export function measureAcceptDelays(server: Server): (socket: Socket) => number {
-  const delaysMs = new WeakMap<Socket, number>();
+  const handshakes = new WeakMap<Socket, { sinceMs: number; endedAtMs: number }>();
   let burstSinceMs = 0;
   let inBurst = 0;
   server.on('connection', () => {
@@ -20,10 +23,13 @@ export function measureAcceptDelays(server: Server): (socket: Socket) => number 
       }),
     );
   });
-  server.on('secureConnection', (socket) => delaysMs.set(socket, Date.now() - burstSinceMs));
+  server.on('secureConnection', (socket) => {
+    handshakes.set(socket, { sinceMs: burstSinceMs, endedAtMs: Date.now() });
+  });
   return (socket) => {
-    const delayMs = delaysMs.get(socket) ?? 0;
-    delaysMs.delete(socket);
-    return delayMs;
+    const handshake = handshakes.get(socket);
+    if (!handshake) return 0;
+    handshakes.delete(socket);
+    return Math.min(Date.now(), handshake.endedAtMs + LONGEST_WAIT_TO_SEND_MS) - handshake.sinceMs;
   };
 }

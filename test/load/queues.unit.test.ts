@@ -52,7 +52,7 @@ test('does not send a queued read whose caller has run out of time', async () =>
   }
 });
 
-test("counts a burst of connections' time in the accept queue, once for each", async () => {
+test("counts a burst of connections' time until their first request, once for each", async () => {
   const folder = mkdtempSync(join(tmpdir(), 'zonegate-accept-'));
   const { certFile, keyFile } = await writeCertificate(folder, 'webhook');
   const server = createHttpsServer({ cert: readFileSync(certFile), key: readFileSync(keyFile) });
@@ -72,8 +72,11 @@ test("counts a burst of connections' time in the accept queue, once for each", a
   const clients = Array.from({ length: 20 }, () => connect(options).on('error', () => undefined));
   try {
     while (waits.size < clients.length) await sleep(10);
+    const handshakesEndedAtMs = Date.now();
+    await sleep(300);
+    const sinceHandshakesMs = Math.min(Date.now() - handshakesEndedAtMs, 2000);
     for (const [socket, waitMs] of waits) {
-      expect(takeDelayMs(socket)).toBeGreaterThanOrEqual(waitMs);
+      expect(takeDelayMs(socket)).toBeGreaterThanOrEqual(waitMs + sinceHandshakesMs);
       expect(takeDelayMs(socket)).toBe(0);
     }
   } finally {
