@@ -159,8 +159,9 @@ export class KubeClient {
     const accept = options?.isMetadataOnly ? METADATA_ONLY : undefined;
     // The timeout starts when a read gets its turn, so a queue only makes reads slow.
     const send = (): Promise<string> => {
-      if (Date.now() > (options?.sendByMs ?? Infinity))
+      if (Date.now() > (options?.sendByMs ?? Infinity)) {
         throw new OverloadError('too many reads are waiting');
+      }
       const timeoutMs = options?.timeoutMs ?? DEFAULT_TIMEOUT_MS;
       const signal = AbortSignal.timeout(Math.max(0, Math.ceil(timeoutMs)));
       return this.sendThrottled({ ...request, path, accept, signal });
