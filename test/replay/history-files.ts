@@ -2,14 +2,12 @@ import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { historyToJSON } from '@temporalio/common/proto-utils';
+import { PADDING_SIGNAL } from '../support/padding.ts';
 
 export const HISTORIES = fileURLToPath(new URL('histories', import.meta.url));
 
 /** The only folder that the recorder writes to. A release renames it to the next version. */
 const UNRELEASED = 'next';
-
-/** A signal that no workflow handles. Its input only makes a history large. */
-export const PADDING_SIGNAL = 'padding';
 
 const SCRUBBED = 'scrubbed';
 

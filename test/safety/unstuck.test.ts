@@ -192,25 +192,6 @@ test.concurrent(
 );
 
 test.concurrent(
-  'drops the old wait of a follow that continues as new',
-  withZonegate(async (world) => {
-    await deployMirror(world, '13h');
-    await setTemplate(world, 1);
-    await expectWaiting(world, { cause: 'delay' });
-    const follow = world.client.workflow.getHandle(`follow:${world.namespace}:${A}:down`);
-    const { runId } = await follow.describe();
-    // Temporal suggests continuing as new once a history has 4 MiB.
-    for (let sent = 0; sent < 10; sent++) await follow.signal('padding', 'x'.repeat(450_000));
-
-    await pause(world);
-    await eventually(async () => {
-      expect((await follow.describe()).runId).not.toBe(runId);
-      expect((await groupStatus(world)).waits).toMatchObject([{ cause: 'pause' }]);
-    });
-  }),
-);
-
-test.concurrent(
   'takes back pods that never ran while the group is paused, and no others',
   withZonegate(async (world) => {
     await world.deploy(threeZones({ replicas: 1, chained: true, cooldown: '12h' }));

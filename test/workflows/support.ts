@@ -13,6 +13,7 @@ import { eventually } from '../support/waiting.ts';
 import { FakeCluster } from './fake-cluster.ts';
 import { type Activities, standIns } from './stand-ins.ts';
 
+export { padHistory } from '../support/padding.ts';
 export { consistently, eventually } from '../support/waiting.ts';
 
 type Unsent<R> = R extends Request ? Omit<R, 'askedBy' | 'deadlineMs'> & Partial<R> : never;
@@ -112,11 +113,6 @@ export class TestGroup {
   inputsOf(wanted: keyof Activities): any[] {
     return this.calls.filter(({ name }) => name === wanted).map(({ input }) => input);
   }
-}
-
-/** Makes Temporal suggest continuing as new, as it does once a history passes 4 MiB. */
-export async function padHistory(workflow: WorkflowHandle): Promise<void> {
-  for (let sent = 0; sent < 3; sent++) await workflow.signal('padding', 'x'.repeat(1_500_000));
 }
 
 const groups = new Map<string, TestGroup>();

@@ -1,7 +1,8 @@
 import { Client, Connection, type WorkflowHandle } from '@temporalio/client';
 import { groupKnown } from '../../support/gate.ts';
 import { eventually, type World } from '../../support/index.ts';
-import { PADDING_SIGNAL, saveHistory, scrubbed } from '../history-files.ts';
+import { PADDING_SIGNAL, padHistory } from '../../support/padding.ts';
+import { saveHistory, scrubbed } from '../history-files.ts';
 import { Run } from '../run.ts';
 import { WAITS } from '../waits.ts';
 
@@ -29,10 +30,7 @@ export async function expectContinued(
   wake: () => Promise<unknown> = () => handle.signal(PADDING_SIGNAL),
 ): Promise<void> {
   const { runId } = await handle.describe();
-  // Temporal suggests continuing as new once a history passes 4 MiB.
-  for (let sent = 0; sent < 3; sent++) await handle.signal(PADDING_SIGNAL, 'x'.repeat(15e5));
-  // The suggestion comes with a later workflow task than the padding does.
-  await handle.query('status');
+  await padHistory(handle);
   await wake();
   const channelArgs = { 'grpc.max_receive_message_length': -1 };
   const connection = Connection.lazy({ address: world.temporalAddress, channelArgs });
