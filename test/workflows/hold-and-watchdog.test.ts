@@ -13,6 +13,8 @@ import { Cleanup, servers, uniqueName } from '../support/servers.ts';
 const taskQueue = uniqueName('signals');
 const cleanup = new Cleanup();
 const calls: { name: string; input: any }[] = [];
+/** By namespace. A watchdog there does nothing but take signals until this resolves. */
+const heldStarts = new Map<string, Promise<void>>();
 let client: Client;
 
 function standIns(activities: Record<string, (input: any) => unknown>) {
@@ -42,7 +44,7 @@ beforeAll(async () => {
     readHold: () => ({ kind: 'read' }),
     pinHold: () => ({ kind: 'done', changes: ['pinned'] }),
     releaseHold: () => ({ kind: 'done', changes: ['released'] }),
-    readDutyPause: () => undefined,
+    readDutyPause: ({ namespace }) => heldStarts.get(namespace),
     saveDutyPause: () => undefined,
     restoreTargets: () => [],
     awaitVerdict: cancelled,
@@ -193,6 +195,19 @@ describe.each([
       expect([args, await digest()]).toEqual([args, 'first']);
     }
     await handle.signal('retire');
+    expect(await resultOf(handle)).toBe(ending);
+  });
+
+  test("ends on `retire` although another cluster's configuration follows it", async () => {
+    const namespace = uniqueName('watched');
+    const input = { namespace, cluster: 'ours', duty: specs[0], digest: 'first' };
+    let letStart!: () => void;
+    heldStarts.set(namespace, new Promise((resolve) => (letStart = resolve)));
+    const handle = await start(type, input);
+    await expectStatus(handle, { kind: type });
+    await handle.signal('retire');
+    await handle.signal('configure', { ...input, cluster: 'theirs', digest: 'next' });
+    letStart();
     expect(await resultOf(handle)).toBe(ending);
   });
 

@@ -1,5 +1,6 @@
 import {
   condition,
+  patched,
   proxyActivities,
   setCurrentDetails,
   upsertMemo,
@@ -84,8 +85,9 @@ export class Control<Spec extends WatchdogSpec> {
     const { namespace, cluster, duty, digest } = this.input;
     if (!isWatchdogInput(next)) return;
     if (next.namespace !== namespace || next.duty.name !== duty.name) return;
-    this.stopping = false;
     const isSameCluster = cluster === undefined || (next.cluster ?? cluster) === cluster;
+    if (this.stopping && !isSameCluster && patched('retire-ignores-other-clusters')) return;
+    this.stopping = false;
     if (next.duty.kind !== duty.kind || !isSameCluster || next.digest === digest) return;
     this.input = next as contract.WatchdogInput<Spec>;
     upsertMemo({ digest: next.digest });
