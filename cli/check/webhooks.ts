@@ -65,6 +65,11 @@ interface Scope {
   workloads: Workload[];
 }
 
+/** The chart names its webhooks so under `observeOnly`. */
+export function isObserving({ name }: Hook): boolean {
+  return name.startsWith('observe-');
+}
+
 export async function listHooks({ kube }: Context): Promise<Hook[]> {
   const lists = WEBHOOK_CONFIGURATIONS.map(async (kind) => {
     const configurations = z.array(configurationSchema).parse(await kube.list(pathOf(kind)));
@@ -147,8 +152,7 @@ export function checkConfigurations(report: Report, scope: Scope, onlyObserves: 
 
   // Validation may fail open, because an invalid budget that is stored blocks evictions.
   const enforcing = hooks.filter(
-    ({ name, path }) =>
-      !name.startsWith('observe-') && path !== 'zpdb-validation' && path !== AUDIT_PATH,
+    (hook) => !isObserving(hook) && hook.path !== 'zpdb-validation' && hook.path !== AUDIT_PATH,
   );
   const failOpen = enforcing.flatMap((hook) => (hook.failurePolicy === 'Ignore' ? hook.name : []));
   if (failOpen.length > 0 && !onlyObserves) {

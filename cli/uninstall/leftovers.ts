@@ -5,7 +5,7 @@ import { KEYS } from '../../rules/keys.ts';
 import { valueOr } from '../../rules/parsed.ts';
 import { listOf, messageOf } from '../../rules/text.ts';
 import type { WorkloadSettings } from '../../rules/workload.ts';
-import { AUDIT_PATH, hooksOver, listHooks } from '../check/webhooks.ts';
+import { AUDIT_PATH, hooksOver, isObserving, listHooks } from '../check/webhooks.ts';
 import { type Group, listInScope } from '../groups.ts';
 import type { Session } from '../session.ts';
 
@@ -57,9 +57,13 @@ async function configurations(session: Session, groups: Group[]): Promise<string
     );
     const namespaces = [...new Set(groups.map(({ namespace }) => namespace))];
     const hooks = await Promise.all(namespaces.map((name) => hooksOver(session, ours, name)));
-    const names = hooks.flat().map(({ kind, configuration }) => `${kind.kind} ${configuration}`);
-    const effect = 'refuses guarded shrinks and evictions until it is deleted';
-    return [...new Set(names)].map((name) => `${name}, which ${effect}`);
+    const lines = hooks.flat().map((hook) => {
+      const effect = isObserving(hook)
+        ? 'only observes, and refuses nothing'
+        : 'refuses guarded shrinks and evictions until it is deleted';
+      return `${hook.kind.kind} ${hook.configuration}, which ${effect}`;
+    });
+    return [...new Set(lines)];
   } catch (error) {
     return [`Perhaps webhook configurations, which cannot be listed: ${messageOf(error)}`];
   }

@@ -2,6 +2,7 @@ import { expect, test } from '@jest/globals';
 import { checkCaBundles } from '../../cli/check/certificate.ts';
 import { Report } from '../../cli/check/report.ts';
 import { checkConfigurations, listHooks } from '../../cli/check/webhooks.ts';
+import { leftovers } from '../../cli/uninstall/leftovers.ts';
 
 function webhook(path: string, resources: string[], fields = {}) {
   const service = { namespace: 'mimir', name: 'zonegate-webhook', path: `/admission/${path}` };
@@ -20,10 +21,13 @@ const GATES = [
   webhook('zpdb-validation', ['zoneawarepoddisruptionbudgets'], { failurePolicy: 'Ignore' }),
 ];
 
-function hooksOf(webhooks: object[]) {
-  const list = async (path: string) =>
+function listing(webhooks: object[]) {
+  return async (path: string) =>
     path.includes('validating') ? [{ metadata: { name: 'zonegate' }, webhooks }] : [];
-  return listHooks({ kube: { list } } as any);
+}
+
+function hooksOf(webhooks: object[]) {
+  return listHooks({ kube: { list: listing(webhooks) } } as any);
 }
 
 async function findings(webhooks: object[], { hasZoneGroup = true, onlyObserves = false } = {}) {
@@ -64,3 +68,20 @@ test("checks the audit webhook's caBundle", async () => {
     { level: 'error', message: expect.stringContaining('holds no certificate') },
   ]);
 });
+
+test.each([
+  ['', 'refuses guarded shrinks and evictions until it is deleted'],
+  ['observe-', 'only observes, and refuses nothing'],
+])(
+  'uninstall says what a configuration of %sprepare-downscale still does',
+  async (prefix, effect) => {
+    const name = `${prefix}prepare-downscale.zonegate.io`;
+    const webhooks = [webhook('prepare-downscale', ['*/*'], { name })];
+    const kube = { list: listing(webhooks), find: async () => ({ metadata: { name: 'mimir' } }) };
+    const session: any = { kube, settings: { namespaces: ['mimir'] } };
+    const lines = await leftovers(session, [
+      { namespace: 'mimir', name: 'ingester', workloads: [] },
+    ]);
+    expect(lines).toContain(`ValidatingWebhookConfiguration zonegate, which ${effect}`);
+  },
+);
