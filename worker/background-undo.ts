@@ -46,6 +46,12 @@ function undoEndpoint(workload: Workload, pod: Pod): Endpoint | undefined {
   return isBack && volumeOf(workload, pod.ordinal).prepared ? preparation?.endpoint : undefined;
 }
 
+/** A worker died or lost the API server during its DELETE, and another's has ended the undo. */
+function hasSpentDeadline(workload: Workload, pod: Pod): boolean {
+  const isIdle = !pod.preparationRecord && !pod.unreadableKey && !undoEndpoint(workload, pod);
+  return isIdle && (pod.undoCallUntilMs ?? Infinity) < Date.now();
+}
+
 /** Sends the DELETEs that no workflow waits for. They block nothing, and need no Temporal. */
 export class BackgroundUndo {
   constructor(
@@ -65,6 +71,7 @@ export class BackgroundUndo {
           volumeOf(workload, ordinal).retired &&
           !isRetiring(snapshot, ordinal, Date.now()),
       );
+      const spent = staying.filter((pod) => hasSpentDeadline(workload, pod));
       // Separate jobs, so that a pod which never answers does not delay those that come back.
       const pending = prepared.filter(({ undoPending }) => undoPending);
       const back = prepared.filter(({ undoPending }) => !undoPending);
@@ -73,7 +80,18 @@ export class BackgroundUndo {
       offer('pending', pending, () => this.undoAll(workload, pending));
       offer('back', back, () => this.undoAll(workload, back));
       offer('retired', retired, () => this.reactivateAll(group, workload, retired));
+      offer('spent', spent, () => this.removeDeadlines(workload, spent));
     }
+  }
+
+  private async removeDeadlines(workload: Workload, pods: readonly Pod[]): Promise<boolean> {
+    const removal = { record: null, annotations: { [KEYS.undoCallUntil]: null } };
+    for (const seen of pods) {
+      await changePreparationRecord(this.context.kube, seen, (pod) =>
+        hasSpentDeadline(workload, pod) ? removal : undefined,
+      );
+    }
+    return true;
   }
 
   private async undoAll(cached: Workload, pods: readonly Pod[]): Promise<boolean> {

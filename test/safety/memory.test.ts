@@ -92,6 +92,21 @@ test.concurrent(
 );
 
 test.concurrent(
+  'removes the deadline of a DELETE whose sender never came back to it, once it has passed',
+  withZonegate(async (world) => {
+    await world.deploy(zone(A, { replicas: 2, claims: true }));
+    const deadlineIn = (ms: number) => ({ 'zonegate.io/undo-call-until': String(Date.now() + ms) });
+    const [ahead, passed] = [deadlineIn(3_600_000), deadlineIn(-1000)];
+    await world.patch(`pod/${A}-0`, { metadata: { annotations: ahead } });
+    await world.patch(`pod/${TOP}`, { metadata: { annotations: passed } });
+
+    await eventually(async () => expect(await annotationsOf(world, TOP)).toEqual({}));
+    expect(await annotationsOf(world, `${A}-0`)).toEqual(ahead);
+    expect(world.kubelet.calls).toEqual([]);
+  }),
+);
+
+test.concurrent(
   'sends DELETE to a pod that replaced a prepared one while no worker watched',
   withOwnZonegate({ combined: true }, async (world) => {
     world.kubelet.marksVolumes = true;
