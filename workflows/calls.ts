@@ -1,11 +1,14 @@
+import { defaultFailureConverter } from '@temporalio/common';
 import {
   ApplicationFailure,
   getExternalWorkflowHandle,
+  patched,
   type SignalDefinition,
   TimeoutFailure,
 } from '@temporalio/workflow';
 import { type Refusal, refuse } from '../rules/verdict.ts';
 import { TRANSIENT } from './contract/activities.ts';
+import { payloadConverter } from './payload-converter.ts';
 
 /** Returns false if that workflow is not running. */
 export async function trySignal<Args extends unknown[]>(
@@ -24,6 +27,11 @@ export async function trySignal<Args extends unknown[]>(
 /** The failure behind Temporal's "Activity task failed" and "timed out" wrappers. */
 export function rootCauseOf(error: unknown): Error {
   if (!(error instanceof Error)) return new Error(String(error));
+  // Temporal gives a timeout the last attempt's failure as its cause, but the SDK drops it.
+  const lastFailure = error instanceof TimeoutFailure && error.failure?.cause;
+  if (lastFailure && patched('timeout-keeps-its-cause')) {
+    return rootCauseOf(defaultFailureConverter.failureToError(lastFailure, payloadConverter));
+  }
   return error.cause instanceof Error ? rootCauseOf(error.cause) : error;
 }
 
