@@ -1,6 +1,6 @@
 import { expect } from '@jest/globals';
 import { PATIENCE } from '../rotation/steps.ts';
-import { groupHandle, lastDownscaleOf, scaleOnce, workflows } from '../support/gate.ts';
+import { A, groupHandle, lastDownscaleOf, scaleOnce, workflows } from '../support/gate.ts';
 import {
   consistently,
   eventually,
@@ -148,4 +148,9 @@ export function resultOf(world: World, zone: string): Promise<any> {
 export function meanwhile<T>(step: Promise<T>): Promise<T> {
   step.catch(() => undefined);
   return step;
+}
+
+export async function shrinkToOne(world: World, name = A): Promise<void> {
+  await expectShrinks(world, name, 1);
+  expect(await resultOf(world, name)).toMatchObject({ kind: 'done' });
 }
