@@ -3,22 +3,21 @@ import {
   Connection,
   type ConnectionOptions,
   defaultGrpcRetryOptions,
-  isGrpcServiceError,
   makeGrpcRetryInterceptor,
 } from '@temporalio/client';
 import type { PayloadCodec, SearchAttributePair } from '@temporalio/common';
 import { loadClientConnectConfig } from '@temporalio/envconfig';
-import proto from '@temporalio/proto';
 import { messageOf } from '../rules/text.ts';
-import {
-  type Attributes,
-  attributePairs,
-  SEARCH_ATTRIBUTES,
-} from '../workflows/contract/visibility.ts';
+import { type Attributes, attributePairs } from '../workflows/contract/visibility.ts';
 import { UserError } from '../runtime/errors.ts';
 import type { Log } from '../runtime/log.ts';
 import type { ConnectionSettings } from '../runtime/settings.ts';
 import { NO_CODEC, RemoteCodec } from './codec.ts';
+import {
+  AttributesRefused,
+  REGISTER_TIMEOUT_MS,
+  registerMissingAttributes,
+} from './search-attributes.ts';
 
 export interface TemporalTarget {
   address: string;
@@ -31,9 +30,7 @@ export interface TemporalTarget {
 /** For a call that no request is waiting for. */
 export const CALL_TIMEOUT_MS = 10_000;
 
-const KEYWORD = proto.temporal.api.enums.v1.IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD;
 const REGISTER_AGAIN_AFTER_MS = 5 * 60_000;
-const REGISTER_TIMEOUT_MS = 5000;
 const NO_CONNECTION = /No connection established|Name resolution failed/;
 
 function loadSettings(): ReturnType<typeof loadClientConnectConfig> {
@@ -75,6 +72,8 @@ export class Temporal {
   private readonly calls = new Set<Promise<unknown>>();
   private registration?: Promise<void>;
   private unindexedUntilMs = 0;
+  /** A start names only some of the attributes, so its success would not show that all exist. */
+  private lacksAttributes = false;
 
   constructor(
     settings: Pick<ConnectionSettings, 'temporalAddress' | 'codecEndpoint' | 'taskQueue'>,
@@ -126,6 +125,10 @@ export class Temporal {
   ): Promise<T> {
     for (const hasRegistered of [false, true]) {
       if (Date.now() < this.unindexedUntilMs) break;
+      if (this.lacksAttributes) {
+        void this.registerAttributes();
+        break;
+      }
       try {
         return await start(attributePairs(attributes));
       } catch (error) {
@@ -139,11 +142,7 @@ export class Temporal {
 
   /** Never rejects. Temporal Cloud, for one, lets only an administrator do this. */
   registerAttributes(): Promise<void> {
-    this.registration ??= this.before(Date.now() + REGISTER_TIMEOUT_MS, () => this.register())
-      .catch((error: unknown) => {
-        this.log.debug(`Cannot register search attributes: ${messageOf(error)}`);
-      })
-      .finally(() => (this.registration = undefined));
+    this.registration ??= this.register().finally(() => (this.registration = undefined));
     return this.registration;
   }
 
@@ -154,19 +153,15 @@ export class Temporal {
   }
 
   private async register(): Promise<void> {
-    const { operatorService } = this.connection;
-    const { namespace } = this.target;
-    const { customAttributes } = await operatorService.listSearchAttributes({ namespace });
-    // One by one and in a fixed order, so that processes which start together agree on the columns.
-    for (const { name } of Object.values(SEARCH_ATTRIBUTES)) {
-      if (name in customAttributes) continue;
-      await operatorService
-        .addSearchAttributes({ namespace, searchAttributes: { [name]: KEYWORD } })
-        .catch((error: unknown) => {
-          if (!isGrpcServiceError(error) || !/already|conditional/i.test(error.details)) {
-            throw error;
-          }
-        });
+    try {
+      const deadlineMs = Date.now() + REGISTER_TIMEOUT_MS;
+      await this.before(deadlineMs, () => registerMissingAttributes(this.client));
+      this.lacksAttributes = false;
+    } catch (error) {
+      this.log.debug(`Cannot register search attributes: ${messageOf(error)}`);
+      if (!(error instanceof AttributesRefused)) return;
+      this.lacksAttributes = true;
+      this.goUnindexed(error);
     }
   }
 

@@ -5,6 +5,7 @@ import { historyToJSON } from '@temporalio/common/proto-utils';
 import { messageOf } from '../../rules/text.ts';
 import { sleep } from '../../runtime/wait.ts';
 import { eventually } from '../../sandbox/poll.ts';
+import { REGISTRATION_LOCK } from '../../temporal/search-attributes.ts';
 import { replayAll } from '../replay/failures.ts';
 import { Cleanup } from '../support/servers.ts';
 import { checkConverged } from './convergence.ts';
@@ -106,7 +107,7 @@ class Soak {
     const writes = await writer.finish();
     await watch.catchUp();
 
-    const replayed = await replayAll(world.client);
+    const replayed = await replayAll(world.client, `WorkflowType != "${REGISTRATION_LOCK}"`);
     for (const { name, history } of replayed.failed) {
       writeFileSync(join(this.logFolder, `${name}.json`), historyToJSON(history!));
     }
