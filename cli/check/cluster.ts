@@ -17,6 +17,7 @@ import { lint } from './lint.ts';
 import { type Finding, Report } from './report.ts';
 import { checkRights } from './rights.ts';
 import { checkRolloutOperator, checkZoneTrackers } from './rollout-operator.ts';
+import { checkSearchAttributes } from './search-attributes.ts';
 import { checkConfigurations, checkDryRuns, type Hook, hooksOver, listHooks } from './webhooks.ts';
 import { checkWorkers } from './workers.ts';
 
@@ -117,6 +118,7 @@ export class ClusterCheck {
     const fault = await readVersionFault(this.session);
     if (fault === undefined) report.add('ok', `${address}, namespace ${namespace}`);
     else report.add('error', fault);
+    await checkSearchAttributes(report, this.session);
     const { codec } = this.session.temporal;
     if (!codec) return;
     await codec.decode(await codec.encode([defaultPayloadConverter.toPayload('check')]));
