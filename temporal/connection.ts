@@ -5,19 +5,14 @@ import {
   defaultGrpcRetryOptions,
   makeGrpcRetryInterceptor,
 } from '@temporalio/client';
-import type { PayloadCodec, SearchAttributePair } from '@temporalio/common';
+import type { PayloadCodec } from '@temporalio/common';
 import { loadClientConnectConfig } from '@temporalio/envconfig';
 import { messageOf } from '../rules/text.ts';
-import { type Attributes, attributePairs } from '../workflows/contract/visibility.ts';
 import { UserError } from '../runtime/errors.ts';
 import type { Log } from '../runtime/log.ts';
 import type { ConnectionSettings } from '../runtime/settings.ts';
 import { NO_CODEC, RemoteCodec } from './codec.ts';
-import {
-  AttributesRefused,
-  REGISTER_TIMEOUT_MS,
-  registerMissingAttributes,
-} from './search-attributes.ts';
+import { SearchAttributes } from './search-attributes.ts';
 
 export interface TemporalTarget {
   address: string;
@@ -30,7 +25,6 @@ export interface TemporalTarget {
 /** For a call that no request is waiting for. */
 export const CALL_TIMEOUT_MS = 10_000;
 
-const REGISTER_AGAIN_AFTER_MS = 5 * 60_000;
 const NO_CONNECTION = /No connection established|Name resolution failed/;
 
 function loadSettings(): ReturnType<typeof loadClientConnectConfig> {
@@ -55,29 +49,22 @@ function temporalTarget(address: string | undefined): TemporalTarget {
   }
 }
 
-function isUnknownAttribute(error: unknown): boolean {
-  return /search attribute/i.test(messageOf(error));
-}
-
 /** A client that connects on first use and reconnects by itself, so Temporal may be down at any time. */
 export class Temporal {
   readonly target: TemporalTarget;
   readonly taskQueue: string;
   readonly client: Client;
+  readonly searchAttributes: SearchAttributes;
   /** The user's, through which every payload goes. */
   readonly codec?: PayloadCodec;
   /** When a call last found no server to connect to. */
   unreachableAtMs = 0;
   private readonly connection: Connection;
   private readonly calls = new Set<Promise<unknown>>();
-  private registration?: Promise<void>;
-  private unindexedUntilMs = 0;
-  /** A start names only some of the attributes, so its success would not show that all exist. */
-  private lacksAttributes = false;
 
   constructor(
     settings: Pick<ConnectionSettings, 'temporalAddress' | 'codecEndpoint' | 'taskQueue'>,
-    private readonly log: Log,
+    log: Log,
   ) {
     this.target = temporalTarget(settings.temporalAddress);
     this.taskQueue = settings.taskQueue;
@@ -107,6 +94,7 @@ export class Temporal {
     });
     const dataConverter = { payloadCodecs: [this.codec ?? NO_CODEC] };
     this.client = new Client({ connection: this.connection, namespace, dataConverter });
+    this.searchAttributes = new SearchAttributes(this, log);
   }
 
   /** Fails the calls inside `work` once the deadline has passed, or else `CALL_TIMEOUT_MS`. */
@@ -118,55 +106,9 @@ export class Temporal {
     return call;
   }
 
-  /** Starts a workflow with our search attributes, or without them where they cannot be had. */
-  async indexed<T>(
-    attributes: Attributes,
-    start: (pairs: SearchAttributePair[] | undefined) => Promise<T>,
-  ): Promise<T> {
-    for (const hasRegistered of [false, true]) {
-      if (Date.now() < this.unindexedUntilMs) break;
-      if (this.lacksAttributes) {
-        void this.registerAttributes();
-        break;
-      }
-      try {
-        return await start(attributePairs(attributes));
-      } catch (error) {
-        if (!isUnknownAttribute(error)) throw error;
-        if (hasRegistered) this.goUnindexed(error);
-        else await this.registerAttributes();
-      }
-    }
-    return start(undefined);
-  }
-
-  /** Never rejects. Temporal Cloud, for one, lets only an administrator do this. */
-  registerAttributes(): Promise<void> {
-    this.registration ??= this.register().finally(() => (this.registration = undefined));
-    return this.registration;
-  }
-
   /** The client throws from a timer if it is closed while a call waits for its retry. */
   async close(): Promise<void> {
     await Promise.allSettled(this.calls);
     await this.connection.close();
-  }
-
-  private async register(): Promise<void> {
-    try {
-      const deadlineMs = Date.now() + REGISTER_TIMEOUT_MS;
-      await this.before(deadlineMs, () => registerMissingAttributes(this.client));
-      this.lacksAttributes = false;
-    } catch (error) {
-      this.log.debug(`Cannot register search attributes: ${messageOf(error)}`);
-      if (!(error instanceof AttributesRefused)) return;
-      this.lacksAttributes = true;
-      this.goUnindexed(error);
-    }
-  }
-
-  private goUnindexed(error: unknown): void {
-    this.unindexedUntilMs = Date.now() + REGISTER_AGAIN_AFTER_MS;
-    this.log.warn(`Workflows start without search attributes: ${messageOf(error)}`);
   }
 }

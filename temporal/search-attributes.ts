@@ -1,75 +1,88 @@
-import {
-  type Client,
-  isGrpcServiceError,
-  WorkflowExecutionAlreadyStartedError,
-  type WorkflowHandle,
-} from '@temporalio/client';
-import proto from '@temporalio/proto';
+import type { Client } from '@temporalio/client';
+import type { SearchAttributePair } from '@temporalio/common';
+import { messageOf } from '../rules/text.ts';
+import type { Log } from '../runtime/log.ts';
 import { sleep } from '../runtime/wait.ts';
-import { SEARCH_ATTRIBUTES } from '../workflows/contract/visibility.ts';
+import { type Attributes, attributePairs } from '../workflows/contract/visibility.ts';
+import {
+  AttributesRefused,
+  missingAttributes,
+  REGISTER_TIMEOUT_MS,
+  registerAttributes,
+} from './register-attributes.ts';
 
-export const ATTRIBUTE_NAMES = Object.values(SEARCH_ATTRIBUTES).map(({ name }) => name);
-/** A registration gives up after this long, and its lock ends by itself. */
-export const REGISTER_TIMEOUT_MS = 5000;
-/** The ID, the type and the task queue of the workflow that serves as the lock. */
-export const REGISTRATION_LOCK = 'zonegate-search-attributes';
-
-const KEYWORD = proto.temporal.api.enums.v1.IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD;
-const LOCK_RETRY_MS = 200;
-const GRPC_INVALID_ARGUMENT = 3;
-const GRPC_PERMISSION_DENIED = 7;
-
-/** Temporal lacks some of the attributes and will not add them, as when no column is free. */
-export class AttributesRefused extends Error {}
-
-export async function missingAttributes(client: Client): Promise<string[]> {
-  const { customAttributes } = await client.connection.operatorService.listSearchAttributes({
-    namespace: client.options.namespace,
-  });
-  return ATTRIBUTE_NAMES.filter((name) => !(name in customAttributes));
+interface Caller {
+  client: Client;
+  before<T>(deadlineMs: number, work: () => Promise<T>): Promise<T>;
 }
 
-/**
- * Processes take turns. A SQL store before Temporal 1.31.1 gives a name one column for each
- * simultaneous request, and then reads and writes any one of them.
- */
-export async function registerMissingAttributes(client: Client): Promise<void> {
-  while ((await missingAttributes(client)).length > 0) {
-    const lock = await tryLock(client);
-    if (lock) return addMissing(client).finally(() => unlock(lock));
-    await sleep(LOCK_RETRY_MS);
+// Another process may hold the lock, and then Temporal's cache of the names takes up to 10 s.
+const FIRST_REGISTRATION_MS = 20_000;
+const RETRY_MS = 250;
+const REGISTER_AGAIN_AFTER_MS = 5 * 60_000;
+
+/** Gives workflows our search attributes where they can be had. */
+export class SearchAttributes {
+  private registration?: Promise<void>;
+  /** Until then a refused start is repeated, since a workflow cannot get its attributes later. */
+  private waitUntilMs?: number;
+  private unindexedUntilMs = 0;
+  /** A start names only some of the attributes, so its success would not show that all exist. */
+  private isRefused = false;
+
+  constructor(
+    private readonly temporal: Caller,
+    private readonly log: Log,
+  ) {}
+
+  /** Starts a workflow with the attributes, or else without them. */
+  async start<T>(
+    attributes: Attributes,
+    send: (pairs: SearchAttributePair[] | undefined) => Promise<T>,
+  ): Promise<T> {
+    for (let attempt = 1; this.areUsable(); attempt++) {
+      try {
+        return await send(attributePairs(attributes));
+      } catch (error) {
+        if (!/search attribute/i.test(messageOf(error))) throw error;
+        if (attempt === 1) await this.register();
+        else if (Date.now() >= (this.waitUntilMs ?? 0)) this.goUnindexed(error);
+        else await Promise.all([this.register(), sleep(RETRY_MS)]);
+      }
+    }
+    return send(undefined);
   }
-}
 
-/** One request adds all of them or none. */
-async function addMissing(client: Client): Promise<void> {
-  const missing = await missingAttributes(client);
-  if (missing.length === 0) return;
-  const searchAttributes = Object.fromEntries(missing.map((name) => [name, KEYWORD]));
-  await client.connection.operatorService
-    .addSearchAttributes({ namespace: client.options.namespace, searchAttributes })
-    .catch((error: unknown) => {
-      const refusals: number[] = [GRPC_INVALID_ARGUMENT, GRPC_PERMISSION_DENIED];
-      if (!isGrpcServiceError(error) || !refusals.includes(error.code)) throw error;
-      throw new AttributesRefused(`Temporal does not add ${missing.join(', ')}: ${error.details}`);
-    });
-}
+  /** Never rejects. Temporal Cloud, for one, lets only an administrator do this. */
+  register(): Promise<void> {
+    this.registration ??= this.temporal
+      .before(Date.now() + REGISTER_TIMEOUT_MS, () => this.registerMissing())
+      .catch((error: unknown) => {
+        this.log.debug(`Cannot register search attributes: ${messageOf(error)}`);
+        if (!(error instanceof AttributesRefused)) return;
+        this.isRefused = true;
+        this.goUnindexed(error);
+      })
+      .finally(() => (this.registration = undefined));
+    return this.registration;
+  }
 
-/** Temporal lets only one workflow of an ID be open. No worker runs this one. */
-function tryLock(client: Client): Promise<WorkflowHandle | undefined> {
-  return client.workflow
-    .start(REGISTRATION_LOCK, {
-      workflowId: REGISTRATION_LOCK,
-      taskQueue: REGISTRATION_LOCK,
-      workflowExecutionTimeout: REGISTER_TIMEOUT_MS,
-    })
-    .catch((error: unknown) => {
-      if (error instanceof WorkflowExecutionAlreadyStartedError) return undefined;
-      throw error;
-    });
-}
+  private async registerMissing(): Promise<void> {
+    const { client } = this.temporal;
+    const missing = await missingAttributes(client);
+    this.waitUntilMs ??= Date.now() + FIRST_REGISTRATION_MS;
+    if (missing.length > 0) await registerAttributes(client);
+    this.isRefused = false;
+  }
 
-/** A lock that cannot be ended times out. */
-async function unlock(lock: WorkflowHandle): Promise<void> {
-  await lock.terminate('The registration has ended').catch(() => undefined);
+  private areUsable(): boolean {
+    if (Date.now() < this.unindexedUntilMs) return false;
+    if (this.isRefused) void this.register();
+    return !this.isRefused;
+  }
+
+  private goUnindexed(error: unknown): void {
+    this.unindexedUntilMs = Date.now() + REGISTER_AGAIN_AFTER_MS;
+    this.log.warn(`Workflows start without search attributes: ${messageOf(error)}`);
+  }
 }

@@ -44,7 +44,7 @@ export async function startWebhook(context: Context, settings: WebhookSettings):
     throw cannotListen(settings.address, error);
   });
   // Opens both connections, which would otherwise be the first request's wait.
-  void context.temporal.registerAttributes();
+  void context.temporal.searchAttributes.register();
   context.clusterId().catch(() => undefined);
   const unready = (): string | undefined => (isDraining ? 'shutting down' : credentials.unready());
   beforeScrape(() => readiness.set({ role: 'webhook' }, Number(unready() === undefined)));

@@ -91,7 +91,7 @@ export class TemporalWorker implements Service {
     await reachTemporal({ temporal, timeoutMs: REACH_TIMEOUT_MS });
     const connection = await NativeConnection.connect(target);
     try {
-      await temporal.registerAttributes();
+      await temporal.searchAttributes.register();
       const dataConverter = temporal.codec && {
         payloadCodecs: [temporal.codec],
         failureConverterPath: built('temporal/failure-converter.js'),

@@ -1,4 +1,4 @@
-import { ATTRIBUTE_NAMES, missingAttributes } from '../../temporal/search-attributes.ts';
+import { ATTRIBUTE_NAMES, missingAttributes } from '../../temporal/register-attributes.ts';
 import type { Session } from '../session.ts';
 import type { Report } from './report.ts';
 

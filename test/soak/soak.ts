@@ -5,7 +5,7 @@ import { historyToJSON } from '@temporalio/common/proto-utils';
 import { messageOf } from '../../rules/text.ts';
 import { sleep } from '../../runtime/wait.ts';
 import { eventually } from '../../sandbox/poll.ts';
-import { REGISTRATION_LOCK } from '../../temporal/search-attributes.ts';
+import { REGISTRATION_LOCK } from '../../temporal/register-attributes.ts';
 import { replayAll } from '../replay/failures.ts';
 import { Cleanup } from '../support/servers.ts';
 import { checkConverged } from './convergence.ts';

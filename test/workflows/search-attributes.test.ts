@@ -1,9 +1,11 @@
 import { afterEach, expect, jest, test } from '@jest/globals';
 import { createLog } from '../../runtime/log.ts';
+import { scratchFolder } from '../../sandbox/leftovers.ts';
+import { TEMPORAL_NAMESPACE, TemporalServer } from '../../sandbox/temporal.ts';
 import { Temporal } from '../../temporal/connection.ts';
-import { REGISTRATION_LOCK } from '../../temporal/search-attributes.ts';
+import { REGISTER_TIMEOUT_MS, REGISTRATION_LOCK } from '../../temporal/register-attributes.ts';
 import { startWorkflow } from '../../temporal/start.ts';
-import { Cleanup, sharedTemporalAddress } from '../support/servers.ts';
+import { Cleanup, servers, sharedTemporalAddress } from '../support/servers.ts';
 import { ATTRIBUTES, TemporalNamespace } from '../support/temporal-namespace.ts';
 import { eventually } from '../support/waiting.ts';
 
@@ -11,10 +13,9 @@ const cleanup = new Cleanup();
 afterEach(() => cleanup.run());
 
 /** The client of one worker or webhook. */
-function clientOf({ name }: TemporalNamespace): Temporal {
-  process.env.TEMPORAL_NAMESPACE = name;
-  const settings = { temporalAddress: sharedTemporalAddress(), taskQueue: 'unserved' };
-  const temporal = new Temporal(settings, createLog('silent'));
+function clientOf(namespace: { name: string }, temporalAddress = sharedTemporalAddress()) {
+  process.env.TEMPORAL_NAMESPACE = namespace.name;
+  const temporal = new Temporal({ temporalAddress, taskQueue: 'unserved' }, createLog('silent'));
   cleanup.add(() => temporal.close());
   return temporal;
 }
@@ -31,7 +32,7 @@ async function attributesOfStart(temporal: Temporal): Promise<string[]> {
 /** A registration gives up after a few seconds, which a busy machine can take. */
 function registerAtOnce(namespace: TemporalNamespace, clients: Temporal[]): Promise<void> {
   return eventually(async () => {
-    await Promise.all(clients.map((temporal) => temporal.registerAttributes()));
+    await Promise.all(clients.map((temporal) => temporal.searchAttributes.register()));
     expect(await namespace.aliases()).toEqual(expect.arrayContaining(ATTRIBUTES));
   });
 }
@@ -50,17 +51,28 @@ test('registers only the names that are missing', async () => {
   expect(await namespace.aliases()).toEqual(['Theirs', ...ATTRIBUTES]);
 });
 
-test('registers after a process has died in the middle of it', async () => {
-  const namespace = await TemporalNamespace.create(cleanup);
-  const temporal = clientOf(namespace);
-  const lock = await temporal.client.workflow.start('lock', {
+test('the first workflow gets its attributes after a process has died with the lock', async () => {
+  const temporal = clientOf(await TemporalNamespace.create(cleanup));
+  const lock = await temporal.client.workflow.start(REGISTRATION_LOCK, {
     workflowId: REGISTRATION_LOCK,
-    taskQueue: 'unserved',
-    workflowExecutionTimeout: '1s',
+    taskQueue: REGISTRATION_LOCK,
+    workflowExecutionTimeout: REGISTER_TIMEOUT_MS + 1000,
   });
-  await registerAtOnce(namespace, [temporal]);
+  expect(await attributesOfStart(temporal)).toEqual(['ZonegateNamespace']);
   const abandoned = temporal.client.workflow.getHandle(lock.workflowId, lock.firstExecutionRunId);
   expect((await abandoned.describe()).status.name).toBe('TIMED_OUT');
+});
+
+test('the first workflow gets its attributes from a server that caches their names', async () => {
+  const { path, remove } = scratchFolder('temporal-', servers().dataFolder);
+  cleanup.add(remove);
+  const server = await TemporalServer.create({ dataFolder: path, logFolder: path });
+  // Only the dev server reads the names afresh for each request.
+  server.args.push('--dynamic-config-value=system.forceSearchAttributesCacheRefreshOnRead=false');
+  cleanup.add(() => server.kill());
+  await server.start();
+  const temporal = clientOf({ name: TEMPORAL_NAMESPACE }, server.address);
+  expect(await attributesOfStart(temporal)).toEqual(['ZonegateNamespace']);
 });
 
 // A workflow that has search attributes sets its outcome, and cannot end while that is refused.
@@ -70,7 +82,7 @@ test('starts workflows with no search attribute while one of the four has no col
   const namespace = await TemporalNamespace.create(cleanup, [...ours, ...theirs]);
   const temporal = clientOf(namespace);
   await eventually(async () => {
-    await temporal.registerAttributes();
+    await temporal.searchAttributes.register();
     expect(await attributesOfStart(temporal)).toEqual([]);
   });
 
@@ -79,7 +91,7 @@ test('starts workflows with no search attribute while one of the four has no col
   const clock = jest.spyOn(Date, 'now').mockImplementation(() => now() + 6 * 60_000);
   cleanup.add(() => clock.mockRestore());
   expect(await attributesOfStart(temporal)).toEqual([]);
-  await temporal.registerAttributes();
+  await temporal.searchAttributes.register();
 
   await namespace.remove('Theirs0');
   clock.mockImplementation(() => now() + 12 * 60_000);
