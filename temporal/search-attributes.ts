@@ -2,7 +2,7 @@ import type { Client } from '@temporalio/client';
 import type { SearchAttributePair } from '@temporalio/common';
 import { messageOf } from '../rules/text.ts';
 import type { Log } from '../runtime/log.ts';
-import { sleep } from '../runtime/wait.ts';
+import { sleep, within } from '../runtime/wait.ts';
 import { type Attributes, attributePairs } from '../workflows/contract/visibility.ts';
 import {
   AttributesRefused,
@@ -17,7 +17,7 @@ interface Caller {
 }
 
 // Another process may hold the lock, and then Temporal's cache of the names takes up to 10 s.
-const FIRST_REGISTRATION_MS = 20_000;
+const LONGEST_WAIT_MS = 20_000;
 const RETRY_MS = 250;
 const REGISTER_AGAIN_AFTER_MS = 5 * 60_000;
 
@@ -38,16 +38,20 @@ export class SearchAttributes {
   /** Starts a workflow with the attributes, or else without them. */
   async start<T>(
     attributes: Attributes,
+    deadlineMs: number | undefined,
     send: (pairs: SearchAttributePair[] | undefined) => Promise<T>,
   ): Promise<T> {
+    // Half of the caller's time is kept for the start itself.
+    const spareMs = deadlineMs === undefined ? LONGEST_WAIT_MS : (deadlineMs - Date.now()) / 2;
+    const giveUpAtMs = Date.now() + spareMs;
     for (let attempt = 1; this.areUsable(); attempt++) {
       try {
         return await send(attributePairs(attributes));
       } catch (error) {
         if (!/search attribute/i.test(messageOf(error))) throw error;
-        if (attempt === 1) await this.register();
-        else if (Date.now() >= (this.waitUntilMs ?? 0)) this.goUnindexed(error);
-        else await Promise.all([this.register(), sleep(RETRY_MS)]);
+        if (attempt > 1 && Date.now() >= (this.waitUntilMs ?? 0)) this.goUnindexed(error);
+        else if (attempt > 1 && Date.now() >= giveUpAtMs) break;
+        else await within(giveUpAtMs, Promise.all([this.register(), sleep(RETRY_MS)]));
       }
     }
     return send(undefined);
@@ -70,8 +74,11 @@ export class SearchAttributes {
   private async registerMissing(): Promise<void> {
     const { client } = this.temporal;
     const missing = await missingAttributes(client);
-    this.waitUntilMs ??= Date.now() + FIRST_REGISTRATION_MS;
-    if (missing.length > 0) await registerAttributes(client);
+    this.waitUntilMs ??= Date.now() + LONGEST_WAIT_MS;
+    if (missing.length > 0) {
+      await registerAttributes(client);
+      this.waitUntilMs = Date.now() + LONGEST_WAIT_MS;
+    }
     this.isRefused = false;
   }
 

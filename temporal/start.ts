@@ -17,7 +17,7 @@ export function withStartOptions<T>(
   send: (options: WorkflowStartOptions) => Promise<T>,
 ): Promise<T> {
   const all = { ...options, taskQueue: temporal.taskQueue, staticSummary: summaryText(summary) };
-  return temporal.searchAttributes.start(attributes, (typedSearchAttributes) =>
+  return temporal.searchAttributes.start(attributes, deadlineMs, (typedSearchAttributes) =>
     temporal.before(deadlineMs, () => send({ ...all, typedSearchAttributes })),
   );
 }

@@ -1,4 +1,4 @@
-import { afterEach, expect, jest, test } from '@jest/globals';
+import { afterEach, expect, test } from '@jest/globals';
 import { createLog } from '../../runtime/log.ts';
 import { scratchFolder } from '../../sandbox/leftovers.ts';
 import { TEMPORAL_NAMESPACE, TemporalServer } from '../../sandbox/temporal.ts';
@@ -21,12 +21,24 @@ function clientOf(namespace: { name: string }, temporalAddress = sharedTemporalA
 }
 
 /** Starts a workflow, and returns those of our search attributes that it got. */
-async function attributesOfStart(temporal: Temporal): Promise<string[]> {
+async function attributesOfStart(temporal: Temporal, deadlineMs?: number): Promise<string[]> {
   const workflowId = crypto.randomUUID();
   const start = { type: 'group', workflowId, summary: 'A test', attributes: { namespace: 'n' } };
-  const { typedSearchAttributes } = await (await startWorkflow(temporal, start)).describe();
+  const handle = await startWorkflow(temporal, { ...start, deadlineMs });
+  const { typedSearchAttributes } = await handle.describe();
   const names = typedSearchAttributes.getAll().map(({ key }) => key.name);
   return names.filter((name) => ATTRIBUTES.includes(name));
+}
+
+function skipMinutes(minutes: number): void {
+  const { now } = Date;
+  Date.now = () => now() + minutes * 60_000;
+  cleanup.add(() => (Date.now = now));
+}
+
+function holdLock({ client }: Temporal, workflowExecutionTimeout: number) {
+  const names = { workflowId: REGISTRATION_LOCK, taskQueue: REGISTRATION_LOCK };
+  return client.workflow.start(REGISTRATION_LOCK, { ...names, workflowExecutionTimeout });
 }
 
 /** A registration gives up after a few seconds, which a busy machine can take. */
@@ -53,14 +65,18 @@ test('registers only the names that are missing', async () => {
 
 test('the first workflow gets its attributes after a process has died with the lock', async () => {
   const temporal = clientOf(await TemporalNamespace.create(cleanup));
-  const lock = await temporal.client.workflow.start(REGISTRATION_LOCK, {
-    workflowId: REGISTRATION_LOCK,
-    taskQueue: REGISTRATION_LOCK,
-    workflowExecutionTimeout: REGISTER_TIMEOUT_MS + 1000,
-  });
+  const lock = await holdLock(temporal, REGISTER_TIMEOUT_MS + 1000);
   expect(await attributesOfStart(temporal)).toEqual(['ZonegateNamespace']);
   const abandoned = temporal.client.workflow.getHandle(lock.workflowId, lock.firstExecutionRunId);
   expect((await abandoned.describe()).status.name).toBe('TIMED_OUT');
+});
+
+test('a start that cannot wait for the attributes goes without, and a later one gets them', async () => {
+  const temporal = clientOf(await TemporalNamespace.create(cleanup));
+  const lock = await holdLock(temporal, 60_000);
+  expect(await attributesOfStart(temporal, Date.now() + 16_000)).toEqual([]);
+  await lock.terminate();
+  expect(await attributesOfStart(temporal)).toEqual(['ZonegateNamespace']);
 });
 
 test('the first workflow gets its attributes from a server that caches their names', async () => {
@@ -72,6 +88,12 @@ test('the first workflow gets its attributes from a server that caches their nam
   cleanup.add(() => server.kill());
   await server.start();
   const temporal = clientOf({ name: TEMPORAL_NAMESPACE }, server.address);
+  expect(await attributesOfStart(temporal)).toEqual(['ZonegateNamespace']);
+
+  // So does the first after the server has lost its data.
+  await server.wipe();
+  await server.start();
+  skipMinutes(1);
   expect(await attributesOfStart(temporal)).toEqual(['ZonegateNamespace']);
 });
 
@@ -87,14 +109,12 @@ test('starts workflows with no search attribute while one of the four has no col
   });
 
   // Zonegate tries again after five minutes.
-  const now = Date.now;
-  const clock = jest.spyOn(Date, 'now').mockImplementation(() => now() + 6 * 60_000);
-  cleanup.add(() => clock.mockRestore());
+  skipMinutes(6);
   expect(await attributesOfStart(temporal)).toEqual([]);
   await temporal.searchAttributes.register();
 
   await namespace.remove('Theirs0');
-  clock.mockImplementation(() => now() + 12 * 60_000);
+  skipMinutes(6);
   await eventually(async () => {
     expect(await attributesOfStart(temporal)).toEqual(['ZonegateNamespace']);
   });
