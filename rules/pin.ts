@@ -5,7 +5,6 @@ import { askedTargetOf, type Target } from './target.ts';
 import { SECOND_MS } from './time.ts';
 import { type Refusal, refuse } from './verdict.ts';
 import { type Workload, zoneName } from './workload.ts';
-import { dataHolders } from './zone.ts';
 
 // A chart sets `replicas` on every zone, also on those whose count is not their own. Such an update
 // is admitted with the old count pinned, and the follow workflow does the shrink in its turn.
@@ -27,7 +26,6 @@ export function pinOf(snapshot: Snapshot, wanted: Workload, nowMs: number): Pin 
   const target = askedTargetOf(withZone(snapshot, zone), zone, nowMs);
   // Without a source that can be read, nothing would shrink the zone later.
   if (!target?.ok) return undefined;
-  if (to.count >= target.value.count && dataHolders(stored, to).length === 0) return undefined;
   const isAheadOfLeader =
     valueOr(wanted.settings.source, undefined)?.kind === 'leader' &&
     snapshot.zones.every(({ workload }) => workload.range.count > to.count);

@@ -5,7 +5,7 @@ import { readMemory } from '../kube/group-backup.ts';
 import type { GroupReader } from '../kube/group-reader.ts';
 import { blockedByNoDownscale } from '../rules/downscale.ts';
 import { isSet, valid } from '../rules/parsed.ts';
-import { pinOf } from '../rules/pin.ts';
+import { type Pin, pinOf } from '../rules/pin.ts';
 import { budgetsOver, type GroupId, groupOf } from '../rules/snapshot.ts';
 import { gistOf } from '../rules/text.ts';
 import { isPermanent, isRetryable, type Refusal, refuse } from '../rules/verdict.ts';
@@ -145,9 +145,10 @@ export class PrepareDownscaleHandler extends ShrinkHandler {
     const held = blockedByNoDownscale(workload);
     if (held) return this.refuse(shrink, request, held);
     const group = budgets.ok ? groupOf(workload, budgets.value) : undefined;
-    const pinned = group && (await this.pin(group, shrink, request));
-    if (pinned) return pinned;
-    if (await this.isHarmless(shrink)) return this.admit(shrink, request);
+    const pin = group && (await this.pin(group, shrink));
+    const isBelowSource = pin !== undefined && to.count < pin.count;
+    if (!isBelowSource && (await this.isHarmless(shrink))) return this.admit(shrink, request);
+    if (pin) return admitPinned(shrink, request, pin);
     if (!budgets.ok) return this.refuse(shrink, request, refuse('unreadable', budgets.error));
     if (!group) return PASS;
 
@@ -177,15 +178,9 @@ export class PrepareDownscaleHandler extends ShrinkHandler {
     return memory?.zones.some(({ isUnderZoneGroup }) => isUnderZoneGroup) ?? false;
   }
 
-  private async pin(
-    group: GroupId,
-    shrink: ShrinkRequest,
-    request: AdmissionRequest,
-  ): Promise<Answer | undefined> {
-    const { wanted } = shrink;
+  private async pin(group: GroupId, { wanted }: ShrinkRequest): Promise<Pin | undefined> {
     if (!wanted || !isSet(wanted.settings.source)) return undefined;
-    const pin = pinOf(await this.reader.group(group), wanted, Date.now());
-    return pin && admitPinned(shrink, request, pin);
+    return pinOf(await this.reader.group(group), wanted, Date.now());
   }
 
   /** Taking back pods that never ran waits for nothing, so Temporal is not asked. */

@@ -18,6 +18,7 @@ function sync(world: World, objects: Manifest[], ...flags: string[]) {
   return world.kubectlWithInput(asYaml(objects), 'apply', ...serverSide, ...flags, '-f', '-');
 }
 
+/** The zones need claims: with no volume, a pod that is being replaced may leave unprepared. */
 async function expectToReach(world: World, replicas: number, image: string): Promise<void> {
   await eventually(async () => {
     expect(await countsOf(world)).toEqual([replicas, replicas, replicas]);
@@ -33,12 +34,15 @@ async function expectToReach(world: World, replicas: number, image: string): Pro
 const SOURCES: [string, (replicas: number, image: string) => Manifest[]][] = [
   [
     'spec.replicas',
-    (replicas, image) => [...chartZones({ replicas, image }), ingesters({ replicas })],
+    (replicas, image) => [
+      ...chartZones({ replicas, image, claims: true }),
+      ingesters({ replicas }),
+    ],
   ],
   [
     'a leader that is applied last',
     (replicas, image) => [
-      ...chartZones({ replicas, image, a: { leader: C }, b: { leader: C } }),
+      ...chartZones({ replicas, image, claims: true, a: { leader: C }, b: { leader: C } }),
       ingesters(),
     ],
   ],
@@ -63,7 +67,7 @@ test.concurrent(
   'takes no harm from the same manifests being applied again and again',
   withZonegate(async (world) => {
     const manifests = (replicas: number, image: string) => [
-      ...chartZones({ replicas, image }),
+      ...chartZones({ replicas, image, claims: true }),
       ingesters({ replicas, downscale: { cooldown: '1s' } }),
     ];
     await sync(world, manifests(2, 'ingester:1'));
