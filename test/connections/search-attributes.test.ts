@@ -13,13 +13,8 @@ test.concurrent.each([
   'check judges a Temporal namespace with %s of our search attributes',
   withCluster(async (world, _: string, aliases: string[], warnings: RegExp[]) => {
     const { name } = await TemporalNamespace.create(world.cleanup, aliases);
-    const connection = [
-      `--kubeconfig=${world.kubeconfig}`,
-      `--temporal-address=${world.temporalAddress}`,
-      `--namespace=${world.namespace}`,
-    ];
     const env = sealedEnvironment({ TEMPORAL_NAMESPACE: name });
-    const check = [ZONEGATE_MAIN, 'check', ...connection];
+    const check = [ZONEGATE_MAIN, 'check', ...world.connectionFlags];
     const { stdout } = await runCommand(process.execPath, check, { env });
     expect(stdout).toMatch(/^ok +Temporal:/m);
     expect(stdout.match(/^(warning|error) +Temporal:.*/gm) ?? []).toEqual(

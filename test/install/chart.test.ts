@@ -165,9 +165,7 @@ test.concurrent(
     const preflight = await runCommand(process.execPath, [
       ZONEGATE_MAIN,
       'check',
-      `--namespace=${world.namespace}`,
-      `--kubeconfig=${world.kubeconfig}`,
-      `--temporal-address=${world.temporalAddress}`,
+      ...world.connectionFlags,
     ]);
     expect(preflight).toMatchObject({ code: 0, stdout: expect.stringContaining('0 errors') });
 

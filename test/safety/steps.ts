@@ -5,7 +5,9 @@ import {
   consistently,
   eventually,
   type Keys,
+  replicaTemplate,
   type World,
+  zone,
   type ZonegateWorld,
 } from '../support/index.ts';
 
@@ -23,6 +25,11 @@ export function mirroring(delay: string, path = PARTITION): Keys {
     'grafana.com/rollout-delayed-downscale': delay,
     'grafana.com/rollout-prepare-delayed-downscale-url': `http://pod:8080${path}`,
   };
+}
+
+export function deployMirror(world: World, delay: string, options = {}): Promise<void> {
+  const mirror = zone(A, { replicas: 2, annotations: mirroring(delay), ...options });
+  return world.deploy(replicaTemplate('ingester', 2), mirror);
 }
 
 export function setTemplate(world: World, replicas: number) {

@@ -27,6 +27,7 @@ import {
 } from '../support/index.ts';
 import {
   annotate,
+  deployMirror,
   expectCount,
   expectNotReady,
   expectOnlyRemoved,
@@ -46,11 +47,6 @@ import {
 const withZonegate = sharedZonegate({ workerFlags: ['--sweep-interval=1h'], spareNamespaces: 1 });
 
 const TOP = `${A}-1`;
-
-function deployMirror(world: World, delay: string, options = {}): Promise<void> {
-  const mirror = zone(A, { replicas: 2, annotations: mirroring(delay), ...options });
-  return world.deploy(replicaTemplate('ingester', 2), mirror);
-}
 
 // Temporal's limit is 2,000 updates a run. A lower one is met by fewer retries.
 const MOST_UPDATES = 120;

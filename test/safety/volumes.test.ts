@@ -20,7 +20,6 @@ import {
   consistently,
   eventually,
   PREPARE_PATH,
-  replicaTemplate,
   sharedZonegate,
   threeZones,
   withOwnZonegate,
@@ -30,10 +29,10 @@ import {
   annotate,
   annotationsOf,
   breakGlass,
+  deployMirror,
   expectNotReady,
   expectShrinkRefused,
   expectShrinks,
-  mirroring,
   PARTITION,
   resultOf,
   retiring,
@@ -128,10 +127,7 @@ test.concurrent(
 test.concurrent(
   'reactivates an ordinal that was retired with a delay when it comes back, with no sweep',
   withZonegate(async (world) => {
-    await world.deploy(
-      replicaTemplate('ingester', 2),
-      zone(A, { replicas: 2, annotations: mirroring('1s') }),
-    );
+    await deployMirror(world, '1s');
     await setTemplate(world, 1);
     expect(await resultOf(world, A)).toMatchObject({ kind: 'done' });
     await setTemplate(world, 2);

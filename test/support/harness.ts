@@ -63,12 +63,7 @@ export class ZonegateWorld extends World {
 
   /** The `zonegate` command, connected to this namespace. */
   cli(...args: string[]): Promise<CommandResult> {
-    const connection = [
-      `--kubeconfig=${this.kubeconfig}`,
-      `--temporal-address=${this.temporalAddress}`,
-      `--namespace=${this.namespace}`,
-    ];
-    return runCommand(process.execPath, [ZONEGATE_MAIN, ...args, ...connection]);
+    return runCommand(process.execPath, [ZONEGATE_MAIN, ...args, ...this.connectionFlags]);
   }
 }
 

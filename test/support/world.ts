@@ -63,6 +63,15 @@ export class World {
     this.discovery = new Discovery(this.kube);
   }
 
+  /** Connects a `zonegate` command to this namespace. */
+  get connectionFlags(): string[] {
+    return [
+      `--kubeconfig=${this.kubeconfig}`,
+      `--temporal-address=${this.temporalAddress}`,
+      `--namespace=${this.namespace}`,
+    ];
+  }
+
   async open(settings: KubeletSettings = {}): Promise<void> {
     const { kube, namespace: name } = this;
     this.cleanup.add(() => kube.close());
