@@ -19,9 +19,11 @@ async function startInCooldown(group: TestGroup, shrankAtMs: number): Promise<vo
 }
 
 test.concurrent(
-  'waits out a 12 h cooldown on a workflow timer',
+  'waits out the rest of a 12 h cooldown on a workflow timer, to the millisecond',
   withGroup(async (group) => {
-    await startInCooldown(group, Date.now());
+    const stoppedAtMs = Date.now();
+    group.now = () => stoppedAtMs;
+    await startInCooldown(group, stoppedAtMs - 1250);
     await eventually(async () => {
       const { events } = await group.handle.fetchHistory();
       const timer = events!.find(
@@ -29,8 +31,8 @@ test.concurrent(
           timerStartedEventAttributes &&
           /^Cooldown: .* 12h/.test(defaultPayloadConverter.fromPayload(userMetadata!.summary!)),
       );
-      const { seconds } = timer!.timerStartedEventAttributes!.startToFireTimeout!;
-      expect(Number(seconds)).toBeCloseTo(COOLDOWN_MS / 1000, -2);
+      const { seconds, nanos } = timer!.timerStartedEventAttributes!.startToFireTimeout!;
+      expect(Number(seconds) * 1000 + nanos! / 1e6).toBe(COOLDOWN_MS - 1250);
     });
   }),
 );
