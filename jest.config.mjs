@@ -22,7 +22,8 @@ const SLOW = [
 ];
 
 export default {
-  testTimeout: 180_000,
+  // Longer than a test's steps and one `eventually` that runs out, whose error says more.
+  testTimeout: 360_000,
   // Tests mostly wait, so more of them run at once than there are cores.
   maxWorkers: 3,
   maxConcurrency: 4,

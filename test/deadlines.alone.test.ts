@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { refereed } from './rotation/referee.ts';
-import { PATIENCE, podsOf, ZONES } from './rotation/steps.ts';
+import { podsOf, ZONES } from './rotation/steps.ts';
 import { budget, deployment, eventually, sharedZonegate, threeZones } from './support/index.ts';
 
 // The API server waits only 10 s for a webhook, so no other test runs beside this one.
@@ -12,7 +12,7 @@ test(
     refereed({ perZone: 6 }, async (world, referee) => {
       const tenth = budget('ingester', { maxUnavailablePercentage: 10 });
       await world.apply(threeZones({ replicas: 67 }), tenth, deployment('querier'));
-      await world.settled(PATIENCE);
+      await world.settled();
       world.kubelet.keepTerminating(/^ingester/);
       const flood = () => Promise.all(podsOf(ZONES, 67).map((pod) => world.evict(pod)));
 
@@ -26,7 +26,7 @@ test(
         if ((await referee.taken()).length >= 6) return;
         answers.push(...(await flood()));
         throw new Error('The budget is not used up.');
-      }, PATIENCE);
+      });
       expect(new Set(answers.map(({ status }) => status))).toEqual(new Set([201, 429]));
       const zones = (await referee.judge()).map(({ zone }) => zone);
       expect(zones).toEqual(Array(6).fill(zones[0]));

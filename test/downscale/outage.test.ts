@@ -69,9 +69,8 @@ test.concurrent(
     expect((await fetch(`${world.webhook.httpUrl}/ready`)).status).toBe(200);
 
     await world.temporalServer.start();
-    await eventually(
-      async () => expect((await scaleOnce(world, B, 3)).message).toMatch(/12h cooldown/),
-      { timeoutMs: 120_000 },
+    await eventually(async () =>
+      expect((await scaleOnce(world, B, 3)).message).toMatch(/12h cooldown/),
     );
     await eventually(async () =>
       expect((await scaleOnce(world, 'store', 2)).message).toMatch(/"audit"/),

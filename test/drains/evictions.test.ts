@@ -6,7 +6,6 @@ import {
   expectRolledOut,
   mark,
   NEW_IMAGE,
-  PATIENCE,
   release,
   ZONES,
 } from '../rotation/steps.ts';
@@ -37,7 +36,7 @@ test.concurrent(
           refusals.add((await world.evict(`${A}-0`)).message);
           expect(await world.evict(`${B}-0`)).toMatchObject({ status: 201 });
         },
-        { ...PATIENCE, intervalMs: 2000 },
+        { intervalMs: 2000 },
       );
       expect([...refusals]).toContainEqual(expect.stringContaining('other zones go first'));
       expect(await referee.taken()).toEqual([`${B}-0`]);

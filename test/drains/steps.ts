@@ -1,5 +1,4 @@
 import { expect } from '@jest/globals';
-import { PATIENCE } from '../rotation/steps.ts';
 import { eventually, type World } from '../support/index.ts';
 
 /** Asks as a drain does: again after a 429, and never after anything else. */
@@ -8,7 +7,7 @@ async function evictUntil(world: World, pod: string, isFinal: (message: string) 
     const answer = await world.evict(pod);
     if (answer.status === 429 && !isFinal(answer.message)) throw new Error(answer.message);
     return answer;
-  }, PATIENCE);
+  });
 }
 
 export async function expectEvicted(world: World, pod: string): Promise<void> {

@@ -7,8 +7,6 @@ import { budget, eventually, servers, withOwnZonegate, type World } from '../sup
 import { etcdZones, MEMBERS } from './members.ts';
 import { keysAt, Writer } from './writer.ts';
 
-const PATIENCE = { timeoutMs: 120_000 };
-
 /** The members that can vote: each has joined, its first process runs, and it has no SIGTERM. */
 function voters(world: World): string[] {
   return world.kubelet
@@ -43,14 +41,14 @@ test('keeps the quorum and every write of a real etcd through a rollout and a dr
     await eventually(() => {
       expect(world.kubelet.pods({ image: 'etcd:2' })).toHaveLength(3);
       expect(voters(world)).toHaveLength(3);
-    }, PATIENCE);
+    });
     await expectMoreWrites(writer);
 
     // One kubectl would drain its nodes one after another.
     const nodes = world.kubelet.pods().map(({ nodeName }) => nodeName!);
     const drains = await Promise.all(nodes.map((node) => world.kubectl('drain', node)));
     expect(drains).toMatchObject([{ code: 0 }, { code: 0 }, { code: 0 }]);
-    await eventually(() => expect(voters(world)).toHaveLength(3), PATIENCE);
+    await eventually(() => expect(voters(world)).toHaveLength(3));
     await expectMoreWrites(writer);
     await writer.stop();
 

@@ -197,17 +197,14 @@ test.concurrent(
   'reports a writer that keeps raising a follower, and backs off',
   withZonegate(async (world) => {
     await world.deploy(zone(A), zone(B, { leader: A }));
-    await eventually(
-      async () => {
-        if ((await world.replicas(B)) === 3) {
-          await scaleOnce(world, B, 4);
-        }
-        expect((await groupStatus(world)).waits).toContainEqual(
-          expect.objectContaining({ zone: B, cause: 'backoff' }),
-        );
-      },
-      { timeoutMs: 120_000 },
-    );
+    await eventually(async () => {
+      if ((await world.replicas(B)) === 3) {
+        await scaleOnce(world, B, 4);
+      }
+      expect((await groupStatus(world)).waits).toContainEqual(
+        expect.objectContaining({ zone: B, cause: 'backoff' }),
+      );
+    });
     await expectEvent(world, B, 'CompetingWriter', /\/scale keeps setting its replicas/);
     await consistently(async () => expect(await world.replicas(B)).toBe(4), 3000);
   }),

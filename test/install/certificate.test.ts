@@ -96,7 +96,7 @@ test.concurrent(
       const newest = [...served][1] ?? 'a second certificate';
       expect(serials).toEqual([newest, newest]);
     };
-    await eventually(expectRenewed, { timeoutMs: 90_000, intervalMs: 200 });
+    await eventually(expectRenewed, { intervalMs: 200 });
 
     expect(failures).toEqual([]);
     expect(served.size).toBe(2);

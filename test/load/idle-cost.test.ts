@@ -27,14 +27,13 @@ async function startMetered(world: ZonegateWorld): Promise<Meter> {
 
 /** Waits for a stretch in which the workers look at the workflow this often, and pay nothing. */
 function expectFreeLooks(world: ZonegateWorld, meter: Meter, workflowId: string, looks: number) {
-  const patience = { timeoutMs: 90_000 };
   return eventually(async () => {
     const fromMs = Date.now();
     const looked = () => meter.count('DescribeWorkflowExecution', workflowId, fromMs);
-    await eventually(() => expect(looked()).toBeGreaterThanOrEqual(looks), patience);
+    await eventually(() => expect(looked()).toBeGreaterThanOrEqual(looks));
     const usage = await meter.usage(world.client, workflowId, fromMs);
     expect(usage).toMatchObject({ total: 0, events: 0 });
-  }, patience);
+  });
 }
 
 test.concurrent(

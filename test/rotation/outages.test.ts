@@ -3,7 +3,7 @@ import { expectEvicted, expectRefused } from '../drains/steps.ts';
 import { A, B } from '../support/gate.ts';
 import { budget, eventually, threeZones, withOwnZonegate, zone } from '../support/index.ts';
 import { refereed } from './referee.ts';
-import { expectRolledOut, PATIENCE, podsOf, release, ZONES } from './steps.ts';
+import { expectRolledOut, podsOf, release, ZONES } from './steps.ts';
 
 test.concurrent(
   'replaces each pod exactly once though the worker is killed twice',
@@ -16,7 +16,7 @@ test.concurrent(
       for (const victim of [`${A}-0`, `${B}-0`]) {
         await eventually(
           () => expect(world.kubelet.removals.map(({ pod }) => pod)).toContain(victim),
-          { ...PATIENCE, intervalMs: 5 },
+          { intervalMs: 5 },
         );
         await world.worker.restart();
       }

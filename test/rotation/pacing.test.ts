@@ -12,7 +12,6 @@ import {
   expectWait,
   mark,
   metricsOf,
-  PATIENCE,
   release,
   rotationOf,
 } from './steps.ts';
@@ -79,7 +78,7 @@ test.concurrent(
           const next = await rotationOf(world).describe();
           expect(next.runId).not.toBe(runId);
           expect((await rotationOf(world).query<any>('status')).doing).toContain('the soak');
-        }, PATIENCE);
+        });
       }
       expect(await referee.taken()).toEqual([`${A}-0`]);
     }),

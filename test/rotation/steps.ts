@@ -6,9 +6,6 @@ import { eventually, type World, type ZonegateWorld } from '../support/index.ts'
 export const ZONES = [A, B, C];
 export const NEW_IMAGE = 'ingester:2';
 
-// Several tests share one worker, on a machine that may be busy.
-export const PATIENCE = { timeoutMs: 150_000 };
-
 export function podsOf(zones: string[], replicas: number): string[] {
   return zones.flatMap((zone) => Array.from({ length: replicas }, (_, at) => `${zone}-${at}`));
 }
@@ -36,8 +33,8 @@ export async function expectRolledOut(
     const updated = new Set(world.kubelet.pods({ image }));
     const pods = world.kubelet.pods(({ name }) => zones.some((zone) => name.startsWith(zone)));
     expect(pods.filter((pod) => !updated.has(pod)).map(({ name }) => name)).toEqual([]);
-  }, PATIENCE);
-  await world.settled(PATIENCE);
+  });
+  await world.settled();
 }
 
 /** Waits until the group's status gives this cause for the rotation's wait, and returns the wait. */
@@ -47,19 +44,19 @@ export function expectWait(world: World, cause: string, reason = /./): Promise<a
     const wanted = { operation: 'rotation', cause, reason: expect.stringMatching(reason) };
     expect(waits).toContainEqual(expect.objectContaining(wanted));
     return waits.find((wait: any) => wait.cause === cause);
-  }, PATIENCE);
+  });
 }
 
 /** Waits until just these pods have been deleted, in any order, and all is well again. */
 export async function expectReplaced(world: World, pods: string[]): Promise<void> {
   const removed = () => world.kubelet.removals.map(({ pod }) => pod).filter(isOfZone);
-  await eventually(() => expect(removed().sort()).toEqual(pods.toSorted()), PATIENCE);
+  await eventually(() => expect(removed().sort()).toEqual(pods.toSorted()));
   await eventually(() => {
     const gone = new Set(world.kubelet.removals.map(({ uid }) => uid));
     const back = world.kubelet.pods().filter(({ uid, ready }) => ready && !gone.has(uid));
     expect(back.map(({ name }) => name)).toEqual(expect.arrayContaining(pods));
-  }, PATIENCE);
-  await world.settled(PATIENCE);
+  });
+  await world.settled();
 }
 
 function isOfZone(pod: string): boolean {
@@ -70,7 +67,7 @@ function isOfZone(pod: string): boolean {
 export function expectIdle(world: World): Promise<void> {
   return eventually(async () => {
     expect(await groupHandle(world).query<any>('status')).toMatchObject({ running: [], waits: [] });
-  }, PATIENCE);
+  });
 }
 
 /** Waits until the API server shows the pods as not ready. */

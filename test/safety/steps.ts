@@ -1,5 +1,4 @@
 import { expect } from '@jest/globals';
-import { PATIENCE } from '../rotation/steps.ts';
 import { A, groupHandle, lastDownscaleOf, scaleOnce, workflows } from '../support/gate.ts';
 import {
   consistently,
@@ -67,12 +66,12 @@ export function these(world: World, ...pods: string[]) {
 /** Waits until just these pods have been deleted, and then sees that no other follows. */
 export async function expectOnlyRemoved(world: World, pods: string[]): Promise<void> {
   const check = () => expect(removed(world).sort()).toEqual(pods.toSorted());
-  await eventually(check, PATIENCE);
+  await eventually(check);
   await consistently(check, 1000);
 }
 
 export function expectCount(world: World, zone: string, count: number): Promise<void> {
-  return eventually(async () => expect(await world.replicas(zone)).toBe(count), PATIENCE);
+  return eventually(async () => expect(await world.replicas(zone)).toBe(count));
 }
 
 /** Waits until the API server shows each pod, and shows it as not ready. */
@@ -99,7 +98,7 @@ export function expectWaiting(world: World, wanted: object, group = 'ingester'):
     const matcher = expect.objectContaining({ ...wanted });
     expect(waits).toContainEqual(matcher);
     return waits.find((wait: object) => matcher.asymmetricMatch(wait));
-  }, PATIENCE);
+  });
 }
 
 export async function pause(world: World, group = 'ingester'): Promise<void> {
@@ -112,7 +111,7 @@ export async function pause(world: World, group = 'ingester'): Promise<void> {
 export function expectShrinks(world: World, zone: string, replicas: number): Promise<void> {
   return eventually(async () => {
     expect(await scaleOnce(world, zone, replicas)).toEqual({ status: 200, message: '' });
-  }, PATIENCE);
+  });
 }
 
 /** Shrinks a zone of two by one, and kills the worker before the pod has stopped. */
@@ -136,7 +135,7 @@ export async function expectShrinkRefused(
     const answer = await scaleOnce(world, zone, replicas);
     if (answer.status !== 200) expect(answer.message).toMatch(reason);
     return answer;
-  }, PATIENCE);
+  });
   expect([403, 429]).toContain(status);
 }
 
@@ -148,7 +147,7 @@ export function resultOf(world: World, zone: string): Promise<any> {
     );
     expect(last?.status.name).toBe('COMPLETED');
     return world.client.workflow.getHandle(last!.workflowId).result();
-  }, PATIENCE);
+  });
 }
 
 /** For a step that is awaited later, so that an earlier failure leaves no unhandled rejection. */

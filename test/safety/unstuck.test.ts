@@ -1,7 +1,7 @@
 import { createServer } from 'node:http';
 import { expect, test } from '@jest/globals';
 import { listen } from '../../sandbox/ports.ts';
-import { expectRolledOut, NEW_IMAGE, PATIENCE } from '../rotation/steps.ts';
+import { expectRolledOut, NEW_IMAGE } from '../rotation/steps.ts';
 import {
   A,
   B,
@@ -74,7 +74,7 @@ test.concurrent(
       if (/must be prepared first/.test(message)) retries++;
       expect(retries).toBeGreaterThan(MOST_UPDATES);
     };
-    const often = { ...PATIENCE, intervalMs: 50 };
+    const often = { intervalMs: 50 };
     await Promise.all(Array.from({ length: 9 }, () => eventually(retry, often)));
 
     letAnswer();
@@ -91,13 +91,13 @@ test.concurrent(
     await world.apply(replicaTemplate('ingester', 300), mirror);
     await eventually(async () => {
       expect((await world.get(A)).status.readyReplicas).toBe(300);
-    }, PATIENCE);
+    });
     await setTemplate(world, 0);
     await eventually(() => expect(retiring(world).length).toBe(300));
 
     world.kubelet.answer(/./, { method: 'DELETE', delayMs: 6000 });
     await setTemplate(world, 300);
-    await eventually(() => expect(retiring(world).length).toBe(0), PATIENCE);
+    await eventually(() => expect(retiring(world).length).toBe(0));
   }),
 );
 

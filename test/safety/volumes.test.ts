@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { expectEvicted } from '../drains/steps.ts';
 import { valueOf } from '../monitoring/scrape.ts';
-import { breakPods, PATIENCE } from '../rotation/steps.ts';
+import { breakPods } from '../rotation/steps.ts';
 import {
   A,
   B,
@@ -246,7 +246,7 @@ test.concurrent(
     await expectShrinks(world, C, 1);
 
     endFault();
-    await eventually(async () => expect(await marks()).toEqual([]), PATIENCE);
+    await eventually(async () => expect(await marks()).toEqual([]));
     const last = world.kubelet.calls.findLast(({ pod }) => pod === TOP);
     expect(last).toMatchObject({ method: 'DELETE', status: 204 });
     await expectPending(0);

@@ -1,6 +1,6 @@
 import { expect } from '@jest/globals';
 import { pathOf, WORKLOAD_RESOURCES } from '../../kube/resources.ts';
-import { eventually } from '../../sandbox/poll.ts';
+import { eventually } from './waiting.ts';
 import type { World } from './world.ts';
 
 export const A = 'ingester-zone-a';

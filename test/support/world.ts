@@ -16,11 +16,11 @@ import type { CommandResult } from '../../sandbox/command.ts';
 import { runKubectl } from '../../sandbox/kubectl.ts';
 import { Kubelet, type KubeletOptions } from '../../sandbox/kubelet/kubelet.ts';
 import { KUBELET_LABEL } from '../../sandbox/kubelet/nodes.ts';
-import { eventually, type PollOptions } from '../../sandbox/poll.ts';
 import { checkSettled } from '../../sandbox/settled.ts';
 import { runTemporal } from '../../sandbox/temporal.ts';
 import type { Manifest } from './manifests.ts';
 import { Cleanup, servers } from './servers.ts';
+import { eventually } from './waiting.ts';
 
 export type KubeletSettings = Omit<KubeletOptions, 'name' | 'namespaces'>;
 
@@ -137,8 +137,8 @@ export class World {
   }
 
   /** Waits until every workload has just the pods that its spec asks for, and all are ready. */
-  settled(options?: PollOptions): Promise<void> {
-    return eventually(() => checkSettled(this.kube, this.namespace), options);
+  settled(): Promise<void> {
+    return eventually(() => checkSettled(this.kube, this.namespace));
   }
 
   /** An object, as in `get('ingester-zone-a')` or `get('pod/ingester-zone-a-0')`. */

@@ -2,14 +2,14 @@ import { expect, test } from '@jest/globals';
 import { replayAll } from '../replay/failures.ts';
 import { podsOf, release, startRotationWithOvertakenGrant, ZONES } from '../rotation/steps.ts';
 import { A, expectOutcomes, groupKnown } from '../support/gate.ts';
-import { budget, threeZones, type World } from '../support/index.ts';
-import { expectAdmitted, until } from './steps.ts';
+import { budget, eventually, threeZones, type World } from '../support/index.ts';
+import { expectAdmitted } from './steps.ts';
 import { withVersions } from './versions.ts';
 
 async function expectReplayed(world: World, type: string): Promise<void> {
   const query = `WorkflowId STARTS_WITH '${type}:${world.namespace}:'`;
   // Temporal lists a workflow a moment after its start.
-  const failures = await until(async () => {
+  const failures = await eventually(async () => {
     const replayed = await replayAll(world.client, query);
     expect(replayed.workflowIds).not.toEqual([]);
     return replayed.failures;
@@ -26,7 +26,7 @@ test(
     await release(world);
     await expectOutcomes(world, 'rotation', ['done']);
     const evict = (pod: string) =>
-      until(async () => expect((await world.evict(pod)).status).toBe(201));
+      eventually(async () => expect((await world.evict(pod)).status).toBe(201));
     await Promise.all(podsOf(ZONES, 1).map(evict));
     await expectAdmitted(world, A, 1);
     await expectOutcomes(world, 'downscale', ['done', 'done', 'done']);

@@ -1,8 +1,8 @@
 import { expect, test } from '@jest/globals';
 import { pathOf, WORKLOAD_RESOURCES } from '../../kube/resources.ts';
 import { groupHandle, groupKnown, groupStatus, lastDownscaleOf, scaleTo } from '../support/gate.ts';
-import { zone, type ZonegateWorld } from '../support/index.ts';
-import { expectAdmitted, expectAnswer, until } from './steps.ts';
+import { eventually, zone, type ZonegateWorld } from '../support/index.ts';
+import { expectAdmitted, expectAnswer } from './steps.ts';
 import { withVersions } from './versions.ts';
 
 const GROUPS = { killed: {}, early: {}, recreated: { cooldown: '12h' }, marked: {} };
@@ -15,7 +15,7 @@ function zoneOf(group: string, letter: string, replicas = 2) {
 /** Takes one pod from a zone, and waits until its downscale has ended. */
 async function shrink(world: ZonegateWorld, group: string, letter: string) {
   await expectAdmitted(world, `${group}-zone-${letter}`, 1);
-  await until(async () => {
+  await eventually(async () => {
     expect(world.kubelet.pods(`${group}-zone-${letter}-1`)).toEqual([]);
     expect((await groupStatus(world, group)).permits).toEqual([]);
   });
@@ -57,13 +57,13 @@ test(
     expect(Object.entries(records).filter(([, text]) => text === undefined)).toEqual([]);
     const path = pathOf(WORKLOAD_RESOURCES.StatefulSet, world.namespace, 'recreated-zone-a');
     await world.kube.remove(path, { propagationPolicy: 'Orphan' });
-    await until(async () => expect(await world.kube.find(path)).toBeUndefined());
+    await eventually(async () => expect(await world.kube.find(path)).toBeUndefined());
     await world.apply(zoneOf('recreated', 'a', 1));
     await groupHandle(world, 'early').signal('acknowledge');
     // A pause and its end each make the old worker reconcile the group and write its own copy.
     for (const signal of ['pause', 'resume']) {
       await Promise.all(groups.map((group) => group.signal(signal)));
-      await until(async () => {
+      await eventually(async () => {
         const keys = Object.keys((await world.get('configmaps/zonegate-state')).data);
         const pauses = keys.filter((key) => key.startsWith('pause.'));
         expect(pauses).toHaveLength(signal === 'pause' ? groups.length : 0);
@@ -76,10 +76,10 @@ test(
     await versions.rollTo('worker', 'new');
     await Promise.all(groups.map((group) => versions.expectServedBy('new', group)));
 
-    await until(async () =>
+    await eventually(async () =>
       expect(await lastDownscaleOf(world, 'recreated-zone-a')).toBe(lastDownscale),
     );
-    await until(async () => {
+    await eventually(async () => {
       expect((await scaleTo(world, 'recreated-zone-b', 1)).message).toBe(cooldown);
     });
 
@@ -88,7 +88,7 @@ test(
     await expectAdmitted(world, 'killed-zone-b', 1);
 
     await expectAdmitted(world, 'marked-zone-a', 2);
-    await until(() => {
+    await eventually(() => {
       expect(kubelet.called('DELETE')).toContain('marked-zone-a-1');
       expect(kubelet.pod('marked-zone-a-1').prepared).toBe(false);
     });

@@ -5,11 +5,12 @@ import { groupHandle, groupKnown, groupStatus } from '../support/gate.ts';
 import {
   autoscaler,
   deployment,
+  eventually,
   replicaTemplate,
   zone,
   type ZonegateWorld,
 } from '../support/index.ts';
-import { expectAdmitted, expectAnswer, until } from './steps.ts';
+import { expectAdmitted, expectAnswer } from './steps.ts';
 import { releaseCommand } from './versions.ts';
 
 /** Something that the release has begun, in a group of its own. */
@@ -31,7 +32,7 @@ function removalsOf(world: ZonegateWorld, group: string) {
 
 function resultOf(world: ZonegateWorld, workflowId: string) {
   const handle = world.client.workflow.getHandle(workflowId);
-  return until(async () => {
+  return eventually(async () => {
     expect((await handle.describe()).status.name).toBe('COMPLETED');
     return handle.result();
   });
@@ -39,7 +40,7 @@ function resultOf(world: ZonegateWorld, workflowId: string) {
 
 /** The end of the group's wait, once its status shows one with this cause. */
 function endOfWait(world: ZonegateWorld, group: string, cause: string): Promise<number> {
-  return until(async () => {
+  return eventually(async () => {
     const { waits } = await groupStatus(world, group);
     const wait = waits.find((one: any) => one.cause === cause && one.operation === 'follow');
     expect(wait).toBeDefined();
@@ -55,7 +56,7 @@ function shortened(endMs: number) {
 }
 
 function holderOf(world: ZonegateWorld, group: string): Promise<string> {
-  return until(async () => (await groupStatus(world, group)).permits[0].holder);
+  return eventually(async () => (await groupStatus(world, group)).permits[0].holder);
 }
 
 async function cooldown(world: ZonegateWorld): Promise<Operation> {
@@ -78,7 +79,7 @@ async function cooldown(world: ZonegateWorld): Promise<Operation> {
       const labels = { 'grafana.com/min-time-between-zones-downscale': sooner.length };
       for (const name of [a, b]) await world.patch(name, { metadata: { labels } });
       expect(await resultOf(world, followId)).toMatchObject({ kind: 'followed' });
-      await until(() => {
+      await eventually(() => {
         expect(removalsOf(world, 'cooling')).toMatchObject([
           { pod: `${a}-1`, prepared: true },
           { pod: `${b}-1`, prepared: true },
@@ -97,7 +98,7 @@ async function pause(world: ZonegateWorld): Promise<Operation> {
   await group.signal('pause', { reason: 'an audit', for: '12h' });
   await world.setImage(a, NEW_IMAGE);
   const rotationId = `rotation:${world.namespace}:paused`;
-  const { paused } = await until(async () => {
+  const { paused } = await eventually(async () => {
     const status = await groupStatus(world, 'paused');
     expect(status).toMatchObject({ paused: { reason: 'an audit' }, running: [rotationId] });
     return status;
@@ -122,14 +123,17 @@ async function hold(world: ZonegateWorld): Promise<Operation> {
   await world.apply(web, autoscaler(web, 1, 2));
   const args = ['scale', 'deploy/web', '--replicas=3'];
   const command = [releaseCommand, ...args, '--for=12h', ...world.zonegate.connectionFlags];
-  await until(async () => outputOf('scale', await runCommand(process.execPath, command)));
+  await eventually(async () => outputOf('scale', await runCommand(process.execPath, command)));
   const handle = world.client.workflow.getHandle(`hold:${world.namespace}:deployment/web`);
-  const { terms } = await until(() => handle.query<any>('status'));
+  const { terms } = await eventually(() => handle.query<any>('status'));
   const bounds = async () => (await world.get('horizontalpodautoscalers.autoscaling/web')).spec;
   return {
     workflowIds: [handle.workflowId],
     async expectUnderWay() {
-      expect(await until(() => handle.query('status'))).toMatchObject({ phase: 'holding', terms });
+      expect(await eventually(() => handle.query('status'))).toMatchObject({
+        phase: 'holding',
+        terms,
+      });
       expect(await bounds()).toMatchObject({ minReplicas: 3, maxReplicas: 3 });
       expect(await world.replicas('deployment/web')).toBe(3);
     },
@@ -137,7 +141,7 @@ async function hold(world: ZonegateWorld): Promise<Operation> {
       expect(await world.cli(...args, '--for=10s')).toMatchObject({ code: 0 });
       expect(await resultOf(world, handle.workflowId)).toMatchObject({ kind: 'expired' });
       expect(await bounds()).toMatchObject({ minReplicas: 1, maxReplicas: 2 });
-      await until(async () => expect(await world.replicas('deployment/web')).toBe(2));
+      await eventually(async () => expect(await world.replicas('deployment/web')).toBe(2));
     },
   };
 }
@@ -163,7 +167,7 @@ async function delay(world: ZonegateWorld): Promise<Operation> {
       await world.patch(a, { metadata: { annotations } });
       expect(await resultOf(world, followId)).toMatchObject({ kind: 'followed' });
       const left = { pod: `${a}-1`, prepared: true, retiring: true };
-      await until(() => expect(removalsOf(world, 'delayed')).toMatchObject([left]));
+      await eventually(() => expect(removalsOf(world, 'delayed')).toMatchObject([left]));
       expect(removalsOf(world, 'delayed')[0].atMs).toBeGreaterThanOrEqual(sooner.endMs);
       expect(world.kubelet.pod(`${a}-0`).retiring).toBe(false);
     },
@@ -183,7 +187,7 @@ async function preparation(world: ZonegateWorld): Promise<Operation> {
     async expectUnderWay() {
       const before = posts();
       await expectAnswer(world, a, 1, /must be prepared first/);
-      await until(() => expect(posts()).toBeGreaterThan(before));
+      await eventually(() => expect(posts()).toBeGreaterThan(before));
       expect(await holderOf(world, 'preparing')).toBe(holder);
       expect(world.kubelet.pod(`${a}-1`).prepared).toBe(true);
       expect(await world.replicas(a)).toBe(3);
@@ -216,7 +220,7 @@ async function slowExit(world: ZonegateWorld): Promise<Operation> {
       expect(await resultOf(world, holder)).toMatchObject({ kind: 'done', undone: [], stuck: [] });
       await expectAdmitted(world, b, 1);
       const left = [{ prepared: true }, { prepared: true }];
-      await until(() => expect(removalsOf(world, 'stopping')).toMatchObject(left));
+      await eventually(() => expect(removalsOf(world, 'stopping')).toMatchObject(left));
     },
   };
 }
@@ -231,7 +235,7 @@ async function rollout(world: ZonegateWorld): Promise<Operation> {
   for (const name of zones) await world.setImage(name, NEW_IMAGE);
   const removed = () => removalsOf(world, 'rolling').map(({ pod }) => pod);
   let steps = 1;
-  await until(() => expect(removed()).toHaveLength(steps));
+  await eventually(() => expect(removed()).toHaveLength(steps));
   const rotationId = `rotation:${world.namespace}:rolling`;
   return {
     workflowIds: [groupHandle(world, 'rolling').workflowId, rotationId],
@@ -240,7 +244,7 @@ async function rollout(world: ZonegateWorld): Promise<Operation> {
       expect(removed()).toHaveLength(steps);
       if (steps === pods.length) return;
       letStart.get(removed()[steps++ - 1])!();
-      await until(() => expect(removed()).toHaveLength(steps));
+      await eventually(() => expect(removed()).toHaveLength(steps));
     },
     async expectEnding() {
       for (const start of letStart.values()) start();

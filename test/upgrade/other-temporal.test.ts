@@ -7,7 +7,14 @@ import { TemporalServer } from '../../sandbox/temporal.ts';
 import { CHART, Release, TWO_PODS } from '../install/release.ts';
 import { mirrorKeys } from '../replay/scenarios/steps.ts';
 import { A, B, groupHandle, groupKnown, groupStatus, scaleOnce, scaleTo } from '../support/gate.ts';
-import { autoscaler, replicaTemplate, servers, withCluster, zone } from '../support/index.ts';
+import {
+  autoscaler,
+  eventually,
+  replicaTemplate,
+  servers,
+  withCluster,
+  zone,
+} from '../support/index.ts';
 import { World } from '../support/world.ts';
 import {
   controller,
@@ -18,7 +25,6 @@ import {
   workflowOf,
 } from '../watchdog/support.ts';
 import { chartZones, ingesters } from '../zonegroup/steps.ts';
-import { until } from './steps.ts';
 
 async function startTemporal(world: World, name: string): Promise<TemporalServer> {
   const folder = join(servers().dataFolder, `${world.namespace}-${name}`);
@@ -44,7 +50,7 @@ function stateOf(world: World) {
     expect({ group, wait }).toMatchObject({ group, wait: { cause } });
     return wait;
   };
-  return until(async () => {
+  return eventually(async () => {
     const hold = world.client.workflow.getHandle(`hold:${world.namespace}:deployment/web`);
     const { phase, terms } = await hold.query<any>('status');
     const { lowered, pause } = await workflowOf(world).query<any>('status');
@@ -102,23 +108,23 @@ test(
     }
 
     outside.cut();
-    await until(async () => expect((await scaleTo(world, A, 1)).status).toBe(200));
+    await eventually(async () => expect((await scaleTo(world, A, 1)).status).toBe(200));
     await groupHandle(bundled, 'paused').signal('pause', { reason: 'an audit', for: '12h' });
     await world.apply(replicaTemplate('delayed', 1));
     for (const name of ['approved', 'asking']) await world.setImage(`${name}-zone-a`, 'ingester:2');
     const hold = ['scale', 'deploy/web', '--replicas=3', '--for=12h', toBundled];
     const scope = [`--kubeconfig=${world.kubeconfig}`, `--namespace=${namespace}`];
     outputOf('scale', await runCommand(process.execPath, [ZONEGATE_MAIN, ...hold, ...scope]));
-    await until(() =>
+    await eventually(() =>
       expect(kubelet.removals.map(({ pod }) => pod)).toContain('approved-zone-a-0'),
     );
     await groupHandle(bundled, 'approved').signal('approve');
-    await until(() => expectCountsNow(world, { kcm: 0 }));
+    await eventually(() => expectCountsNow(world, { kcm: 0 }));
     await workflowOf(bundled).signal('pause', 'by hand');
     const before = await stateOf(bundled);
     const letPrepare = kubelet.answer('busy-zone-a-2', { method: 'POST', status: 503 });
     await scaleOnce(world, 'busy-zone-a', 1);
-    await until(() => expect(kubelet.prepared()).toEqual(['busy-zone-a-1']));
+    await eventually(() => expect(kubelet.prepared()).toEqual(['busy-zone-a-1']));
     const removals = kubelet.removals.length;
 
     // Steps 3 and 4.
@@ -126,21 +132,21 @@ test(
     const upgrade = (...values: string[]) =>
       release.helm(['upgrade', 'zonegate', CHART, '--reuse-values', `--set=${values.join()}`]);
     await upgrade('run.replicas=0');
-    await until(() => expect(kubelet.pods(/^zonegate-run-/)).toEqual([]));
+    await eventually(() => expect(kubelet.pods(/^zonegate-run-/)).toEqual([]));
     await first.terminate(120_000);
     await upgrade(
       'run.replicas=1',
       'temporal.bundled.enabled=false',
       `temporal.address=${empty.address}`,
     );
-    await until(() => expect(kubelet.pods('zonegate-temporal-0')).toEqual([]));
+    await eventually(() => expect(kubelet.pods('zonegate-temporal-0')).toEqual([]));
     await temporal.kill();
     rmSync(join(servers().dataFolder, `${namespace}-run`), { recursive: true });
     await release.run('run', webhookAddress);
 
     const moved = through(world, empty.address);
     expect(await stateOf(moved)).toEqual(before);
-    await until(() => expect(kubelet.prepared()).toEqual([]));
+    await eventually(() => expect(kubelet.prepared()).toEqual([]));
     letPrepare();
     expect((await scaleTo(world, B, 1)).message).toContain(before.cooldown.reason);
     expect((await scaleTo(world, 'paused-zone-a', 0)).message).toContain('"an audit"');
@@ -148,8 +154,8 @@ test(
     const since = kubelet.removals.slice(removals).map(({ pod }) => pod);
     expect(since.filter((pod) => !pod.startsWith('zonegate-'))).toEqual([]);
     outside.restore();
-    await until(() => expectCountsNow(world, { kcm: 2, web: 3 }));
-    await until(async () => expect((await scaleTo(world, 'busy-zone-a', 2)).status).toBe(200));
+    await eventually(() => expectCountsNow(world, { kcm: 2, web: 3 }));
+    await eventually(async () => expect((await scaleTo(world, 'busy-zone-a', 2)).status).toBe(200));
     // Step 5.
     outputOf('delete', await world.kubectl('delete', 'pvc', 'data-zonegate-temporal-0'));
   }),

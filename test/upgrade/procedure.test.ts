@@ -5,7 +5,7 @@ import { CRD_FOLDER } from '../../sandbox/paths.ts';
 import { CHART } from '../install/release.ts';
 import { scrubbed } from '../replay/history-files.ts';
 import { A, B, groupHandle, groupKnown, groupStatus, scaleOnce } from '../support/gate.ts';
-import { withOwnZonegate, zone, type ZonegateWorld } from '../support/index.ts';
+import { eventually, withOwnZonegate, zone, type ZonegateWorld } from '../support/index.ts';
 import {
   ConfigFile,
   controller,
@@ -18,7 +18,7 @@ import {
 import { chartZones, ingesters } from '../zonegroup/steps.ts';
 import { Installation } from './installation.ts';
 import { OPERATIONS } from './operations.ts';
-import { expectAdmitted, expectAnswer, until } from './steps.ts';
+import { expectAdmitted, expectAnswer } from './steps.ts';
 
 const UPGRADE = ['upgrade', 'zonegate', CHART, '--reset-then-reuse-values'];
 const PROBER = probes([{ scaleRef: ref('kcm'), replicas: null }]);
@@ -31,13 +31,13 @@ const removed = (world: ZonegateWorld, group: string) =>
 async function deployUnderZoneGroup(world: ZonegateWorld, name: string, spec: object) {
   const zoneGroup = { ...ingesters(spec), metadata: { name } };
   const zones = chartZones({ name, replicas: 2, claims: true }).slice(0, 2);
-  await until(() => world.apply(zoneGroup, zones));
+  await eventually(() => world.apply(zoneGroup, zones));
   await groupKnown(world, name);
-  await until(async () => expect((await groupStatus(world, name)).zoneGroup).toBeDefined());
+  await eventually(async () => expect((await groupStatus(world, name)).zoneGroup).toBeDefined());
 }
 
 function expectLowered(world: ZonegateWorld) {
-  return until(async () => {
+  return eventually(async () => {
     expect(await workflowOf(world).query('status')).toMatchObject({ lowered: [{ replicas: 2 }] });
     await expectCountsNow(world, { kcm: 0 });
   });
@@ -75,7 +75,7 @@ test(
       await run('kubectl', 'apply', '--server-side', '-f', join(CRD_FOLDER, 'zonegroups.yaml'));
       expect(await heartbeatTimeoutsOf(world)).toContain(10);
       await installation.terminate("WorkflowType IN ('watchdog', 'restarter')");
-      await until(async () => expect(await heartbeatTimeoutsOf(world)).toEqual([900, 900]));
+      await eventually(async () => expect(await heartbeatTimeoutsOf(world)).toEqual([900, 900]));
       await expectLowered(world);
       await Promise.all(operations.map((operation) => operation.expectUnderWay()));
       await Promise.all([preparation.expectEnding(), slowExit.expectEnding()]);
@@ -89,13 +89,13 @@ test(
         world.apply(zone('busy-zone-a')),
       ]);
       await expectAdmitted(world, A, 1);
-      const { reason } = await until(async () => {
+      const { reason } = await eventually(async () => {
         const { permits, waits } = await groupStatus(world);
         expect({ permits, waits }).toMatchObject({ permits: [], waits: [{ zone: B }] });
         return waits[0];
       });
       await world.setImage('store-zone-a', 'ingester:2');
-      await until(() => run('cli', 'scale', 'zonegroup/store', '--replicas=2', '--for=12h'));
+      await eventually(() => run('cli', 'scale', 'zonegroup/store', '--replicas=2', '--for=12h'));
       await groupKnown(world, 'busy');
       const stuck = /^(busy-zone-a-2|forgotten-zone-a-1)$/;
       const letPrepare = kubelet.answer(stuck, { method: 'POST', status: 503 });
@@ -122,30 +122,36 @@ test(
       await run('cli', 'scale', 'zonegroup/store', '--release', '--wait');
       await run('cli', 'pause', 'store', '--reason=going back');
       await run('cli', 'cancel', 'forgotten');
-      await until(async () => expect((await groupStatus(world, 'forgotten')).permits).toEqual([]));
+      await eventually(async () =>
+        expect((await groupStatus(world, 'forgotten')).permits).toEqual([]),
+      );
       expect(kubelet.prepared()).toEqual(['busy-zone-a-1']);
       await installation.helm(['rollback', 'zonegate', '1'], 'old');
       await groupHandle(world, 'cooling').signal('changed');
-      await until(async () => {
+      await eventually(async () => {
         const { events } = scrubbed(await groupHandle(world, 'cooling').fetchHistory());
         expect(JSON.stringify(events)).toContain('NON_DETERMINISTIC');
       });
       const { runId } = await workflowOf(world).describe();
       await installation.terminate();
-      await until(async () => expect((await workflowOf(world).describe()).runId).not.toBe(runId));
+      await eventually(async () =>
+        expect((await workflowOf(world).describe()).runId).not.toBe(runId),
+      );
 
-      await Promise.all(lasting.map((operation) => until(() => operation.expectUnderWay())));
+      await Promise.all(lasting.map((operation) => eventually(() => operation.expectUnderWay())));
       await expectLowered(world);
-      await until(() => expect(kubelet.prepared()).toEqual([]));
+      await eventually(() => expect(kubelet.prepared()).toEqual([]));
       letPrepare();
       expect(await world.replicas('busy-zone-a')).toBe(3);
-      await until(async () => expect((await scaleOnce(world, B, 1)).message).toContain(reason));
+      await eventually(async () =>
+        expect((await scaleOnce(world, B, 1)).message).toContain(reason),
+      );
       await expectAnswer(world, 'store-zone-a', 1, /no-downscale/);
       expect((await groupStatus(world, 'store')).paused).toMatchObject({ reason: 'going back' });
       expect(removed(world, 'store')).toEqual([]);
       await expectAdmitted(world, A, 0);
       await expectAdmitted(world, 'forgotten-zone-b', 1);
-      await until(() => {
+      await eventually(() => {
         expect(removed(world, 'ingester')).toMatchObject([{ prepared: true }, { prepared: true }]);
         expect(removed(world, 'forgotten')).toMatchObject([{ prepared: false }]);
       });
@@ -158,12 +164,12 @@ test(
       await installation.helm(UPGRADE, 'new');
       await expectAnswer(world, B, 1, /12h cooldown/);
       await groupHandle(world, 'store').signal('resume');
-      await until(async () => {
+      await eventually(async () => {
         expect((await groupStatus(world, 'store')).paused).toMatchObject({ reason: 'by spec' });
       });
       expect(removed(world, 'store')).toEqual([]);
       outside.restore();
-      await until(() => expectCountsNow(world, { kcm: 2 }));
+      await eventually(() => expectCountsNow(world, { kcm: 2 }));
       await Promise.all([cooldown, hold, delay].map((operation) => operation.expectEnding()));
     },
   ),

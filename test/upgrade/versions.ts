@@ -2,9 +2,8 @@ import assert from 'node:assert/strict';
 import type { WorkflowHandle } from '@temporalio/client';
 import type { ZonegateProcess } from '../../sandbox/zonegate.ts';
 import { scrubbed } from '../replay/history-files.ts';
-import { withOwnZonegate, type ZonegateWorld } from '../support/index.ts';
+import { eventually, withOwnZonegate, type ZonegateWorld } from '../support/index.ts';
 import { buildRelease } from './release.ts';
-import { until } from './steps.ts';
 
 export type Version = 'old' | 'new';
 
@@ -55,7 +54,7 @@ export class Versions {
     const before = (await this.servedBy(handle)).length;
     // A group answers this signal with a reconcile. The other workflows only wake up.
     await handle.signal('changed');
-    await until(async () => {
+    await eventually(async () => {
       const since = (await this.servedBy(handle)).slice(before);
       assert(since.includes(version), `The ${version} worker has not run ${handle.workflowId}.`);
     });

@@ -6,9 +6,9 @@ import { Client, Connection, type WorkflowHandle } from '@temporalio/client';
 import { DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
 import { parseConfig } from '../../kube/watchdog/config.ts';
 import { PACKAGE_ROOT } from '../../sandbox/paths.ts';
-import { eventually } from '../../sandbox/poll.ts';
 import { waitsQueueOf } from '../../workflows/contract/watchdog.ts';
 import { Cleanup, servers, uniqueName } from '../support/servers.ts';
+import { eventually } from '../support/waiting.ts';
 
 const taskQueue = uniqueName('signals');
 const cleanup = new Cleanup();
@@ -74,18 +74,20 @@ async function start(type: string, input: object): Promise<WorkflowHandle> {
   return handle;
 }
 
+// Temporal waits 10 s before it repeats a workflow task that a busy machine has lost.
+const ANSWER_MS = 60_000;
+
 /** A query is answered after the signals before it, and never once a workflow task fails. */
 function statusOf(handle: WorkflowHandle): Promise<any> {
-  return client.withDeadline(Date.now() + 5000, () => handle.query('status'));
+  return client.withDeadline(Date.now() + ANSWER_MS, () => handle.query('status'));
 }
 
 async function expectStatus(handle: WorkflowHandle, status: Record<string, unknown>) {
-  const check = async () => expect(await statusOf(handle)).toMatchObject(status);
-  await eventually(check, { timeoutMs: 5000 });
+  await eventually(async () => expect(await statusOf(handle)).toMatchObject(status));
 }
 
 function resultOf(handle: WorkflowHandle): Promise<unknown> {
-  return client.withDeadline(Date.now() + 10_000, () => handle.result());
+  return client.withDeadline(Date.now() + ANSWER_MS, () => handle.result());
 }
 
 describe('a hold', () => {

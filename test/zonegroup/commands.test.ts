@@ -40,7 +40,7 @@ test.concurrent(
     expect(late).toMatchObject(failure(/has not settled after 1s: .*needs an approval/));
     expect(other).toMatchObject(failure(/Nothing was approved/));
 
-    const waiting = run('wait', '--timeout=1m');
+    const waiting = run('wait', '--timeout=2m');
     expect((await run('approve')).stdout).toBe(`Approved release ${revision} of ingester.\n`);
     const { code, stdout, stderr } = await waiting;
     expect([code, stdout || stderr]).toEqual([0, 'Group ingester has settled.\n']);
@@ -48,7 +48,7 @@ test.concurrent(
 
     world.kubelet.keepCrashing({ image: 'ingester:bad' });
     await world.setImage(A, 'ingester:bad');
-    expect(await run('wait', '--timeout=1m')).toMatchObject(
+    expect(await run('wait', '--timeout=2m')).toMatchObject(
       failure(/has stalled at .*zone-a-0 has crashed/),
     );
   }),

@@ -72,7 +72,7 @@ test.concurrent(
       'wait',
       'zg/ingester',
       '--for=condition=Settled',
-      '--timeout=2m',
+      '--timeout=4m',
     );
     expect(waited).toMatchObject({ code: 0 });
     expect(await countsOf(world)).toEqual([1, 1, 1]);

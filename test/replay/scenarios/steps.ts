@@ -12,15 +12,12 @@ export async function save(name: string, handle: WorkflowHandle): Promise<void> 
 
 /** Waits until the history shows one of `WAITS`, and saves it as it is then. */
 export async function expectRecorded(handle: WorkflowHandle, wait: string): Promise<void> {
-  await eventually(
-    async () => {
-      const history = scrubbed(await handle.fetchHistory());
-      const run = new Run(history);
-      if (!WAITS[run.type][wait](run)) throw new Error(`${handle.workflowId} is not ${wait}`);
-      saveHistory(`${run.type}-${wait}`, history);
-    },
-    { timeoutMs: 90_000 },
-  );
+  await eventually(async () => {
+    const history = scrubbed(await handle.fetchHistory());
+    const run = new Run(history);
+    if (!WAITS[run.type][wait](run)) throw new Error(`${handle.workflowId} is not ${wait}`);
+    saveHistory(`${run.type}-${wait}`, history);
+  });
 }
 
 /** Records the end of this run and the start of the next. `wake` makes the workflow look up. */
