@@ -60,11 +60,11 @@ async function isServed(caller: Caller, held: HoldTarget): Promise<boolean> {
   const { taskQueue } = temporal;
   if ((await pollTimesMs(temporal, taskQueue, CALL_TIMEOUT_MS)).length === 0) return false;
   const [running] = await sample(temporal, 'TaskQueue', taskQueue);
-  if (running) return hasLiveWorker(temporal, running, CALL_TIMEOUT_MS);
+  if (running) return hasLiveWorker(temporal, running);
 
   // With no workflow to ask, start the hold's own. It ends at once if nothing is held.
   const workflowId = await ensureHoldWorkflow(caller, held);
-  if (await hasLiveWorker(temporal, { workflowId, taskQueue }, CALL_TIMEOUT_MS)) return true;
+  if (await hasLiveWorker(temporal, { workflowId, taskQueue })) return true;
   await terminateWorkflow({ temporal }, workflowId, 'No worker answered');
   return false;
 }

@@ -6,6 +6,9 @@ import type { Temporal } from './connection.ts';
 
 const WORKFLOW_QUEUE = proto.temporal.api.enums.v1.TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW;
 
+// A query waits behind a lost workflow task, which Temporal repeats only after 10 s.
+const ANSWER_TIMEOUT_MS = 20 * SECOND_MS;
+
 /** When each worker last polled. Temporal goes on listing one for minutes after it has died. */
 export async function pollTimesMs(
   temporal: Temporal,
@@ -26,7 +29,7 @@ export async function pollTimesMs(
 export async function hasLiveWorker(
   temporal: Temporal,
   { workflowId, taskQueue }: { workflowId: string; taskQueue: string },
-  timeoutMs: number,
+  timeoutMs = ANSWER_TIMEOUT_MS,
 ): Promise<boolean> {
   const before = await pollTimesMs(temporal, taskQueue, timeoutMs);
   if (before.length === 0) return false;

@@ -22,8 +22,6 @@ export interface StrandedCheck {
   needsSameCluster?: boolean;
   /** Workflows that end with it, beside the children that it waits for. */
   companions?: readonly string[];
-  /** It has just failed to answer a query, and need not be asked again. */
-  isSilent?: boolean;
 }
 
 /**
@@ -34,7 +32,7 @@ export async function endIfStranded(
   { temporal, log }: Caller,
   check: StrandedCheck,
 ): Promise<boolean> {
-  const { workflowId, cluster, needsSameCluster, companions = [], isSilent } = check;
+  const { workflowId, cluster, needsSameCluster, companions = [] } = check;
   const { workflow } = temporal.client;
   const run = await describeWorkflow({ temporal }, workflowId);
   if (run?.status.name !== 'RUNNING' || run.taskQueue === temporal.taskQueue) return false;
@@ -42,7 +40,7 @@ export async function endIfStranded(
   const areBothKnown = theirs !== undefined && cluster !== undefined;
   if (theirs !== cluster && (areBothKnown || needsSameCluster)) return false;
   // During an upgrade the old workers still serve it, and would take it back.
-  if (!isSilent && (await isServed(temporal, workflowId, run.taskQueue))) return false;
+  if (await isServed(temporal, workflowId, run.taskQueue)) return false;
 
   const reason = `No worker serves ${run.taskQueue}, so it moves to ${temporal.taskQueue}`;
   log.warn({ workflowId }, reason);
@@ -62,7 +60,7 @@ async function isServed(
   taskQueue: string,
 ): Promise<boolean> {
   if (Date.now() < (unservedUntilMs.get(taskQueue) ?? 0)) return false;
-  if (await hasLiveWorker(temporal, { workflowId, taskQueue }, CALL_TIMEOUT_MS)) return true;
+  if (await hasLiveWorker(temporal, { workflowId, taskQueue })) return true;
   unservedUntilMs.set(taskQueue, Date.now() + UNSERVED_CACHE_MS);
   return false;
 }

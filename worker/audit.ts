@@ -77,7 +77,6 @@ export class Auditor {
       cluster: await this.context.clusterId(),
       needsSameCluster: true,
       companions: [rotationWorkflowId(group), ...follows],
-      isSilent: true,
     });
   }
 }
