@@ -7,6 +7,7 @@ import { ApiProxy } from '../support/api-proxy.ts';
 import { A, groupKnown } from '../support/gate.ts';
 import { eventually, threeZones, withOwnZonegate, type World, zone } from '../support/index.ts';
 
+// Each answer must beat the API server's 10 s, so no other file runs beside this one.
 const PROXIED = { combined: true, start: false };
 const PATIENCE_MS = 150_000;
 const PASSED = { status: 200 };
