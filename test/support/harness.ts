@@ -52,6 +52,8 @@ export class ZonegateWorld extends World {
   temporalServer!: TemporalServer;
   temporalProxy!: TcpProxy;
   controlPlane!: ControlPlane;
+  /** Jest's diff of an exit code leaves out what the command said. */
+  readonly failedCommands: string[] = [];
 
   get worker(): ZonegateProcess {
     return this.zonegate.workers[0];
@@ -62,8 +64,11 @@ export class ZonegateWorld extends World {
   }
 
   /** The `zonegate` command, connected to this namespace. */
-  cli(...args: string[]): Promise<CommandResult> {
-    return runCommand(process.execPath, [ZONEGATE_MAIN, ...args, ...this.connectionFlags]);
+  async cli(...args: string[]): Promise<CommandResult> {
+    const all = [ZONEGATE_MAIN, ...args, ...this.connectionFlags];
+    const result = await runCommand(process.execPath, all);
+    if (result.code !== 0) this.failedCommands.push(`zonegate ${args.join(' ')}: ${result.stderr}`);
+    return result;
   }
 }
 
@@ -89,7 +94,8 @@ function explain(error: any, world: World): void {
     const lines = process.log().trimEnd().split('\n').filter(concerns).slice(-LOG_LINES_SHOWN);
     return [`${process.logFile}:`, ...lines.map((line) => line.slice(0, 400))].join('\n');
   });
-  const details = ['', `Namespace ${world.namespace}`, ...logs].join('\n\n');
+  const commands = (world as ZonegateWorld).failedCommands ?? [];
+  const details = ['', `Namespace ${world.namespace}`, ...commands, ...logs].join('\n\n');
   if (typeof error?.stack !== 'string') return;
   error.stack = error.stack.replace(error.message, () => error.message + details);
   error.message += details;
