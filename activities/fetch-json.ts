@@ -27,10 +27,12 @@ export async function fetchJson(request: JsonRequest): Promise<{ status: number;
       ...Object.fromEntries(headers),
     },
     body: form && new URLSearchParams(form),
-    redirect: 'error',
+    // With 'error', Node's fetch loses its signal to the garbage collector, and the timeout with it.
+    redirect: 'manual',
     signal: AbortSignal.timeout(timeoutMs),
   });
   const { status } = response;
+  if (status >= 300 && status < 400) throw new Error(`it answered ${status}, a redirect`);
   const chunks: Uint8Array[] = [];
   let size = 0;
   let objects = 0;

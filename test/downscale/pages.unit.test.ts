@@ -7,6 +7,7 @@ import { sumOf } from '../../activities/failure-counters.ts';
 import { fetchJson } from '../../activities/fetch-json.ts';
 import { valid } from '../../rules/parsed.ts';
 import { NOW_MS, situation } from '../rules/builders.ts';
+import { stall } from '../support/stall.ts';
 
 async function readRing(url: string): Promise<unknown> {
   const { snapshot } = situation({
@@ -60,7 +61,7 @@ test.each<[string, RequestListener, RegExp]>([
   ['is other JSON', json({ status: 'ok' }), /no list of shards/],
   ['is an error', (_, response) => response.writeHead(503).end('{"shards":[]}'), /answered 503/],
   ['redirects', (_, response) => response.writeHead(302, { location: '/b' }).end(), /redirect/],
-  ['never ends', (_, response) => response.write('{'), /timeout/],
+  ['never ends', stall, /timeout/],
 ])('takes a ring page that %s for no answer, and says why', async (_, answer, reason) => {
   const { ring, asked } = await askRing(answer);
   expect(ring).toEqual({ ok: false, error: expect.stringMatching(reason) });
