@@ -1,4 +1,4 @@
-import type { Payload, PayloadCodec } from '@temporalio/common';
+import { defaultPayloadConverter, type Payload, type PayloadCodec } from '@temporalio/common';
 import { z } from 'zod';
 import { messageOf, quoted } from '../rules/text.ts';
 import { SECOND_MS } from '../rules/time.ts';
@@ -46,17 +46,30 @@ export class RemoteCodec implements PayloadCodec {
     return this.convert('decode', payloads);
   }
 
-  private async convert(verb: string, payloads: Payload[]): Promise<Payload[]> {
+  /** Rejects unless the server encodes a payload and decodes it again, both within the time. */
+  async probe(timeoutMs: number): Promise<void> {
+    const signal = AbortSignal.timeout(timeoutMs);
+    const plain = [defaultPayloadConverter.toPayload('probe')];
+    await this.convert('decode', await this.convert('encode', plain, signal), signal);
+  }
+
+  private async convert(
+    verb: string,
+    payloads: Payload[],
+    signal = AbortSignal.timeout(TIMEOUT_MS),
+  ): Promise<Payload[]> {
     if (payloads.length === 0) return [];
     try {
       const response = await fetch(`${this.endpoint}/${verb}`, {
         method: 'POST',
         headers: this.headers,
         body: JSON.stringify(bodySchema.encode({ payloads })),
-        redirect: 'error',
-        signal: AbortSignal.timeout(TIMEOUT_MS),
+        // With 'error', Node's fetch loses its signal to the garbage collector.
+        redirect: 'manual',
+        signal,
       });
       const body: unknown = await response.json().catch(() => undefined);
+      signal.throwIfAborted();
       if (!response.ok) throw new Error(`it answered ${response.status}`);
       const converted = bodySchema.safeParse(body).data?.payloads;
       if (converted?.length === payloads.length) return converted;

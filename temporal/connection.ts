@@ -5,7 +5,6 @@ import {
   defaultGrpcRetryOptions,
   makeGrpcRetryInterceptor,
 } from '@temporalio/client';
-import type { PayloadCodec } from '@temporalio/common';
 import { loadClientConnectConfig } from '@temporalio/envconfig';
 import { messageOf } from '../rules/text.ts';
 import { UserError } from '../runtime/errors.ts';
@@ -56,7 +55,7 @@ export class Temporal {
   readonly client: Client;
   readonly searchAttributes: SearchAttributes;
   /** The user's, through which every payload goes. */
-  readonly codec?: PayloadCodec;
+  readonly codec?: RemoteCodec;
   /** When a call last found no server to connect to. */
   unreachableAtMs = 0;
   private readonly connection: Connection;

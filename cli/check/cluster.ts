@@ -1,4 +1,3 @@
-import { defaultPayloadConverter } from '@temporalio/common';
 import { z } from 'zod';
 import { hasStatus } from '../../kube/client.ts';
 import type { Manifest } from '../../kube/manifest-files.ts';
@@ -121,7 +120,7 @@ export class ClusterCheck {
     await checkSearchAttributes(report, this.session);
     const { codec } = this.session.temporal;
     if (!codec) return;
-    await codec.decode(await codec.encode([defaultPayloadConverter.toPayload('check')]));
+    await codec.probe(this.session.timeoutMs);
     report.add('ok', 'the codec server encodes and decodes');
   }
 

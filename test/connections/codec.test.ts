@@ -6,10 +6,13 @@ import { defaultPayloadConverter } from '@temporalio/common';
 import { runCommand, sealedEnvironment } from '../../sandbox/command.ts';
 import { ZONEGATE_MAIN } from '../../sandbox/paths.ts';
 import { listen, LOOPBACK, reservePort } from '../../sandbox/ports.ts';
+import { RemoteCodec } from '../../temporal/codec.ts';
 import { failureConverter } from '../../temporal/failure-converter.ts';
 import { QUERY_AHEAD_OF_TASK } from '../../workflows/contract/messages.ts';
+import { valueOf } from '../monitoring/scrape.ts';
 import { A, B, C, expectOutcomes, groupHandle, scaleOnce, scaleTo } from '../support/gate.ts';
 import { eventually, threeZones, withOwnZonegate, type World } from '../support/index.ts';
+import { stall } from '../support/stall.ts';
 
 const AUTH = 'Bearer codec-token';
 const ENCRYPTED = btoa('binary/encrypted');
@@ -61,6 +64,18 @@ async function storedSince({ client, namespace }: World, sinceMs: number): Promi
   return JSON.stringify(recent, (key, value) => (key === 'indexedFields' ? undefined : value));
 }
 
+function codecGauge({ worker }: World) {
+  return valueOf(worker, 'zonegate_codec_reachable');
+}
+
+test('a probe of a stalled codec server ends, so that it holds up no scrape', async () => {
+  const port = await reservePort();
+  const server = createServer(stall);
+  await listen(server, port);
+  const probe = new RemoteCodec(`http://${LOOPBACK}:${port}`, 'default').probe(1000);
+  await expect(probe.finally(() => server.close())).rejects.toThrow(/cannot encode: .*timeout/);
+});
+
 test('a query that overtook a task stays recognisable, so that it is sent again', () => {
   const error = new Error(QUERY_AHEAD_OF_TASK);
   expect(failureConverter.errorToFailure(error, defaultPayloadConverter).message).toBe(
@@ -89,6 +104,7 @@ test(
     await shrink(A, 2);
 
     await expectOutcomes(world, 'downscale', ['done']);
+    expect(await codecGauge(world)).toBeUndefined();
     await world.worker.kill();
     const turnedOnAtMs = Date.now();
     world.worker.args.push(`--codec-endpoint=${codec.endpoint}`);
@@ -99,12 +115,14 @@ test(
     );
     mend();
     // The downscale outlasts an outage of the codec server, and growth does not need it.
+    await eventually(async () => expect(await codecGauge(world)).toBe(1));
     codec.isDown = true;
     expect((await scaleOnce(world, A, 1)).message).toMatch(/codec server .* answered 503/);
     expect(await scaleTo(world, C, 4)).toMatchObject({ status: 200 });
     await eventually(() =>
       expect(world.worker.log()).toMatch(/(activityType|runId).*codec server/),
     );
+    expect(await codecGauge(world)).toBe(0);
     codec.isDown = false;
     await shrink(B, 2);
     const refuse = world.kubelet.answer(`${B}-1`, { method: 'POST', status: 404, body: 'no path' });

@@ -93,6 +93,28 @@ const CASES: Case[] = [
     labels: GROUP,
   },
   {
+    alert: 'ZonegateCodecDown',
+    promise: 'fires only when no replica reaches the codec server',
+    series: {
+      'zonegate_codec_reachable{pod="a"}': '0x60',
+      'zonegate_codec_reachable{pod="b"}': '1x19 0x40',
+    },
+    quietAt: '19m',
+    firesAt: '25m',
+  },
+  {
+    alert: 'ZonegateGroupNotAnswering',
+    promise: 'stays quiet while the codec server is down',
+    series: {
+      [ofGroup('zonegate_group_answering')]: '0x60',
+      'zonegate_temporal_reachable{pod="a"}': '1x60',
+      'zonegate_codec_reachable{pod="a"}': '0x29 1x30',
+    },
+    quietAt: '29m',
+    firesAt: '40m',
+    labels: GROUP,
+  },
+  {
     alert: 'ZonegateCertificateExpiring',
     promise: 'fires in the last week',
     series: { 'zonegate_certificate_expiry_timestamp_seconds{pod="a"}': `${7 * 86400 + 1800}x60` },

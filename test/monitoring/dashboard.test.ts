@@ -32,6 +32,11 @@ async function startPrometheus(world: ZonegateWorld) {
   };
 }
 
+/** The codec's own test sees its metric, which needs a codec server. */
+function isAlwaysServed(name: string): boolean {
+  return name !== 'zonegate_codec_reachable';
+}
+
 function dashboardQueries(): string[] {
   const panels = DASHBOARD.panels.flatMap(({ targets = [] }: any) =>
     targets.map(({ expr }: any) => expr),
@@ -52,7 +57,9 @@ test(
     expect(await world.scale('ingester-zone-a', 1)).toMatchObject({ code: 0 });
     await eventually(async () => expect((await world.evict('ingester-zone-a-0')).status).toBe(201));
 
-    const alerted = ALERTS.flatMap(({ expr }) => expr.match(/zonegate_\w+/g) ?? []);
+    const alerted = ALERTS.flatMap(({ expr }) => expr.match(/zonegate_\w+/g) ?? []).filter(
+      isAlwaysServed,
+    );
     await eventually(async () => {
       for (const text of new Set([...dashboardQueries(), ...alerted])) {
         const series = await query(text);
@@ -70,7 +77,8 @@ test(
     const input = await scrapeText(world.worker);
     const manual = readFileSync(join(PACKAGE_ROOT, 'docs/monitoring.md'), 'utf8');
     const documented = manual.match(/(?<=`)(zonegate|rollout_operator|temporal|kube)_\w+(?=`)/g)!;
-    expect(documented.filter((name) => !input.includes(`# TYPE ${name} `))).toEqual([]);
+    const isMissing = (name: string) => !input.includes(`# TYPE ${name} `);
+    expect(documented.filter(isAlwaysServed).filter(isMissing)).toEqual([]);
     const lint = await runCommand(await findProgram('promtool'), ['check', 'metrics'], { input });
     expect(lint).toMatchObject({ code: 0, stderr: '' });
   }),

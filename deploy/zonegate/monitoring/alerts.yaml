@@ -18,6 +18,13 @@ groups:
         annotations:
           summary: '{{ $labels.job }} cannot reach Temporal, so guarded shrinks and evictions are refused.'
 
+      - alert: ZonegateCodecDown
+        expr: max by (job) (zonegate_codec_reachable) == 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $labels.job }} cannot use its codec server, so guarded shrinks and evictions are refused.'
+
       # In this rule and three more, the second term finds an increment that came before the first scrape.
       - alert: ZonegateWorkflowLost
         expr: |
@@ -53,6 +60,7 @@ groups:
         expr: |
           max by (job, namespace, group) (zonegate_group_answering) == 0
           and on (job) max by (job) (zonegate_temporal_reachable) == 1
+          unless on (job) max by (job) (zonegate_codec_reachable) == 0
         for: 10m
         labels: { severity: critical }
         annotations:
