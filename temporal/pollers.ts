@@ -2,12 +2,12 @@ import { QueryNotRegisteredError } from '@temporalio/client';
 import proto from '@temporalio/proto';
 import { SECOND_MS } from '../rules/time.ts';
 import { childStatusQuery } from '../workflows/contract/messages.ts';
-import type { Temporal } from './connection.ts';
+import { CALL_TIMEOUT_MS, type Temporal } from './connection.ts';
 
 const WORKFLOW_QUEUE = proto.temporal.api.enums.v1.TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW;
 
-// A query waits behind a lost workflow task, which Temporal repeats only after 10 s.
-const ANSWER_TIMEOUT_MS = 20 * SECOND_MS;
+// Temporal repeats a lost workflow task only after this long, and a query waits behind it.
+const WORKFLOW_TASK_TIMEOUT_MS = 10 * SECOND_MS;
 
 /** When each worker last polled. Temporal goes on listing one for minutes after it has died. */
 export async function pollTimesMs(
@@ -29,13 +29,14 @@ export async function pollTimesMs(
 export async function hasLiveWorker(
   temporal: Temporal,
   { workflowId, taskQueue }: { workflowId: string; taskQueue: string },
-  timeoutMs = ANSWER_TIMEOUT_MS,
+  timeoutMs = CALL_TIMEOUT_MS,
 ): Promise<boolean> {
   const before = await pollTimesMs(temporal, taskQueue, timeoutMs);
   if (before.length === 0) return false;
   const handle = temporal.client.workflow.getHandle(workflowId);
+  const deadlineMs = Date.now() + WORKFLOW_TASK_TIMEOUT_MS + timeoutMs;
   try {
-    await temporal.before(Date.now() + timeoutMs, () => handle.query(childStatusQuery));
+    await temporal.before(deadlineMs, () => handle.query(childStatusQuery));
     return true;
   } catch (error) {
     if (error instanceof QueryNotRegisteredError) return true;

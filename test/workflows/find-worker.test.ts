@@ -5,6 +5,7 @@ import { createLog } from '../../runtime/log.ts';
 import { PACKAGE_ROOT } from '../../sandbox/paths.ts';
 import { Temporal } from '../../temporal/connection.ts';
 import { connectToWorker } from '../../temporal/find-worker.ts';
+import { hasLiveWorker } from '../../temporal/pollers.ts';
 import { endIfStranded } from '../../temporal/stranded.ts';
 import { sharedTemporalAddress, uniqueName } from '../support/servers.ts';
 import { eventually } from '../support/waiting.ts';
@@ -62,6 +63,12 @@ test.concurrent('finds a worker although a workflow task was lost', () =>
     const found = await connectToWorker(settings as any, { namespace: name, target });
     await found.close();
     expect(found.taskQueue).toBe(name);
+  }),
+);
+
+test.concurrent("outwaits a lost workflow task beyond a command's --request-timeout", () =>
+  withLostTask(async (name, temporal) => {
+    expect(await hasLiveWorker(temporal, { workflowId: name, taskQueue: name }, 8000)).toBe(true);
   }),
 );
 
