@@ -27,8 +27,8 @@ export class SearchAttributes {
   /** Until then a refused start is repeated, since a workflow cannot get its attributes later. */
   private waitUntilMs?: number;
   private unindexedUntilMs = 0;
-  /** A start names only some of the attributes, so its success would not show that all exist. */
   private isRefused = false;
+  private hasStartedOne = false;
 
   constructor(
     private readonly temporal: Caller,
@@ -44,9 +44,13 @@ export class SearchAttributes {
     // Half of the caller's time is kept for the start itself.
     const spareMs = deadlineMs === undefined ? LONGEST_WAIT_MS : (deadlineMs - Date.now()) / 2;
     const giveUpAtMs = Date.now() + spareMs;
+    // A start names only some of the attributes, so its success would not show that all exist.
+    if (!this.hasStartedOne && this.areUsable()) await within(giveUpAtMs, this.register());
     for (let attempt = 1; this.areUsable(); attempt++) {
       try {
-        return await send(attributePairs(attributes));
+        const started = await send(attributePairs(attributes));
+        this.hasStartedOne = true;
+        return started;
       } catch (error) {
         if (!/search attribute/i.test(messageOf(error))) throw error;
         if (attempt > 1 && Date.now() >= (this.waitUntilMs ?? 0)) this.goUnindexed(error);

@@ -9,6 +9,10 @@ import { Cleanup, servers, sharedTemporalAddress } from '../support/servers.ts';
 import { ATTRIBUTES, TemporalNamespace } from '../support/temporal-namespace.ts';
 import { eventually } from '../support/waiting.ts';
 
+const ALL_BUT_OUTCOME = ATTRIBUTES.filter((name) => name !== 'ZonegateOutcome');
+const THEIRS = Array.from({ length: 7 }, (_, index) => `Theirs${index}`);
+const FULL_WITHOUT_OUTCOME = [...ALL_BUT_OUTCOME, ...THEIRS];
+
 const cleanup = new Cleanup();
 afterEach(() => cleanup.run());
 
@@ -98,10 +102,19 @@ test('the first workflow gets its attributes from a server that caches their nam
 });
 
 // A workflow that has search attributes sets its outcome, and cannot end while that is refused.
+test("a command's only start registers the outcome, although it does not name it", async () => {
+  const namespace = await TemporalNamespace.create(cleanup, ALL_BUT_OUTCOME);
+  expect(await attributesOfStart(clientOf(namespace))).toEqual(['ZonegateNamespace']);
+  await eventually(async () => expect(await namespace.aliases()).toContain('ZonegateOutcome'));
+});
+
+test("a command's only start has no search attribute while the outcome has no column", async () => {
+  const namespace = await TemporalNamespace.create(cleanup, FULL_WITHOUT_OUTCOME);
+  await eventually(async () => expect(await attributesOfStart(clientOf(namespace))).toEqual([]));
+});
+
 test('starts workflows with no search attribute while one of the four has no column', async () => {
-  const theirs = Array.from({ length: 7 }, (_, index) => `Theirs${index}`);
-  const ours = ATTRIBUTES.filter((name) => name !== 'ZonegateOutcome');
-  const namespace = await TemporalNamespace.create(cleanup, [...ours, ...theirs]);
+  const namespace = await TemporalNamespace.create(cleanup, FULL_WITHOUT_OUTCOME);
   const temporal = clientOf(namespace);
   await eventually(async () => {
     await temporal.searchAttributes.register();
