@@ -115,6 +115,23 @@ export function podlessMemberRemedy(group: GroupId): string {
   return `have the ring forget a member whose pod is gone, or run "zonegate acknowledge ${group.name}"`;
 }
 
+/** Adds what only the ring knows of these pods, since kubectl shows them as Ready or not at all. */
+export function withRingHint({ group, zones }: Snapshot, names: string[], reason: string): string {
+  const named = new Set(names);
+  const inactive = zones.flatMap(({ pods, ring }) =>
+    pods.flatMap(({ name, uid }) => {
+      const state = named.has(name) && ring?.inactive[uid];
+      return state ? `${name} is ${state}` : [];
+    }),
+  );
+  const members = new Set(zones.flatMap(({ ring }) => ring?.podless.map(({ name }) => name) ?? []));
+  const podless = names.filter((name) => members.has(name));
+  const states = [...inactive, ...podless.map((name) => `${name} is gone but in the ring`)];
+  if (states.length === 0) return reason;
+  const remedy = podless.length > 0 ? [podlessMemberRemedy(group)] : [];
+  return [reason, listOf(states), ...remedy].join('; ');
+}
+
 export function blockedByUnknownRing({ snapshot }: Situation): Refusal | undefined {
   const ring = snapshot.application?.ring;
   return ring?.ok === false ? refuse('health-unknown', ring.error) : undefined;

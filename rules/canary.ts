@@ -90,7 +90,7 @@ function blockedByCanaryHealth(situation: Situation, stage: CanaryStage): Refusa
   });
   return (
     blockedByCrash(stage) ??
-    (pending.length > 0 ? waitingFor(pending) : undefined) ??
+    (pending.length > 0 ? waitingFor(situation, pending) : undefined) ??
     stage.zones.map((zone) => blockedByHealthQuery(situation, zone)).find(Boolean)
   );
 }

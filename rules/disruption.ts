@@ -1,4 +1,4 @@
-import { podlessMemberRemedy } from './application.ts';
+import { podlessMemberRemedy, withRingHint } from './application.ts';
 import { KEYS } from './keys.ts';
 import { downscalePermitOf, type Pause, type Situation } from './ledger.ts';
 import { valueOr } from './parsed.ts';
@@ -69,8 +69,12 @@ export function takenNames(situation: Situation, zone: Zone): Set<string> {
   return new Set([...down, ...podsWithPermits(situation, zone), ...leavingNames(situation, zone)]);
 }
 
-export function waitingFor(pods: Iterable<string>): Refusal {
-  return refuse('budget', `${listOf([...pods].sort())} must be available first`);
+export function waitingFor({ snapshot }: Situation, pods: Iterable<string>): Refusal {
+  const names = [...pods].sort();
+  return refuse(
+    'budget',
+    withRingHint(snapshot, names, `${listOf(names)} must be available first`),
+  );
 }
 
 export function isUpdatingItself(zone: Zone): boolean {

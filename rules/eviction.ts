@@ -1,4 +1,4 @@
-import { blockedByHealthQuery, blockedByUnknownRing } from './application.ts';
+import { blockedByHealthQuery, blockedByUnknownRing, withRingHint } from './application.ts';
 import { budgetedPods, lackOfZones, partitionGate, ruleOf } from './budget.ts';
 import {
   blockedByOtherZone,
@@ -54,12 +54,12 @@ function blockedByBudget(
   }
 
   const taken = [...takenNames(situation, zone)].filter((name) => name !== request.pod);
-  const usedUp = `${named} allows ${counted(allowed, 'pod')} down in ${zone.name}`;
+  const usedUp = `${named} allows ${counted(allowed, 'pod')} down in ${zone.name}, taken by ${listOf(taken)}`;
   // An unready pod already counts against the budget.
   const hasRoom = taken.length < allowed || stateOf(zone, pod, situation.nowMs) !== undefined;
   return (
     withForceHint(situation, zone, [pod], blockedByOtherZone(situation, zone)) ??
-    (hasRoom ? undefined : refuse('budget', `${usedUp}, taken by ${listOf(taken)}`))
+    (hasRoom ? undefined : refuse('budget', withRingHint(situation.snapshot, taken, usedUp)))
   );
 }
 

@@ -111,7 +111,9 @@ function pick(situation: Situation, { zone, candidates }: Work): Candidate[] | R
     taken.add(name);
     picked.push(candidate);
   }
-  return picked.length > 0 ? picked.slice(0, LARGEST_BATCH) : (firstRefusal ?? waitingFor(taken));
+  return picked.length > 0
+    ? picked.slice(0, LARGEST_BATCH)
+    : (firstRefusal ?? waitingFor(situation, taken));
 }
 
 /** The query runs only before a zone's first batch, since the batches themselves may fail it. */
@@ -148,7 +150,11 @@ function planWithNoCandidates(situation: Situation): RotationPlan {
   if (!zone || isRolloutPaused(zone)) return { kind: 'done' };
   const taken = takenNames(situation, zone);
   if (taken.size === 0) return { kind: 'done' };
-  return { kind: 'held', zone, by: blockedByCrashedCanary(situation) ?? waitingFor(taken) };
+  return {
+    kind: 'held',
+    zone,
+    by: blockedByCrashedCanary(situation) ?? waitingFor(situation, taken),
+  };
 }
 
 export function planRotation(situation: Situation): RotationPlan {

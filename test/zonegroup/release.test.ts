@@ -85,10 +85,13 @@ test.concurrent(
   withZonegate(async (world) => {
     const spec = { rotation: { canary: {} }, health: { ringUrl: world.kubelet.ringUrl() } };
     await deployGroup(world, chartZones({ replicas: 1 }), ingesters(spec));
-    world.kubelet.startDelayMs = 1000;
+    const start = world.kubelet.keepUnready({ image: 'ingester:2' });
     await release(world, 'ingester:2');
     await eventually(() => expect(removedPods(world)).toEqual([`${A}-0`]));
     const join = world.kubelet.ring.set(`${A}-0`, 'JOINING');
+    start();
+    // Until the status has left it, Settled may be the one from before the release.
+    await expectStatus(world, { wait: expect.stringMatching(/zone-a-0 is JOINING/) });
     await world.settled();
     await consistently(() => expect(removedPods(world)).toEqual([`${A}-0`]), 1500);
     join();
