@@ -17,6 +17,17 @@ test('has a history of every workflow type', () => {
   expect([...recorded].sort()).toEqual(Object.keys(workflows).sort());
 });
 
+test('has a history of every patch', () => {
+  const folder = join(PACKAGE_ROOT, 'workflows');
+  const files = readdirSync(folder, { recursive: true, encoding: 'utf8' });
+  const patches = files
+    .filter((file) => file.endsWith('.ts'))
+    .flatMap((file) => [...readFileSync(join(folder, file), 'utf8').matchAll(/patched\('(.+?)'/g)])
+    .map(([, id]) => id);
+  const recorded = histories.flatMap(({ history }) => new Run(history).patches);
+  expect(new Set(recorded)).toEqual(new Set(patches));
+});
+
 // A history of a release is the only proof that its running workflows still replay. Never record
 // one afresh: guard the change with `patched()` instead.
 test.each([...new Set(['v1', ...frozenVersions()])])(

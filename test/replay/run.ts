@@ -71,9 +71,11 @@ export class Run {
       .map(({ input }) => decoded(input.payloads[0]).wait?.cause);
   }
 
-  /** Whether it took a branch behind `patched()`. */
-  get isPatched(): boolean {
-    return this.of('MARKER_RECORDED').some(({ markerName }) => markerName === 'core_patch');
+  /** The IDs of the branches behind `patched()` that it took. */
+  get patches(): string[] {
+    return this.of('MARKER_RECORDED')
+      .filter(({ markerName }) => markerName === 'core_patch')
+      .map(({ details }) => decoded(details['patch-data'].payloads[0]).id);
   }
 
   get failedLocalActivities(): number {

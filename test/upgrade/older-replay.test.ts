@@ -9,7 +9,7 @@ import { buildRelease } from './release.ts';
 test('lets the release replay every newer history that has not taken a patch', async () => {
   const codePath = join(await buildRelease(), '../../workflow-bundle.js');
   const newer = loadHistories().filter(({ version }) => version !== 'v1');
-  const patched = newer.filter(({ history }) => new Run(history).isPatched);
+  const patched = newer.filter(({ history }) => new Run(history).patches.length > 0);
   expect(patched.length).toBeLessThan(newer.length);
   const failures = await failuresOf(newer, { codePath });
   // The release can write such a history too, and cannot replay its own.

@@ -9,11 +9,9 @@ import {
   type World,
   zone,
 } from '../../support/index.ts';
-import { scrubbed } from '../history-files.ts';
-import { Run } from '../run.ts';
-import { deployZones, mirrorKeys, save } from './steps.ts';
+import { deployZones, expectPatched, mirrorKeys, save } from './steps.ts';
 
-// The paths that format version 1 does not have, among them each one behind `patched()`.
+// The paths that format version 1 does not have. Those that need exact timing are in patches.ts.
 
 const withZonegate = sharedZonegate({ spareNamespaces: 0 });
 
@@ -78,8 +76,7 @@ test.concurrent(
     await deployZones(world, threeZones({ replicas: 2, chained: true, cooldown: '0' }));
     await eventually(async () => expect((await scaleTo(world, A, 1)).status).toBe(200));
     await expectOutcomes(world, 'downscale', ['done', 'done', 'done']);
-    expect(new Run(scrubbed(await groupHandle(world).fetchHistory())).isPatched).toBe(true);
-    await save('group-answering-first', groupHandle(world));
+    await expectPatched('group-answering-first', groupHandle(world), 'answer-first');
   }),
 );
 
@@ -88,7 +85,6 @@ test.concurrent(
   withZonegate(async (world) => {
     await deployZones(world, zone(A, { replicas: 1 }));
     await startRotationWithOvertakenGrant(world);
-    expect(new Run(scrubbed(await rotationOf(world).fetchHistory())).isPatched).toBe(true);
-    await save('rotation-granted-step-first', rotationOf(world));
+    await expectPatched('rotation-granted-step-first', rotationOf(world), 'granted-step-first');
   }),
 );

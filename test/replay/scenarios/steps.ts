@@ -1,3 +1,4 @@
+import { expect } from '@jest/globals';
 import { Client, Connection, type WorkflowHandle } from '@temporalio/client';
 import { groupKnown } from '../../support/gate.ts';
 import { eventually, type World } from '../../support/index.ts';
@@ -8,6 +9,15 @@ import { WAITS } from '../waits.ts';
 
 export async function save(name: string, handle: WorkflowHandle): Promise<void> {
   saveHistory(name, scrubbed(await handle.fetchHistory()));
+}
+
+/** Waits until the history has taken the patch, and saves it as it is then. */
+export async function expectPatched(name: string, handle: WorkflowHandle, patch: string) {
+  await eventually(async () => {
+    const history = scrubbed(await handle.fetchHistory());
+    expect(new Run(history).patches).toContain(patch);
+    saveHistory(name, history);
+  });
 }
 
 /** Waits until the history shows one of `WAITS`, and saves it as it is then. */
