@@ -2,6 +2,7 @@ import { QueryNotRegisteredError } from '@temporalio/client';
 import proto from '@temporalio/proto';
 import { SECOND_MS } from '../rules/time.ts';
 import { childStatusQuery } from '../workflows/contract/messages.ts';
+import { queryWorkflow } from './calls.ts';
 import { CALL_TIMEOUT_MS, type Temporal } from './connection.ts';
 
 const WORKFLOW_QUEUE = proto.temporal.api.enums.v1.TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW;
@@ -22,7 +23,9 @@ export async function pollTimesMs(
       taskQueueType: WORKFLOW_QUEUE,
     }),
   );
-  return pollers.map(({ lastAccessTime }) => Number(lastAccessTime?.seconds ?? 0) * SECOND_MS);
+  return pollers.map(
+    ({ lastAccessTime: time }) => Number(time?.seconds ?? 0) * SECOND_MS + (time?.nanos ?? 0) / 1e6,
+  );
 }
 
 /** Whether a worker is alive now, which only its answer to a query can show. */
@@ -36,7 +39,7 @@ export async function hasLiveWorker(
   const handle = temporal.client.workflow.getHandle(workflowId);
   const deadlineMs = Date.now() + WORKFLOW_TASK_TIMEOUT_MS + timeoutMs;
   try {
-    await temporal.before(deadlineMs, () => handle.query(childStatusQuery));
+    await temporal.before(deadlineMs, () => queryWorkflow(handle, childStatusQuery));
     return true;
   } catch (error) {
     if (error instanceof QueryNotRegisteredError) return true;

@@ -35,15 +35,15 @@ async function withLostTask(work: (name: string, elsewhere: Temporal) => Promise
   });
   const connection = await NativeConnection.connect({ address });
   try {
-    await temporal.before(Date.now() + 60_000, () =>
-      workflowService.pollWorkflowTaskQueue({ ...queue, identity: 'lost' }),
-    );
     const worker = await Worker.create({
       connection,
       taskQueue: name,
       workflowBundle: { codePath: join(PACKAGE_ROOT, 'dist/workflow-bundle.js') },
       activities: { readHold: () => ({ kind: 'read' }) },
     });
+    await temporal.before(Date.now() + 60_000, () =>
+      workflowService.pollWorkflowTaskQueue({ ...queue, identity: 'lost' }),
+    );
     await worker.runUntil(async () => {
       // A first poll during the query would give the worker away.
       await eventually(async () => {
