@@ -4,7 +4,7 @@ import { messageOf, quoted } from '../rules/text.ts';
 import { SECOND_MS } from '../rules/time.ts';
 import { UserError } from '../runtime/errors.ts';
 
-// Less than a workflow task's 10 s.
+// Less than a workflow task's 10 s, and a probe's two calls fit into a scrape's.
 const TIMEOUT_MS = 4 * SECOND_MS;
 const PLAIN_ENCODINGS = ['json/plain', 'binary/plain', 'binary/null'];
 
@@ -46,19 +46,14 @@ export class RemoteCodec implements PayloadCodec {
     return this.convert('decode', payloads);
   }
 
-  /** Rejects unless the server encodes a payload and decodes it again, both within the time. */
-  async probe(timeoutMs: number): Promise<void> {
-    const signal = AbortSignal.timeout(timeoutMs);
-    const plain = [defaultPayloadConverter.toPayload('probe')];
-    await this.convert('decode', await this.convert('encode', plain, signal), signal);
+  /** Rejects unless the server encodes a payload and decodes it again. */
+  async probe(): Promise<void> {
+    await this.decode(await this.encode([defaultPayloadConverter.toPayload('probe')]));
   }
 
-  private async convert(
-    verb: string,
-    payloads: Payload[],
-    signal = AbortSignal.timeout(TIMEOUT_MS),
-  ): Promise<Payload[]> {
+  private async convert(verb: string, payloads: Payload[]): Promise<Payload[]> {
     if (payloads.length === 0) return [];
+    const signal = AbortSignal.timeout(TIMEOUT_MS);
     try {
       const response = await fetch(`${this.endpoint}/${verb}`, {
         method: 'POST',

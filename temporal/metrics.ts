@@ -26,7 +26,7 @@ function startCodecMetric(codec: RemoteCodec): void {
   const help = '1 if the codec server encoded and decoded a payload during the scrape.';
   const reachable = gauge('zonegate_codec_reachable', help);
   beforeScrape(() =>
-    codec.probe(PROBE_MS).then(
+    codec.probe().then(
       () => reachable.set(1),
       () => reachable.set(0),
     ),

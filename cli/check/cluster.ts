@@ -120,7 +120,7 @@ export class ClusterCheck {
     await checkSearchAttributes(report, this.session);
     const { codec } = this.session.temporal;
     if (!codec) return;
-    await codec.probe(this.session.timeoutMs);
+    await codec.probe();
     report.add('ok', 'the codec server encodes and decodes');
   }
 

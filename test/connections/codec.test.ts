@@ -64,7 +64,7 @@ async function storedSince({ client, namespace }: World, sinceMs: number): Promi
   return JSON.stringify(recent, (key, value) => (key === 'indexedFields' ? undefined : value));
 }
 
-function codecGauge({ worker }: World) {
+function codecGauge({ worker }: any) {
   return valueOf(worker, 'zonegate_codec_reachable');
 }
 
@@ -72,7 +72,7 @@ test('a probe of a stalled codec server ends, so that it holds up no scrape', as
   const port = await reservePort();
   const server = createServer(stall);
   await listen(server, port);
-  const probe = new RemoteCodec(`http://${LOOPBACK}:${port}`, 'default').probe(1000);
+  const probe = new RemoteCodec(`http://${LOOPBACK}:${port}`, 'default').probe();
   await expect(probe.finally(() => server.close())).rejects.toThrow(/cannot encode: .*timeout/);
 });
 
