@@ -18,9 +18,16 @@ const KEYWORD = proto.temporal.api.enums.v1.IndexedValueType.INDEXED_VALUE_TYPE_
 const LOCK_RETRY_MS = 200;
 const GRPC_INVALID_ARGUMENT = 3;
 const GRPC_PERMISSION_DENIED = 7;
+const GRPC_UNIMPLEMENTED = 12;
 
 /** Temporal lacks some of the attributes and will not add them, as when no column is free. */
 export class AttributesRefused extends Error {}
+
+/** Whether the server, or a proxy before it, keeps the operator service from us. */
+export function isForbidden(error: unknown): boolean {
+  const codes: number[] = [GRPC_PERMISSION_DENIED, GRPC_UNIMPLEMENTED];
+  return isGrpcServiceError(error) && codes.includes(error.code);
+}
 
 export async function missingAttributes(client: Client): Promise<string[]> {
   const { customAttributes } = await client.connection.operatorService.listSearchAttributes({

@@ -6,6 +6,7 @@ import { sleep, within } from '../runtime/wait.ts';
 import { type Attributes, attributePairs } from '../workflows/contract/visibility.ts';
 import {
   AttributesRefused,
+  isForbidden,
   missingAttributes,
   REGISTER_TIMEOUT_MS,
   registerAttributes,
@@ -28,7 +29,8 @@ export class SearchAttributes {
   private waitUntilMs?: number;
   private unindexedUntilMs = 0;
   private isRefused = false;
-  private hasStartedOne = false;
+  /** Temporal has said that all of them exist, or may not be asked. */
+  private isChecked = false;
 
   constructor(
     private readonly temporal: Caller,
@@ -45,12 +47,10 @@ export class SearchAttributes {
     const spareMs = deadlineMs === undefined ? LONGEST_WAIT_MS : (deadlineMs - Date.now()) / 2;
     const giveUpAtMs = Date.now() + spareMs;
     // A start names only some of the attributes, so its success would not show that all exist.
-    if (!this.hasStartedOne && this.areUsable()) await within(giveUpAtMs, this.register());
+    if (!this.isChecked && this.areUsable()) await within(giveUpAtMs, this.register());
     for (let attempt = 1; this.areUsable(); attempt++) {
       try {
-        const started = await send(attributePairs(attributes));
-        this.hasStartedOne = true;
-        return started;
+        return await send(attributePairs(attributes));
       } catch (error) {
         if (!/search attribute/i.test(messageOf(error))) throw error;
         if (attempt > 1 && Date.now() >= (this.waitUntilMs ?? 0)) this.goUnindexed(error);
@@ -67,6 +67,7 @@ export class SearchAttributes {
       .before(Date.now() + REGISTER_TIMEOUT_MS, () => this.registerMissing())
       .catch((error: unknown) => {
         this.log.debug(`Cannot register search attributes: ${messageOf(error)}`);
+        this.isChecked ||= isForbidden(error);
         if (!(error instanceof AttributesRefused)) return;
         this.isRefused = true;
         this.goUnindexed(error);
@@ -83,6 +84,7 @@ export class SearchAttributes {
       await registerAttributes(client);
       this.waitUntilMs = Date.now() + LONGEST_WAIT_MS;
     }
+    this.isChecked = true;
     this.isRefused = false;
   }
 

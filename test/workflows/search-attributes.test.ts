@@ -104,8 +104,35 @@ test('the first workflow gets its attributes from a server that caches their nam
 // A workflow that has search attributes sets its outcome, and cannot end while that is refused.
 test("a command's only start registers the outcome, although it does not name it", async () => {
   const namespace = await TemporalNamespace.create(cleanup, ALL_BUT_OUTCOME);
-  expect(await attributesOfStart(clientOf(namespace))).toEqual(['ZonegateNamespace']);
-  await eventually(async () => expect(await namespace.aliases()).toContain('ZonegateOutcome'));
+  await eventually(async () => {
+    await attributesOfStart(clientOf(namespace));
+    expect(await namespace.aliases()).toContain('ZonegateOutcome');
+  });
+});
+
+test('a later start registers the outcome if the first could not', async () => {
+  const namespace = await TemporalNamespace.create(cleanup, ALL_BUT_OUTCOME);
+  const temporal = clientOf(namespace);
+  const lock = await holdLock(temporal, 60_000);
+  await attributesOfStart(temporal);
+  await lock.terminate();
+  await eventually(async () => {
+    await attributesOfStart(temporal);
+    expect(await namespace.aliases()).toContain('ZonegateOutcome');
+  });
+});
+
+test('asks only once for attributes that it may not list, and uses them', async () => {
+  const temporal = clientOf(await TemporalNamespace.create(cleanup, ATTRIBUTES));
+  let listings = 0;
+  // The dev server has no authorizer.
+  temporal.client.connection.operatorService.listSearchAttributes = async () => {
+    listings++;
+    throw Object.assign(new Error('denied'), { code: 7, details: 'denied', metadata: {} });
+  };
+  expect(await attributesOfStart(temporal)).toEqual(['ZonegateNamespace']);
+  expect(await attributesOfStart(temporal)).toEqual(['ZonegateNamespace']);
+  expect(listings).toBe(1);
 });
 
 test("a command's only start has no search attribute while the outcome has no column", async () => {
