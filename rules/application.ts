@@ -116,7 +116,8 @@ export function podlessMemberRemedy(group: GroupId): string {
 }
 
 /** Adds what only the ring knows of these pods, since kubectl shows them as Ready or not at all. */
-export function withRingHint({ group, zones }: Snapshot, names: string[], reason: string): string {
+export function withRingHint(snapshot: Snapshot, names: string[], reason: string): string {
+  const zones = allZones(snapshot);
   const named = new Set(names);
   const inactive = zones.flatMap(({ pods, ring }) =>
     pods.flatMap(({ name, uid }) => {
@@ -128,7 +129,7 @@ export function withRingHint({ group, zones }: Snapshot, names: string[], reason
   const podless = names.filter((name) => members.has(name));
   const states = [...inactive, ...podless.map((name) => `${name} is gone but in the ring`)];
   if (states.length === 0) return reason;
-  const remedy = podless.length > 0 ? [podlessMemberRemedy(group)] : [];
+  const remedy = podless.length > 0 ? [podlessMemberRemedy(snapshot.group)] : [];
   return [reason, listOf(states), ...remedy].join('; ');
 }
 

@@ -1,3 +1,4 @@
+import { withRingHint } from './application.ts';
 import { takenNames } from './disruption.ts';
 import type { Situation } from './ledger.ts';
 import { invalid, type Parsed } from './parsed.ts';
@@ -28,6 +29,8 @@ export function budgetedPods({ maxUnavailable }: BudgetRule, { workload, pods }:
 }
 
 interface Peer {
+  /** Its name, if it is down. */
+  down?: string;
   reason: string;
   untilMs?: number;
 }
@@ -46,7 +49,7 @@ function unavailablePeers(situation: Situation, zone: Zone, rule: BudgetRule): M
     // Kubernetes rounds the condition's time down to the second.
     const untilMs = (readySince.get(name) ?? 0) + rule.crossZoneDelayMs + SECOND_MS;
     if (taken.has(name)) {
-      unavailable.push({ reason: `${name} is down` });
+      unavailable.push({ down: name, reason: `${name} is down` });
     } else if (rule.crossZoneDelayMs > 0 && untilMs > situation.nowMs) {
       const reason = `${name} is in its cross-zone delay until ${formatTime(untilMs)}`;
       unavailable.push({ reason, untilMs });
@@ -86,7 +89,9 @@ export function partitionGate(
     if (unavailable.length < allowed) return undefined;
     const ends = unavailable.flatMap(({ untilMs }) => untilMs ?? []);
     const reasons = listOf(unavailable.map((peer) => peer.reason));
-    const reason = `budget ${budget.name} is used up in partition ${partition}: ${reasons}`;
+    const usedUp = `budget ${budget.name} is used up in partition ${partition}: ${reasons}`;
+    const down = unavailable.flatMap((peer) => peer.down ?? []);
+    const reason = withRingHint(snapshot, down, usedUp);
     return refuse('budget', reason, ends.length > 0 ? Math.min(...ends) : undefined);
   };
 }

@@ -4,13 +4,13 @@ import { valid } from '../../rules/parsed.ts';
 import { reconcile } from '../../rules/reconcile.ts';
 import { planRotation } from '../../rules/rotation.ts';
 import type { RingMismatches } from '../../rules/snapshot.ts';
-import { budget, eviction, situation, uidOf } from './builders.ts';
+import { budget, byOrdinal, eviction, situation, uidOf } from './builders.ts';
 
 const ROTATING_A = { rotation: { zone: 'a', replacing: {}, exempt: [] } };
 
-function withMismatches(ring: RingMismatches) {
+function withMismatches(ring: RingMismatches, rule = {}) {
   const snapshot = { application: { ring: valid(ring), queries: {} } };
-  const seen = situation({ snapshot, budgets: [budget()], ledger: ROTATING_A });
+  const seen = situation({ snapshot, budgets: [budget(rule)], ledger: ROTATING_A });
   return { ...seen, snapshot: withRing(seen.snapshot, []) };
 }
 
@@ -34,6 +34,12 @@ describe.each<[string, RingMismatches, string]>([
 
   test('is explained where it has used up the budget of an eviction', () => {
     const { verdicts } = reconcile(withMismatches(ring), [eviction('a-0')]);
+    expect(verdicts).toMatchObject([{ cause: 'budget', reason: expect.stringContaining(hint) }]);
+  });
+
+  test('is explained where it has used up its partition', () => {
+    const partitionOf = (pod: string) => (pod === 'a-7' ? '1' : byOrdinal(pod));
+    const { verdicts } = reconcile(withMismatches(ring, { partitionOf }), [eviction('b-1')]);
     expect(verdicts).toMatchObject([{ cause: 'budget', reason: expect.stringContaining(hint) }]);
   });
 });
