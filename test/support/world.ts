@@ -16,6 +16,7 @@ import type { CommandResult } from '../../sandbox/command.ts';
 import { runKubectl } from '../../sandbox/kubectl.ts';
 import { Kubelet, type KubeletOptions } from '../../sandbox/kubelet/kubelet.ts';
 import { KUBELET_LABEL } from '../../sandbox/kubelet/nodes.ts';
+import type { PollOptions } from '../../sandbox/poll.ts';
 import { checkSettled } from '../../sandbox/settled.ts';
 import { runTemporal } from '../../sandbox/temporal.ts';
 import type { Manifest } from './manifests.ts';
@@ -137,8 +138,8 @@ export class World {
   }
 
   /** Waits until every workload has just the pods that its spec asks for, and all are ready. */
-  settled(): Promise<void> {
-    return eventually(() => checkSettled(this.kube, this.namespace));
+  settled(options?: PollOptions): Promise<void> {
+    return eventually(() => checkSettled(this.kube, this.namespace), options);
   }
 
   /** An object, as in `get('ingester-zone-a')` or `get('pod/ingester-zone-a-0')`. */
