@@ -67,6 +67,8 @@ test.concurrent(
     expect(await scaleOnce(world, 'cache', 1)).toMatchObject({ status: 200 });
     expect(await scaleOnce(world, B, 4)).toMatchObject({ status: 200 });
     expect((await fetch(`${world.webhook.httpUrl}/ready`)).status).toBe(200);
+    // The cooldown holds only pods that have run.
+    await world.settled();
 
     await world.temporalServer.start();
     await eventually(async () =>

@@ -148,6 +148,8 @@ test.concurrent.each(['restarted', 'replaced'])(
     });
     if (how === 'restarted') await world.kubelet.pod(TOP).restartContainer();
     else await world.remove(`pod/${TOP}`);
+    // A replacement that has not run yet would need no call.
+    await world.settled();
     endFault();
 
     expect(await scaling).toMatchObject({ status: 200 });

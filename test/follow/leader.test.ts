@@ -204,6 +204,9 @@ test.concurrent(
       expect((await groupStatus(world)).waits).toContainEqual(
         expect.objectContaining({ zone: B, cause: 'backoff' }),
       );
+      // The back-off holds only a pod that has run.
+      const { metadata, status } = await world.get(`pod/${B}-3`);
+      expect([status.phase, metadata.deletionTimestamp]).toEqual(['Running', undefined]);
     });
     await expectEvent(world, B, 'CompetingWriter', /\/scale keeps setting its replicas/);
     await consistently(async () => expect(await world.replicas(B)).toBe(4), 3000);

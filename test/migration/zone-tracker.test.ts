@@ -72,8 +72,10 @@ test.concurrent(
   'holds a shrink while an entry cannot be read, and goes on once it is fixed',
   withZonegate(async (world) => {
     await track(world, { 'ingester-zone-a': '{"lastDownscaled":' });
-    const b = { replicas: 2, leader: 'ingester-zone-a' };
-    await world.apply(threeZones({ replicas: 1, cooldown: '12h', b }));
+    // It follows only once its pods have run, since others leave at once.
+    await world.deploy(threeZones({ replicas: 1, cooldown: '12h', b: { replicas: 2 } }));
+    const annotations = { 'grafana.com/rollout-downscale-leader': A };
+    await world.patch(B, { metadata: { annotations } });
     await eventually(async () => {
       const messages = (await world.events('ingester-zone-b')).map(({ message }) => message);
       expect(messages).toContainEqual(

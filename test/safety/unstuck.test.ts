@@ -105,7 +105,8 @@ test.concurrent(
   'ends both a shrink and a rollout that come in one update, under a partition-aware budget',
   withZonegate(async (world) => {
     const partitions = { maxUnavailable: 1, podNamePartitionRegex: '.*-([0-9]+)' };
-    const options = { replicas: 2, chained: true, cooldown: '2s' };
+    // Without a volume, a replacement that has not run yet would leave unprepared.
+    const options = { replicas: 2, chained: true, cooldown: '2s', claims: true };
     await world.deploy(threeZones(options), budget('ingester', partitions));
     await groupKnown(world);
 
