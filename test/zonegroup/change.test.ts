@@ -29,6 +29,11 @@ async function expectToReach(world: World, replicas: number, image: string): Pro
   const lastOfEach = [A, B, C].map((zone) => left.findLast(({ pod }) => pod.startsWith(zone)));
   expect(lastOfEach.map((removal) => removal?.prepared)).toEqual([true, true, true]);
   await expectNothingPrepared(world);
+  // Zonegate gives up the count once its watch has shown its own write.
+  await eventually(async () => {
+    const entries = (await world.list('statefulset')).flatMap((one) => one.metadata.managedFields);
+    expect(entries.filter(({ subresource }) => subresource === 'scale')).toEqual([]);
+  });
 }
 
 const SOURCES: [string, (replicas: number, image: string) => Manifest[]][] = [
