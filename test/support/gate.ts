@@ -1,6 +1,6 @@
 import { expect } from '@jest/globals';
 import { pathOf, WORKLOAD_RESOURCES } from '../../kube/resources.ts';
-import { eventually } from './waiting.ts';
+import { ADMISSION, eventually } from './waiting.ts';
 import type { World } from './world.ts';
 
 export const A = 'ingester-zone-a';
@@ -25,7 +25,7 @@ export async function responseOf(call: Promise<unknown>): Promise<Response> {
 /** One write to a StatefulSet's `/scale`, with no retry. */
 export function scaleOnce(world: World, name: string, replicas: number, query = {}) {
   const path = pathOf(WORKLOAD_RESOURCES.StatefulSet, world.namespace, name, 'scale');
-  return responseOf(world.kube.patch(path, { spec: { replicas } }, { query }));
+  return responseOf(world.kube.patch(path, { spec: { replicas } }, { query, ...ADMISSION }));
 }
 
 /** Rides out 429 as client-go does, and also a deadline that a busy machine has missed. */

@@ -21,7 +21,7 @@ import { checkSettled } from '../../sandbox/settled.ts';
 import { runTemporal } from '../../sandbox/temporal.ts';
 import type { Manifest } from './manifests.ts';
 import { Cleanup, servers } from './servers.ts';
-import { eventually } from './waiting.ts';
+import { ADMISSION, eventually } from './waiting.ts';
 
 export type KubeletSettings = Omit<KubeletOptions, 'name' | 'namespaces'>;
 
@@ -153,7 +153,7 @@ export class World {
 
   /** A merge patch. It rejects with an ApiError where the API server refuses it. */
   async patch(target: string, patch: object): Promise<any> {
-    return this.kube.patch(await this.pathTo(target), patch);
+    return this.kube.patch(await this.pathTo(target), patch, ADMISSION);
   }
 
   async remove(target: string): Promise<void> {
