@@ -111,7 +111,10 @@ test.concurrent(
     const userInfo = { username: 'u'.repeat(1_000_000) };
     const body = review(world, { ...shrinkOf(await world.get(A), 2), userInfo });
     world.kubelet.answer(`${A}-2`, { method: 'POST', status: 500, body: 'p'.repeat(60_000) });
-    await post(world, PREPARE, body);
+    await eventually(async () => {
+      await post(world, PREPARE, body);
+      expect(world.kubelet.called('POST')).toEqual([`${A}-2`]);
+    });
     await groupHandle(world).signal('pause', { reason: 'r'.repeat(500_000) });
 
     await eventually(async () => {

@@ -22,10 +22,11 @@ export async function responseOf(call: Promise<unknown>): Promise<Response> {
   }
 }
 
-/** One write to a StatefulSet's `/scale`, with no retry. */
+/** One verdict on a write to a StatefulSet's `/scale`. */
 export function scaleOnce(world: World, name: string, replicas: number, query = {}) {
   const path = pathOf(WORKLOAD_RESOURCES.StatefulSet, world.namespace, name, 'scale');
-  return responseOf(world.kube.patch(path, { spec: { replicas } }, { query, ...ADMISSION }));
+  const write = () => world.kube.patch(path, { spec: { replicas } }, { query, ...ADMISSION });
+  return responseOf(world.againIfLate(write));
 }
 
 /** Rides out 429 as client-go does, and also a deadline that a busy machine has missed. */

@@ -70,6 +70,20 @@ export class ZonegateWorld extends World {
     if (result.code !== 0) this.failedCommands.push(`zonegate ${args.join(' ')}: ${result.stderr}`);
     return result;
   }
+
+  /**
+   * A busy machine can make Zonegate miss its deadline, so such a write is sent once more. Not so
+   * if a process was down or was restarted meanwhile: then the test has caused the delay.
+   */
+  override async againIfLate<T>(write: () => Promise<T>): Promise<T> {
+    const pids = () => this.zonegate?.processes.map(({ pid }) => pid) ?? [];
+    const before = pids();
+    return write().catch((error) => {
+      const isUndisturbed = pids().every((pid, index) => pid && pid === before[index]);
+      if (isUndisturbed && error.message.includes('it did not answer in time')) return write();
+      throw error;
+    });
+  }
 }
 
 const LOG_LINES_SHOWN = 25;

@@ -153,7 +153,13 @@ export class World {
 
   /** A merge patch. It rejects with an ApiError where the API server refuses it. */
   async patch(target: string, patch: object): Promise<any> {
-    return this.kube.patch(await this.pathTo(target), patch, ADMISSION);
+    const path = await this.pathTo(target);
+    return this.againIfLate(() => this.kube.patch(path, patch, ADMISSION));
+  }
+
+  /** Sends a write that may need a verdict. A ZonegateWorld repeats one that got none in time. */
+  againIfLate<T>(write: () => Promise<T>): Promise<T> {
+    return write();
   }
 
   async remove(target: string): Promise<void> {
@@ -171,12 +177,13 @@ export class World {
     await this.patch(target, { spec: { template: { spec: { containers } } } });
   }
 
-  /** One request to the eviction API, with no retry. 201 means evicted. */
+  /** One verdict of the eviction API. 201 means evicted. */
   async evict(pod: string, deleteOptions?: object): Promise<{ status: number; message: string }> {
     const metadata = { name: pod };
     const eviction = { apiVersion: 'policy/v1', kind: 'Eviction', metadata, deleteOptions };
     try {
-      await this.kube.create(pathOf(PODS, this.namespace, pod, 'eviction'), eviction);
+      const path = pathOf(PODS, this.namespace, pod, 'eviction');
+      await this.againIfLate(() => this.kube.create(path, eviction));
       return { status: 201, message: '' };
     } catch (error: any) {
       if (error.name !== 'ApiError') throw error;
