@@ -90,7 +90,10 @@ export class Undo {
     return this.prepared.length > 0 && !this.prepared.some((pod) => stays(zone, pod, Infinity));
   }
 
-  /** Returns true once no pod has this downscale's preparation record. */
+  /**
+   * Returns true once no pod has this downscale's preparation record. If one has gone since `zone`
+   * was read, it returns false: that read shows it staying, and its volume's mark would be missed.
+   */
   async advance(zone: Zone): Promise<boolean> {
     this.observe(zone);
     const settledMs = this.settledMs(zone);
@@ -143,7 +146,7 @@ export class Undo {
       return removal(pod, { [KEYS.rotate]: 'undo', [KEYS.firstPost]: JSON.stringify(firstPost) });
     });
     if (marked) this.restarting.push(seen);
-    return true;
+    return marked !== undefined;
   }
 
   private async leavePrepared(seen: Pod, why: string): Promise<boolean> {
@@ -172,7 +175,7 @@ export class Undo {
       record?.owner === owner ? { record: withCall(record, deadlineMs) } : undefined,
     );
     const sent = fresh?.pod.preparationRecord;
-    if (!fresh || !sent) return true;
+    if (!fresh || !sent) return false;
 
     const { endpoint } = sent;
     const call = { method: 'DELETE', workload, ...fresh, endpoint, deadlineMs } as const;
@@ -206,7 +209,7 @@ export class Undo {
     else if (isRefused) this.giveUp(seen, answer);
     else if (isSuccess(reply)) this.succeed(seen);
     else if (settled) this.stuck.push(seen);
-    return !record;
+    return settled !== undefined && !record;
   }
 
   private awaitOpenCalls({ uid }: Pod, openCallsMs: number[]): void {
