@@ -1,14 +1,13 @@
-import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { cancelled } from '@temporalio/activity';
 import { Client, Connection, type WorkflowHandle } from '@temporalio/client';
 import { DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
-import { parseConfig } from '../../kube/watchdog/config.ts';
 import { PACKAGE_ROOT } from '../../sandbox/paths.ts';
 import { waitsQueueOf } from '../../workflows/contract/watchdog.ts';
 import { Cleanup, servers, uniqueName } from '../support/servers.ts';
 import { eventually } from '../support/waiting.ts';
+import { specsIn } from '../watchdog/sample-specs.ts';
 
 const taskQueue = uniqueName('signals');
 const cleanup = new Cleanup();
@@ -142,11 +141,6 @@ describe('a hold', () => {
     }
   });
 });
-
-function specsIn(sample: string): any[] {
-  const path = join(PACKAGE_ROOT, `test/watchdog/samples/${sample}.yaml`);
-  return parseConfig([{ path, text: readFileSync(path, 'utf8') }]).specs;
-}
 
 const probes = [...specsIn('probes'), ...specsIn('leases')];
 const restarters = specsIn('restarters');

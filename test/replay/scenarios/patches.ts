@@ -1,11 +1,10 @@
-import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { ApplicationFailure, cancelled } from '@temporalio/activity';
 import { type NativeConnection, Worker } from '@temporalio/worker';
-import { parseConfig } from '../../../kube/watchdog/config.ts';
 import { PACKAGE_ROOT } from '../../../sandbox/paths.ts';
 import { STILL_PREPARING } from '../../../workflows/contract/messages.ts';
+import { specsIn } from '../../watchdog/sample-specs.ts';
 import {
   continueAsNewByPause,
   startInDelay,
@@ -91,8 +90,7 @@ test.concurrent(
 test.concurrent(
   "a watchdog that retires although another cluster's configuration follows",
   withGroup(async ({ client, id: { namespace } }) => {
-    const path = join(PACKAGE_ROOT, 'test/watchdog/samples/probes.yaml');
-    const [duty] = parseConfig([{ path, text: readFileSync(path, 'utf8') }]).specs;
+    const [duty] = specsIn('probes');
     const input = { namespace, cluster: 'ours', duty, digest: 'first' };
     const taskQueue = namespace;
     const workflowId = `watchdog:${namespace}:${duty.name}`;

@@ -11,22 +11,27 @@ export async function save(name: string, handle: WorkflowHandle): Promise<void> 
   saveHistory(name, scrubbed(await handle.fetchHistory()));
 }
 
-/** Waits until the history has taken the patch, and saves it as it is then. */
-export async function expectPatched(name: string, handle: WorkflowHandle, patch: string) {
-  await eventually(async () => {
+/** Waits until `check` passes, and saves the history as it is then, by the name that it returns. */
+function saveOnce(handle: WorkflowHandle, check: (run: Run) => string): Promise<void> {
+  return eventually(async () => {
     const history = scrubbed(await handle.fetchHistory());
-    expect(new Run(history).patches).toContain(patch);
-    saveHistory(name, history);
+    saveHistory(check(new Run(history)), history);
   });
 }
 
-/** Waits until the history shows one of `WAITS`, and saves it as it is then. */
-export async function expectRecorded(handle: WorkflowHandle, wait: string): Promise<void> {
-  await eventually(async () => {
-    const history = scrubbed(await handle.fetchHistory());
-    const run = new Run(history);
+/** Saves the history once it has taken the patch. */
+export function expectPatched(name: string, handle: WorkflowHandle, patch: string): Promise<void> {
+  return saveOnce(handle, (run) => {
+    expect(run.patches).toContain(patch);
+    return name;
+  });
+}
+
+/** Saves the history once it shows one of `WAITS`. */
+export function expectRecorded(handle: WorkflowHandle, wait: string): Promise<void> {
+  return saveOnce(handle, (run) => {
     if (!WAITS[run.type][wait](run)) throw new Error(`${handle.workflowId} is not ${wait}`);
-    saveHistory(`${run.type}-${wait}`, history);
+    return `${run.type}-${wait}`;
   });
 }
 
